@@ -27,7 +27,7 @@ class NotSolvedError(Error, np.linalg.LinAlgError):
     reason: str
     """As in `Report.reason`: ``"iteration_limit"``, ``"zero_pivot"`` and so on."""
     x: Any = None
-    """The last iterate, if an iteration failed."""
+    """The best iterate of all attempts, if an iteration failed."""
 
 
 class OutOfMemoryError(Error, MemoryError):
@@ -47,7 +47,7 @@ class CommunicationError(Error, RuntimeError):
 
 
 class PrecisionWarning(RuntimeWarning):
-    """The residual is at its rounding floor, above the tolerance. The solution is delivered."""
+    """Rounding keeps the residual above the tolerance, or the estimated error above 1%. The solution is delivered."""
 
 
 _KINDS: dict[str, type[Error]] = {

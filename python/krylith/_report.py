@@ -13,11 +13,11 @@ class Report:
     """What ran, how it ended and what it cost. ``print(report)`` gives a summary.
 
     The attributes are the keys of ``krylith solve --json``. With several right-hand sides they give
-    the worst outcome and residuals, the most iterations, and the total cost.
+    the worst outcome, residuals and error, the most iterations, and the total cost.
     """
 
     converged: bool
-    """Whether the recomputed residual meets the tolerance."""
+    """Whether the recomputed residual meets the tolerance, and the estimated error is small."""
     reason: str
     """Why the solve ended: ``"converged"``, ``"precision_limit"``, ``"iteration_limit"`` and so on."""
     iterations: int
@@ -26,6 +26,9 @@ class Report:
     """‖b - Ax‖₂ / ‖b‖₂, recomputed from the delivered x; NaN if it is not finite."""
     scaled_residual: float | None
     """The same after dividing each row by its largest entry, if that test applied."""
+    error_estimate: float | None
+    """Of x: relative, in the maximum norm, and the worst over the fields. None if the error test is off, or if the
+    iteration failed short of the tolerance."""
     method: str
     preconditioner: str
     """The one that ran; ``"custom"`` for the caller's ``M``."""

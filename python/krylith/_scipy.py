@@ -15,7 +15,9 @@ from ._place import place_for
 from ._report import Report
 from ._solver import solver_for, warn_at_limit
 
-_SHORT_OF_TOLERANCE = ("iteration_limit", "stagnation", "precision_limit")
+_SHORT_OF_TOLERANCE = ("iteration_limit", "stagnation", "precision_limit", "singular")
+# SciPy's meaning of the tolerance and of the guess.
+_RESIDUAL_ONLY = {"scaled_test": False, "error_test": False, "improve_guess": False}
 
 
 def _vector(given: Any, A: Any, what: str) -> Array:
@@ -42,7 +44,7 @@ def _run(
         require(x0 == "Mb", f"x0 must be an array or 'Mb', not {x0!r}")
         x0 = b if M is None else as_operand(M, "M") @ b
     x0 = x0 if x0 is None else _vector(x0, A, "x0")
-    solver = solver_for(A, b, options | {"M": M, "pc": "none"})
+    solver = solver_for(A, b, options | _RESIDUAL_ONLY | {"M": M, "pc": "none"})
     iterate = library(b).empty(b.shape if on_iterate else 0, solver.dtype)
 
     def observe(iteration: int, residual: float) -> None:

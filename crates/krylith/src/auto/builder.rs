@@ -12,6 +12,7 @@ use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use crate::data::operator::Operator;
 use crate::data::vector::Vector;
+use crate::methods::krylov::monitor::Interrupt;
 use crate::methods::krylov::null_space::NullSpace;
 use std::sync::Arc;
 
@@ -35,6 +36,15 @@ pub(super) enum Map<T: Scalar> {
     Free(Arc<dyn Operator<T>>),
 }
 
+impl<T: Scalar> Map<T> {
+    pub fn operator(&self) -> &dyn Operator<T> {
+        match self {
+            Map::Entries(matrix) => matrix,
+            Map::Free(operator) => operator,
+        }
+    }
+}
+
 /// The caller's inputs, checked.
 pub(super) struct Inputs<T: Scalar> {
     pub context: Context,
@@ -45,11 +55,16 @@ pub(super) struct Inputs<T: Scalar> {
     pub custom: Option<Arc<dyn Operator<T>>>,
     pub null_space: Option<NullSpace<T>>,
     pub hints: Hints<T>,
+    pub interrupt: Option<Box<Interrupt>>,
 }
 
 impl<T: Scalar> Inputs<T> {
     pub fn matrix(&self) -> Option<&Matrix<T>> {
         if let Map::Entries(matrix) = &self.a { Some(matrix) } else { None }
+    }
+
+    pub fn operator(&self) -> &dyn Operator<T> {
+        self.a.operator()
     }
 
     /// The matrix that preconditioners are built from.
@@ -148,7 +163,17 @@ impl<T: Scalar> SolverBuilder<T> {
     pub(super) fn new(context: &Context, layout: &Layout, a: Map<T>) -> Self {
         let (context, layout, options, hints) = (context.clone(), layout.clone(), Options::default(), Hints::default());
         SolverBuilder {
-            inputs: Inputs { context, layout, a, options, pc_matrix: None, custom: None, null_space: None, hints },
+            inputs: Inputs {
+                context,
+                layout,
+                a,
+                options,
+                pc_matrix: None,
+                custom: None,
+                null_space: None,
+                hints,
+                interrupt: None,
+            },
             null_vectors: Vec::new(),
         }
     }
@@ -191,7 +216,7 @@ impl<T: Scalar> SolverBuilder<T> {
         self
     }
 
-    /// A label for each unknown. `schur` takes the highest label as the constraint, such as pressure.
+    /// A label for each unknown. Each field's error is judged by its own size, and `schur` takes the highest label as the constraint, such as pressure.
     pub fn fields(mut self, labels: Vec<u32>) -> Self {
         self.inputs.hints.fields = Some(labels);
         self
@@ -203,13 +228,28 @@ impl<T: Scalar> SolverBuilder<T> {
         self
     }
 
+    /// A test that is made after every iteration, also of the solves that check an answer, which a
+    /// callback does not see. Once it is true on any rank, the solve ends on all with
+    /// [`Reason::Stopped`](crate::Reason::Stopped). All ranks give one, or none does.
+    pub fn interrupt(mut self, test: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.inputs.interrupt = Some(Box::new(test));
+        self
+    }
+
     fn checked(self) -> Result<Inputs<T>> {
         let SolverBuilder { mut inputs, null_vectors } = self;
         inputs.context.check(&inputs.layout)?;
         let text = inputs.options.to_toml();
-        let agreed = inputs.context.communicator().alike(digest(text.bytes().map(usize::from)))?;
+        let agreed = inputs
+            .context
+            .communicator()
+            .alike(digest(text.bytes().map(usize::from).chain([inputs.interrupt.is_some().into()])))?;
         ensure!(agreed, "the ranks have different options");
         inputs.options.validate()?;
+        ensure!(
+            !inputs.options.project_rhs || !null_vectors.is_empty(),
+            "project_rhs is set, but no null space is given"
+        );
         inputs.matrix().into_iter().try_for_each(Matrix::check_square)?;
         inputs.pc_matrix.iter().try_for_each(|matrix| inputs.check_matrix(matrix, "the preconditioner's matrix"))?;
         null_vectors.iter().try_for_each(|vector| inputs.layout.check_same(vector.layout(), "a null-space vector"))?;

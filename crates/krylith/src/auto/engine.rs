@@ -1,31 +1,38 @@
 //! A plan, built and ready to run.
 
-use super::builder::{Inputs, Map};
+use super::builder::Inputs;
 use super::choose::{self, Plan};
 use super::inspect::Inspection;
 use super::options::{Method, PreconditionerKind as Kind, Symmetry};
 use super::preconditioner::{self, Built};
 use crate::backend::entries::RowSummary;
-use crate::base::error::{Result, ensure, invalid};
+use crate::base::error::{Error, ErrorKind, Result, ensure, invalid};
 use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
 use crate::data::operator::Operator;
 use crate::data::vector::Vector;
 use crate::methods::decoupled::Decoupled;
-use crate::methods::krylov::drive::{Equations, Outcome, Rule, Workspace, drive};
+use crate::methods::krylov::equations::Equations;
 use crate::methods::krylov::monitor::Course;
 use crate::methods::krylov::null_space::NullSpace;
 use crate::methods::preconditioning::Preconditioning;
-use crate::methods::stopwatch::Stopwatch;
+use crate::methods::verdict::{Conditioning, Fields, Memory, Outcome, Rule, Solve};
 use std::sync::Arc;
 
 /// Refinement that has not ended by then never will.
 const MOST_REFINEMENTS: usize = 90;
+/// A plan with less patience is only a trial, whose failure says little about the matrix.
+const LEAST_SERIOUS_PATIENCE: usize = 100;
 
 /// What to try, in order, and the inspection if one was needed.
 pub(super) fn plan<T: Scalar>(inputs: &Inputs<T>) -> Result<(Vec<Plan>, Option<Inspection>)> {
     let mut options = inputs.options.clone();
     let (method, kind) = (options.method, options.pc.kind);
+    if let Some(a) = inputs.matrix().filter(|_| method.needs_symmetry())
+        && a.parts()?.has_fixed_rows
+    {
+        options.decouple_fixed_rows |= Inspection::new(a)?.has_fixed_columns();
+    }
     if inputs.custom.is_some() || inputs.source().is_none() {
         let cause = if inputs.custom.is_some() {
             "the caller's own preconditioner was given"
@@ -94,14 +101,23 @@ impl<T: Scalar> Preconditioning<T> for Custom<T> {
     }
 }
 
+/// A matrix without two fields is bad input for `schur` only if the caller named that.
+fn blamed_on_caller<T: Scalar>(inputs: &Inputs<T>, error: Error) -> Error {
+    let is_misfit = inputs.options.pc.kind == Kind::Schur && error.kind() == ErrorKind::Unsupported;
+    if is_misfit { invalid!("{error}") } else { error }
+}
+
 pub(super) struct Engine<T: Scalar> {
     pub plan: Plan,
     pub preconditioner: Built<T>,
     decoupled: Option<Decoupled<T>>,
-    /// For the scaled test, of the matrix and of its transpose.
+    /// Of the matrix and of its transpose.
     row_weights: [Option<Vector<T>>; 2],
     transposed_null_space: Option<NullSpace<T>>,
-    work: Workspace<T>,
+    fields: Option<Fields>,
+    /// For the plain, the transposed and the adjoint system.
+    conditioning: [Option<Conditioning<T>>; 3],
+    memory: Memory<T>,
 }
 
 impl<T: Scalar> Engine<T> {
@@ -114,7 +130,9 @@ impl<T: Scalar> Engine<T> {
             decoupled: None,
             row_weights: [None, None],
             transposed_null_space: None,
-            work: Workspace::new(&inputs.context, &inputs.layout),
+            fields: None,
+            conditioning: Default::default(),
+            memory: Memory::new(&inputs.context, &inputs.layout),
         };
         engine.follow_matrix(inputs)?;
         engine.preconditioner = match (&inputs.custom, engine.source(inputs)) {
@@ -122,7 +140,8 @@ impl<T: Scalar> Engine<T> {
             (None, Some(a)) if options.method == Method::Direct => {
                 preconditioner::factorise(&a, options, plan.most_flops)?
             }
-            (None, Some(a)) => preconditioner::build(&a, options, &inputs.hints, inputs.null_space.as_ref())?,
+            (None, Some(a)) => preconditioner::build(&a, options, &inputs.hints, inputs.null_space.as_ref())
+                .map_err(|error| blamed_on_caller(inputs, error))?,
             (None, None) => None,
         };
         engine.prepare(inputs, Op::Plain)?;
@@ -141,6 +160,9 @@ impl<T: Scalar> Engine<T> {
     /// Renews what depends on the solved matrix, apart from the preconditioner.
     pub fn follow_matrix(&mut self, inputs: &Inputs<T>) -> Result<()> {
         self.row_weights = [None, None];
+        self.transposed_null_space = None;
+        self.fields = None;
+        self.conditioning = Default::default();
         if self.plan.options.decouple_fixed_rows {
             self.decoupled = Some(Decoupled::new(
                 inputs.matrix().ok_or_else(|| invalid!("decouple_fixed_rows needs a matrix's entries"))?,
@@ -161,7 +183,7 @@ impl<T: Scalar> Engine<T> {
         if let Some(a) = inputs.matrix() {
             let (a, weights) = (a.form(op)?, &mut self.row_weights[usize::from(op != Op::Plain)]);
             a.product()?;
-            if self.plan.options.scaled_test && weights.is_none() {
+            if weights.is_none() {
                 *weights = Some(a.summarise(RowSummary::InverseLargest)?);
             }
         }
@@ -171,47 +193,53 @@ impl<T: Scalar> Engine<T> {
         Ok(())
     }
 
-    /// The declared null space holds for the transpose only if the matrix is Hermitian.
-    pub fn null_space<'a>(&'a self, inputs: &'a Inputs<T>, op: Op) -> Option<&'a NullSpace<T>> {
-        let options = &self.plan.options;
-        match op {
-            Op::Plain => inputs.null_space.as_ref(),
-            _ if !(options.method.needs_symmetry() || options.symmetry.is_hermitian::<T>()) => None,
-            Op::Adjoint => inputs.null_space.as_ref(),
-            Op::Transpose => self.transposed_null_space.as_ref(),
-        }
-    }
-
+    /// Solves from `x`, which is zero unless it `has_guess`.
     pub fn run(
         &mut self,
         inputs: &Inputs<T>,
         op: Op,
-        vectors: (&Vector<T>, &mut Vector<T>),
+        (b, x): (&Vector<T>, &mut Vector<T>),
+        has_guess: bool,
         mut course: Course<T>,
-        watch: &mut Stopwatch,
     ) -> Result<Outcome> {
-        let mut work = std::mem::replace(&mut self.work, Workspace::new(&inputs.context, &inputs.layout));
         let options = &self.plan.options;
+        let factored = options.method == Method::Direct;
+        let is_hermitian = options.method.needs_symmetry() || options.symmetry.is_hermitian::<T>();
+        let declared = inputs.null_space.as_ref();
         let equations = Equations {
-            operator: match &inputs.a {
-                Map::Entries(matrix) => matrix,
-                Map::Free(operator) => operator,
-            },
+            operator: inputs.operator(),
             matrix: inputs.matrix(),
             op,
+            method: options.method.krylov(options.restart, options.shadow_vectors),
             preconditioner: self.preconditioner.as_deref(),
+            factored,
             row_weights: self.row_weights[usize::from(op != Op::Plain)].as_ref(),
-            null_space: self.null_space(inputs, op),
+            null_space: match op {
+                Op::Plain => declared,
+                _ if !(is_hermitian || declared.is_some_and(|space| space.is_left)) => None,
+                Op::Adjoint => declared,
+                Op::Transpose => self.transposed_null_space.as_ref(),
+            },
             decoupled: self.decoupled.as_ref(),
         };
         let rule = Rule {
-            method: options.method.krylov(options.restart, options.shadow_vectors),
             rtol: options.rtol_for::<T>(),
             atol: options.atol,
+            scaled_test: options.scaled_test,
+            error_test: options.error_test,
+            improves_guess: options.improve_guess && has_guess,
+            explains_failure: self.plan.patience.is_none_or(|patience| patience >= LEAST_SERIOUS_PATIENCE),
+            transposable: inputs.custom.is_none(),
         };
-        course.patience = if options.method == Method::Direct { Some(MOST_REFINEMENTS) } else { self.plan.patience };
-        let outcome = drive(&equations, &rule, vectors, &mut work, course, watch);
-        self.work = work;
-        outcome
+        let fields = match &mut self.fields {
+            Some(fields) => fields,
+            empty => {
+                let block_size = options.block_size.or(inputs.matrix().map(Matrix::block_size)).unwrap_or(1);
+                empty.insert(Fields::new(b, inputs.matrix(), inputs.hints.fields.as_deref(), block_size)?)
+            }
+        };
+        course.patience = if factored { Some(MOST_REFINEMENTS) } else { self.plan.patience };
+        let kept = (&mut self.memory, &mut self.conditioning[op as usize]);
+        Solve::new((equations, rule, fields), b, kept, course)?.run(x)
     }
 }

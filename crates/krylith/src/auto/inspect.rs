@@ -173,6 +173,44 @@ fn probe_symmetry<T: Scalar>(a: &Matrix<T>, probes: &[Probe], rows: &Rows) -> Re
     Ok((symmetry, lost.re > 0.0))
 }
 
+/// Whether the weak ties between the matrix's parts are mutual. However small they are, they count
+/// where the parts differ as much in size. The test is the same, on the logarithms of those entries.
+fn ties_are_mutual<T: Scalar>(a: &Matrix<T>, probes: &[Probe]) -> Result<bool> {
+    let parts = a.parts()?;
+    let Some(partition) = &parts.partition else { return Ok(true) };
+    let ranks = a.context().communicator();
+    let local = a.local()?;
+    let first = a.layout().owned().start;
+    // Fixed rows have no part here, and a rank's own parts have names that no other rank uses.
+    let name = |row: usize| match partition.labels[row] as usize {
+        _ if probes[row].0 == [0.0; 2] => usize::MAX,
+        label if label < partition.shared => label,
+        label => label + first,
+    };
+    let shared: Vec<usize> = a.halo().shared.iter().map(|&row| name(row as usize)).collect();
+    let ghosts = a.halo().begin_forward(&shared)?.finish()?;
+    let sums = a.context().team().map(pieces(local.rows(), ROWS_PER_TASK), |rows| {
+        let mut sums = [0.0; 2];
+        for row in rows.filter(|&row| name(row) != usize::MAX) {
+            for (column, value) in local.pairs(row).filter(|entry| entry.1 != T::ZERO) {
+                let ghost = (column as usize).checked_sub(local.rows());
+                let other = ghost.map_or_else(|| name(column as usize), |ghost| ghosts[ghost]);
+                if other != name(row) && other != usize::MAX {
+                    let ends = [first + row, a.global_column(column)].map(|end| end as u64);
+                    let weight = 1.0 + hash(ends[0].min(ends[1]), ends[0].max(ends[1])) as f64 / u64::MAX as f64;
+                    let sign = if ends[0] < ends[1] { 1.0 } else { -1.0 };
+                    sums[0] += sign * weight * (1100.0 + value.modulus().log2());
+                    sums[1] += 1.0;
+                }
+            }
+        }
+        sums
+    });
+    let add = |a: [f64; 2], b: [f64; 2]| [a[0] + b[0], a[1] + b[1]];
+    let [difference, count] = ranks.fold(sums.into_iter().fold([0.0; 2], add), add)?;
+    Ok(difference.abs() <= 1e-3 * count.sqrt())
+}
+
 impl Inspection {
     /// Inspects a square matrix, in about the time of five products. Collective.
     pub fn new<T: Scalar>(a: &Matrix<T>) -> Result<Self> {
@@ -181,7 +219,8 @@ impl Inspection {
         let rows = survey_rows(a, &mut probes)?;
         let (mut symmetry, fixed_columns_used) = probe_symmetry(a, &probes, &rows)?;
         // An empty row cannot be decoupled from its column.
-        if fixed_columns_used && rows.empty > 0.0 {
+        if (fixed_columns_used && rows.empty > 0.0) || (symmetry != Symmetry::General && !ties_are_mutual(a, &probes)?)
+        {
             symmetry = Symmetry::General;
         }
         let block_size = if a.block_size() > 1 { a.block_size() } else { detect_block_size(a)? };

@@ -1,5 +1,6 @@
 //! Options, inspecting a matrix, choosing a solver, and falling back to another.
 
+mod attempts;
 mod blocks;
 pub(crate) mod builder;
 pub(crate) mod choice;

@@ -119,7 +119,7 @@ impl Method {
         matches!(self, Method::Cg | Method::PipeCg | Method::Minres)
     }
 
-    /// The direct solve is refined by flexible GMRES, which also copes with perturbed pivots.
+    /// Factors that plain refinement cannot mend, as with perturbed pivots, go on with flexible GMRES.
     pub(crate) fn krylov(self, restart: usize, shadows: usize) -> Krylov {
         match self {
             Method::Cg => Krylov::Cg,
@@ -163,12 +163,21 @@ pub struct Options {
     /// Whether the tolerance must also hold, within a factor of 100, after each row is divided by
     /// its largest entry. Default true.
     pub scaled_test: bool,
+    /// Whether the error is estimated, and the iteration goes on until that is under 100 times the
+    /// tolerance. Default true.
+    pub error_test: bool,
+    /// Whether the residual of an initial guess must fall a hundredfold, even if it meets the tolerance.
+    /// Default true.
+    pub improve_guess: bool,
+    /// Whether the part of b that lies in the declared null space is removed. Default false.
+    pub project_rhs: bool,
     /// The matrix's symmetry, if the caller knows it.
     pub symmetry: Symmetry,
     /// The unknowns per node. By default the matrix's own; multigrid and `auto` look for one.
     pub block_size: Option<usize>,
     /// Solves rows that hold only a diagonal entry separately, and clears their columns, so that a
-    /// symmetric method applies to the rest. `auto`, `amg` and `schur` set it where it is needed. Default false.
+    /// symmetric method applies to the rest. `auto`, `amg`, `schur` and the symmetric methods set it
+    /// where it is needed. Default false.
     pub decouple_fixed_rows: bool,
     /// The most memory, in MB, for the factors of the direct solver or of a fallback. Default 4096.
     pub memory_budget_mb: usize,
@@ -187,6 +196,9 @@ impl Default for Options {
             restart: 30,
             shadow_vectors: 4,
             scaled_test: true,
+            error_test: true,
+            improve_guess: true,
+            project_rhs: false,
             symmetry: Symmetry::Auto,
             block_size: None,
             decouple_fixed_rows: false,

@@ -3,13 +3,11 @@
 use super::builder::Inputs;
 use super::choose::Plan;
 use super::options::Method;
-use crate::base::error::{Error, Result};
+use crate::base::error::Error;
 use crate::base::report::{Reason, Report, Stage};
 use crate::base::scalar::{Scalar, larger};
-use crate::data::vector::Vector;
-use crate::methods::krylov::drive::Outcome;
-use crate::methods::krylov::null_space::NullSpace;
 use crate::methods::preconditioning::Preconditioning;
+use crate::methods::verdict::Outcome;
 
 /// The worse of the outcomes for two right-hand sides that were both delivered.
 pub(super) fn combined(earlier: Option<Outcome>, next: Outcome) -> Outcome {
@@ -17,10 +15,14 @@ pub(super) fn combined(earlier: Option<Outcome>, next: Outcome) -> Outcome {
     let reason = if earlier.reason == Reason::Converged { next.reason } else { earlier.reason };
     let relative_residual = larger(earlier.relative_residual, next.relative_residual);
     let scaled_residual = earlier.scaled_residual.zip(next.scaled_residual).map(|(a, b)| larger(a, b));
+    let error_estimate = earlier.error_estimate.into_iter().chain(next.error_estimate).reduce(larger);
     Outcome {
         reason,
         relative_residual,
         scaled_residual,
+        error_estimate,
+        singular: earlier.singular || next.singular,
+        projected: earlier.projected.max(next.projected),
         ..if next.iterations > earlier.iterations { next } else { earlier }
     }
 }
@@ -36,6 +38,15 @@ pub(super) fn report<T: Scalar>(
     let mut notes: Vec<String> = failures.iter().map(|failure| format!("gave up on {failure}")).collect();
     notes.extend((!plan.why.is_empty()).then(|| format!("chose {}: {}", plan.name(), plan.why)));
     notes.extend(preconditioner.into_iter().flat_map(Preconditioning::notes));
+    if outcome.projected > 0.0 {
+        notes.push(format!("removed {:.1e} of b, which lay in the null space", outcome.projected));
+    }
+    if outcome.singular && outcome.is_delivered() {
+        notes.push(
+            "the matrix is singular, so x is not the only solution; its error is taken apart from the null space"
+                .into(),
+        );
+    }
     let hierarchy = preconditioner.map_or_else(Vec::new, Preconditioning::hierarchy);
     let seconds = |names: [&str; 2]| {
         stages.iter().filter(|stage| names.contains(&stage.name)).fold(0.0, |sum, stage| sum + stage.seconds)
@@ -46,6 +57,7 @@ pub(super) fn report<T: Scalar>(
         iterations: outcome.iterations,
         relative_residual: outcome.relative_residual,
         scaled_residual: outcome.scaled_residual,
+        error_estimate: outcome.error_estimate,
         method: plan.options.method.to_string(),
         preconditioner: if inputs.custom.is_some() { "custom".into() } else { plan.options.pc.kind.to_string() },
         device: inputs.context.device().to_string(),
@@ -64,28 +76,28 @@ pub(super) fn report<T: Scalar>(
     }
 }
 
-pub(super) fn explain_failure<T: Scalar>(
-    plan: &Plan,
-    outcome: &Outcome,
-    b: &Vector<T>,
-    null_space: Option<&NullSpace<T>>,
-) -> Result<Error> {
-    let Outcome { reason, iterations, relative_residual, scaled_residual, .. } = *outcome;
+/// Why an attempt is not the last word: its failure, or the error that it leaves.
+pub(super) fn explain(plan: &Plan, outcome: &Outcome) -> Error {
+    let Outcome { reason, iterations, relative_residual, scaled_residual, error_estimate, .. } = *outcome;
+    if let Some(cause) = &outcome.hopeless {
+        return cause.clone();
+    }
     let mut message =
         format!("{reason} at iteration {iterations}, with a relative residual of {relative_residual:.1e}");
     if let Some(scaled) = scaled_residual.filter(|&scaled| scaled > 100.0 * relative_residual) {
         message += &format!(" ({scaled:.1e} with scaled rows)");
     }
-    let components = null_space.map_or(Ok(Vec::new()), |null_space| null_space.components(b))?;
-    let outside = components.iter().fold(0.0, |norm, part| part.norm().hypot(norm)) / b.norm2()?;
-    if outside > plan.options.rtol_for::<T>() {
-        message += &format!("; {outside:.1e} of b lies in the null space, so there may be no solution");
+    if let Some(estimate) = error_estimate {
+        message += &format!(" but an estimated error of {estimate:.1e}");
+    }
+    if outcome.singular && !outcome.is_delivered() {
+        message += "; the matrix is singular, so there may be no solution";
     } else if plan.why.is_empty() {
         message += match (reason, plan.options.method) {
             (Reason::IndefiniteMatrix, _) => "; it may also be singular or nonsymmetric: try minres, gmres or auto",
             (Reason::IndefinitePreconditioner, _) => "; try gmres, or another preconditioner",
             (Reason::Stagnation | Reason::Breakdown, Method::Direct) => {
-                "; the matrix seems singular, with b outside its range"
+                "; the matrix seems singular to working precision"
             }
             (Reason::IterationLimit | Reason::Stagnation | Reason::Breakdown, _) => {
                 "; try a stronger preconditioner, or auto"
@@ -93,5 +105,5 @@ pub(super) fn explain_failure<T: Scalar>(
             _ => "",
         };
     }
-    Ok(Error::not_solved(reason, message))
+    Error::not_solved(reason, message)
 }

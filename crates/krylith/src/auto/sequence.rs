@@ -1,21 +1,27 @@
 //! A solver's state over its life: the plan in use, fallbacks, and new matrices.
 
+use super::attempts::Attempts;
 use super::builder::{Inputs, Map};
 use super::choose::{Plan, advice};
 use super::engine::{Engine, plan};
 use super::inspect::Inspection;
 use super::options::Options;
-use super::reporting::{combined, explain_failure, report};
+use super::reporting::{combined, explain, report};
 use crate::base::error::{Error, ErrorKind, Result, ensure, invalid};
 use crate::base::random::hash;
 use crate::base::report::{Reason, Report};
 use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
+use crate::data::operator::Operator;
 use crate::data::vector::Vector;
 use crate::methods::krylov::Pool;
-use crate::methods::krylov::drive::Outcome;
+use crate::methods::krylov::equations::ratio;
 use crate::methods::krylov::monitor::{Callback, Course, Progress};
 use crate::methods::stopwatch::Stopwatch;
+use crate::methods::verdict::{Outcome, loaded_empty_row};
+
+/// With a solution in hand, even the last plan must make headway.
+const PATIENCE_TO_IMPROVE: usize = 300;
 
 /// What happens to the preconditioner when a [`Solver`](crate::Solver) gets a new matrix.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,7 +48,11 @@ pub(super) struct Sequence<T: Scalar> {
     /// Whether the plans were made for earlier values.
     stale: bool,
     failures: Vec<String>,
-    guess: Pool<T>,
+    /// Whether the null space has been compared with the present matrix.
+    examined: bool,
+    iterates: Pool<T>,
+    /// Holds b without its part in the null space.
+    projected: Pool<T>,
     watch: Stopwatch,
 }
 
@@ -57,31 +67,38 @@ fn finite_size<T: Scalar>(vector: &Vector<T>, what: &str) -> Result<f64> {
     if size.is_finite() {
         return Ok(size);
     }
-    let first = vector
-        .as_slice()?
-        .iter()
-        .position(|entry| !entry.modulus().is_finite())
-        .map(|row| vector.layout().owned().start + row);
-    let row = vector.context().communicator().fold(first.unwrap_or(usize::MAX), usize::min)?;
+    let row = vector.position(|entry| !entry.modulus().is_finite())?.unwrap_or(0);
     Err(invalid!("row {} of {what} is not finite (NaN or infinity)", row + 1).at_row(row))
 }
 
 impl<T: Scalar> Sequence<T> {
     pub fn new(inputs: Inputs<T>) -> Result<Self> {
-        let (guess, watch) = (Pool::new(&inputs.context, &inputs.layout), Stopwatch::new(&inputs.context));
         let mut sequence = Sequence {
-            inputs,
             untried: Vec::new(),
             inspection: None,
             engine: None,
             kept_from: None,
             stale: false,
             failures: Vec::new(),
-            guess,
-            watch,
+            examined: false,
+            iterates: Pool::new(&inputs.context, &inputs.layout),
+            projected: Pool::new(&inputs.context, &inputs.layout),
+            watch: Stopwatch::new(&inputs.context),
+            inputs,
         };
-        sequence.start_afresh()?;
+        sequence.set_up()?;
         Ok(sequence)
+    }
+
+    /// With an empty row the set-up waits for b, which most likely rules out a solution.
+    fn set_up(&mut self) -> Result<()> {
+        self.watch.enter("choose");
+        self.engine = None;
+        if self.inputs.matrix().map(Matrix::parts).transpose()?.is_some_and(|parts| parts.has_empty_rows) {
+            self.watch.pause();
+            return plan(&self.inputs).map(drop);
+        }
+        self.start_afresh()
     }
 
     fn start_afresh(&mut self) -> Result<()> {
@@ -144,6 +161,7 @@ impl<T: Scalar> Sequence<T> {
             (self.kept_from.take().or(self.inputs.source().cloned()), self.inputs.source().map(Matrix::block_size));
         if let Some(a) = a {
             self.inputs.a = Map::Entries(a.clone());
+            self.examined = false;
         }
         self.inputs.pc_matrix = pc_matrix.cloned().or(self.inputs.pc_matrix.take());
         let same_pattern = match (&earlier, self.inputs.source()) {
@@ -151,7 +169,7 @@ impl<T: Scalar> Sequence<T> {
             _ => false,
         };
         let Some(engine) = self.engine.as_mut().filter(|_| reuse == Reuse::Keep || same_pattern) else {
-            return self.start_afresh();
+            return self.set_up();
         };
         self.watch.enter("setup");
         self.stale = true;
@@ -162,7 +180,7 @@ impl<T: Scalar> Sequence<T> {
             .and_then(|()| if same_pattern { engine.refresh(&self.inputs) } else { Ok(()) });
         self.watch.pause();
         // What fails with the old structure may work with a new one; if not, that names the cause.
-        renewed.or_else(|_| self.start_afresh())
+        renewed.or_else(|_| self.set_up())
     }
 
     pub fn set_tolerances(&mut self, rtol: f64, atol: f64) -> Result<()> {
@@ -199,7 +217,7 @@ impl<T: Scalar> Sequence<T> {
     ) -> Result<Report> {
         b.iter().try_for_each(|b| self.inputs.layout.check_same(b.layout(), "the right-hand side"))?;
         x.iter().try_for_each(|x| self.inputs.layout.check_same(x.layout(), "the solution or initial guess"))?;
-        if self.engine.is_none() {
+        if self.engine.is_none() && b.is_empty() {
             self.start_afresh()?;
         }
         let observed = self.inputs.context.communicator().any(callback.is_some())?;
@@ -210,19 +228,10 @@ impl<T: Scalar> Sequence<T> {
         for (column, (b_column, x)) in (1..).zip(b.iter().zip(x)) {
             let place =
                 |error: Error| if b.len() > 1 { error.within(format!("right-hand side {column}")) } else { error };
-            let (plan, outcome, failure) =
+            let (plan, outcome) =
                 self.solve_column(op, b_column, x, observed.then_some(&mut observer)).map_err(place)?;
-            if let Some(error) = failure {
-                let preconditioner = self.engine.as_ref().and_then(|engine| engine.preconditioner.as_deref());
-                let earlier = &self.failures[..self.failures.len().saturating_sub(usize::from(self.engine.is_some()))];
-                let report = report(&self.inputs, &plan, preconditioner, outcome, earlier, self.watch.take());
-                let error = place(self.with_advice(error)).with_report(report);
-                // A failed right-hand side must not leave the weakest plan in use for the next.
-                if self.failures.len() > 1 && error.kind() != ErrorKind::NotSolved(Reason::Stopped) {
-                    self.engine = None;
-                }
-                self.failures.clear();
-                return Err(error);
+            if !outcome.is_delivered() {
+                return Err(place(self.failure(&plan, outcome)));
             }
             all = Some(combined(all, outcome));
         }
@@ -237,52 +246,153 @@ impl<T: Scalar> Sequence<T> {
         ))
     }
 
-    /// The plan that ran last, its outcome, and the error if that is a failure.
+    /// The error for a solve that `plan` ended.
+    fn failure(&mut self, plan: &Plan, outcome: Outcome) -> Error {
+        let error = explain(plan, &outcome);
+        let is_final = outcome.hopeless.is_some() || outcome.reason == Reason::Stopped;
+        let error = match &outcome.hopeless {
+            Some(_) => error,
+            None if is_final => error.within(plan.name()),
+            None => self.with_advice(error.within(plan.name())),
+        };
+        let preconditioner = self.engine.as_ref().and_then(|engine| engine.preconditioner.as_deref());
+        let own = !is_final && self.engine.is_some();
+        let earlier = &self.failures[..self.failures.len().saturating_sub(own.into())];
+        let report = report(&self.inputs, plan, preconditioner, outcome, earlier, self.watch.take());
+        // A failed right-hand side must not leave the weakest plan in use for the next.
+        if !earlier.is_empty() && report.reason != Reason::Stopped {
+            self.engine = None;
+        }
+        self.failures.clear();
+        error.with_report(report)
+    }
+
+    /// The plan that ran last or gave the solution, and its outcome.
     fn solve_column(
         &mut self,
         op: Op,
         b: &Vector<T>,
         x: &mut Vector<T>,
-        mut callback: Option<Callback<T>>,
-    ) -> Result<(Plan, Outcome, Option<Error>)> {
+        callback: Option<Callback<T>>,
+    ) -> Result<(Plan, Outcome)> {
         self.watch.enter("verify");
         finite_size(b, "the right-hand side")?;
-        // Each fallback starts from the caller's guess, so that naming it gives the same result.
-        let has_guess = finite_size(x, "the initial guess")? > 0.0 && self.inspection.is_some();
-        if has_guess {
-            self.guess.first(1)?[0].copy_from(x)?;
+        let has_guess = finite_size(x, "the initial guess")? > 0.0;
+        let mut pools = [&mut self.iterates, &mut self.projected]
+            .map(|pool| std::mem::replace(pool, Pool::new(&self.inputs.context, &self.inputs.layout)));
+        let [iterates, projected] = &mut pools;
+        let (b, projected) = self.without_null_space(op, b, projected)?;
+        let solved = match self.empty_row_with_load(op, b, x)? {
+            Some(outcome) => {
+                let plan = self.engine.as_ref().map(|engine| engine.plan.clone());
+                (plan.unwrap_or_else(|| Plan::as_named(&self.inputs.options)), outcome)
+            }
+            None => self.try_plans(op, (b, x), iterates, has_guess, callback)?,
+        };
+        [self.iterates, self.projected] = pools;
+        Ok((solved.0, Outcome { projected, ..solved.1 }))
+    }
+
+    /// b as the options ask for it, and the share that was removed.
+    fn without_null_space<'b>(
+        &mut self,
+        op: Op,
+        b: &'b Vector<T>,
+        pool: &'b mut Pool<T>,
+    ) -> Result<(&'b Vector<T>, f64)> {
+        let Some(null_space) = &mut self.inputs.null_space else { return Ok((b, 0.0)) };
+        if !std::mem::replace(&mut self.examined, true) {
+            let scratch = &mut Pool::new(&self.inputs.context, &self.inputs.layout);
+            null_space.examine(self.inputs.a.operator(), Op::Plain, scratch)?;
         }
-        loop {
+        if !self.inputs.options.project_rhs {
+            return Ok((b, 0.0));
+        }
+        let [projected] = pool.take()?;
+        projected.copy_from(b)?;
+        let conjugate = |vector: &mut Vector<T>| if op == Op::Transpose { vector.conjugate() } else { Ok(()) };
+        conjugate(projected)?;
+        let share = ratio(null_space.part_of(projected)?, b.norm2()?);
+        // The second pass removes what rounding left of the first.
+        null_space.remove_from(projected)?;
+        null_space.remove_from(projected)?;
+        conjugate(projected)?;
+        Ok((projected, share))
+    }
+
+    fn empty_row_with_load(&self, op: Op, b: &Vector<T>, x: &Vector<T>) -> Result<Option<Outcome>> {
+        let Some(a) = self.inputs.matrix().map(|a| a.form(op)).transpose()? else { return Ok(None) };
+        let options = &self.inputs.options;
+        let Some(cause) = loaded_empty_row(&a, b, options.rtol_for::<T>(), options.atol)? else { return Ok(None) };
+        let mut r = b.zeros_like()?;
+        a.apply(x, &mut r)?;
+        r.axpy(-T::ONE, b)?;
+        let relative_residual = r.norm2()? / b.norm2()?;
+        Ok(Some(Outcome {
+            reason: Reason::Singular,
+            relative_residual,
+            history: vec![relative_residual],
+            hopeless: Some(cause),
+            ..Outcome::default()
+        }))
+    }
+
+    /// Runs one plan after another, until one has the last word. Leaves the best iterate in `x`.
+    fn try_plans(
+        &mut self,
+        op: Op,
+        (b, x): (&Vector<T>, &mut Vector<T>),
+        iterates: &mut Pool<T>,
+        has_guess: bool,
+        mut callback: Option<Callback<T>>,
+    ) -> Result<(Plan, Outcome)> {
+        if self.engine.is_none() {
+            self.start_afresh()?;
+        }
+        let mut attempts = Attempts::new(iterates, has_guess.then_some(&*x))?;
+        let (plan, last) = loop {
             let engine = self.engine.as_mut().expect("built before each round");
             self.watch.enter("setup");
             engine.prepare(&self.inputs, op)?;
+            if attempts.has_solution() {
+                engine.plan.patience.get_or_insert(PATIENCE_TO_IMPROVE);
+            }
             let mut course = Course::new(engine.plan.options.max_iters);
             course.observed = callback.is_some();
             course.callback = callback.as_mut().map(|callback| &mut **callback as Callback<T>);
-            let outcome = engine.run(&self.inputs, op, (b, x), course, &mut self.watch)?;
+            course.interrupt = self.inputs.interrupt.as_deref();
+            course.watch = Some(&mut self.watch);
+            let outcome = engine.run(&self.inputs, op, (b, x), has_guess, course)?;
             let plan = engine.plan.clone();
             tracing::debug!(solver = plan.name(), reason = %outcome.reason, iterations = outcome.iterations);
-            if matches!(outcome.reason, Reason::Converged | Reason::PrecisionLimit) {
-                return Ok((plan, outcome, None));
-            }
-            let error = explain_failure(&plan, &outcome, b, engine.null_space(&self.inputs, op))?;
-            let failure = format!("{}: {error}", plan.name());
-            self.failures.push(failure.clone());
             let replans = self.stale && self.inspection.is_some();
-            if outcome.reason == Reason::Stopped || (self.untried.is_empty() && !replans) {
-                return Ok((plan.clone(), outcome, Some(error.within(plan.name()))));
+            let is_last = self.untried.is_empty() && !replans;
+            let is_solved = outcome.is_delivered() && (is_last || !outcome.improvable);
+            if is_solved || outcome.hopeless.is_some() || outcome.reason == Reason::Stopped {
+                break (plan, outcome);
             }
-            self.engine = None;
+            let failure = format!("{}: {}", plan.name(), explain(&plan, &outcome));
+            self.failures.push(failure.clone());
+            if is_last {
+                break (plan, outcome);
+            }
+            attempts.note(self.engine.take().expect("it has just run"), &outcome, x)?;
             let next = if replans { self.start_afresh() } else { self.build_next() };
             if replans {
                 self.failures.insert(0, format!("{failure}, with the set-up of an earlier matrix"));
             }
             match next {
                 Err(fault) if !is_of_the_plan(&fault) => return Err(fault),
-                Err(_) => return Ok((plan, outcome, Some(error))),
-                Ok(()) if has_guess => x.copy_from(&self.guess.first(1)?[0])?,
-                Ok(()) => x.fill(T::ZERO)?,
+                Err(_) => break (plan, outcome),
+                Ok(()) => attempts.restart(x)?,
             }
-        }
+        };
+        let (outcome, earlier) = attempts.settle(last, x)?;
+        let Some(engine) = earlier else { return Ok((plan, outcome)) };
+        // No other did better, so later solves do not try them again.
+        self.untried.clear();
+        let own = format!("{}: {}", engine.plan.name(), explain(&engine.plan, &outcome));
+        self.failures.retain(|failure| !failure.starts_with(&own));
+        Ok((self.engine.insert(engine).plan.clone(), outcome))
     }
 }

@@ -19,7 +19,7 @@ pub struct Solution<T> {
     pub report: Report,
 }
 
-/// Why [`solve`] failed, with the iterate that it had reached. `?` turns it into an [`Error`].
+/// Why [`solve`] failed, with the best iterate that it reached. `?` turns it into an [`Error`].
 pub struct SolveError<T> {
     error: Error,
     iterate: Option<Box<Vector<T>>>,
@@ -31,7 +31,7 @@ impl<T> SolveError<T> {
         &self.error
     }
 
-    /// The last iterate, if an iteration failed.
+    /// The best iterate of all attempts, if an iteration failed.
     pub fn iterate(&self) -> Option<&Vector<T>> {
         self.iterate.as_deref()
     }

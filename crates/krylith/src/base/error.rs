@@ -63,6 +63,10 @@ impl Error {
         self.0.report.as_ref()
     }
 
+    pub(crate) fn reason(&self) -> Option<Reason> {
+        if let ErrorKind::NotSolved(reason) = self.kind() { Some(reason) } else { None }
+    }
+
     pub(crate) fn not_solved(reason: Reason, message: impl Into<String>) -> Self {
         Self::new(ErrorKind::NotSolved(reason), message)
     }

@@ -9,10 +9,10 @@ use std::fmt;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
-    /// The recomputed residual meets the tolerance.
+    /// The recomputed residual meets the tolerance, and the estimated error is small.
     #[default]
     Converged,
-    /// The residual is at its rounding floor, above the tolerance. The solution is delivered.
+    /// Rounding keeps the residual above the tolerance, or the estimated error above 1%. The solution is delivered.
     PrecisionLimit,
     /// The iterations ran out.
     IterationLimit,
@@ -34,6 +34,8 @@ pub enum Reason {
     MissingDiagonal,
     /// A diagonal block has no inverse.
     SingularBlock,
+    /// The matrix is singular, and b is outside its range.
+    Singular,
 }
 
 impl fmt::Display for Reason {
@@ -51,6 +53,7 @@ impl fmt::Display for Reason {
             Reason::ZeroPivot => "a pivot is zero",
             Reason::MissingDiagonal => "a diagonal entry is missing",
             Reason::SingularBlock => "a diagonal block is singular",
+            Reason::Singular => "the matrix is singular, and there is no solution",
         })
     }
 }
@@ -103,7 +106,7 @@ impl Stage {
 /// What ran, how it ended and what it cost. It prints as a summary, and serialises with the keys
 /// of `krylith solve --json`.
 ///
-/// With several right-hand sides it gives the worst outcome and residuals, the most iterations,
+/// With several right-hand sides it gives the worst outcome, residuals and error, the most iterations,
 /// the history of the column that took them, and the total cost.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
@@ -112,6 +115,7 @@ pub struct Report {
     pub(crate) iterations: usize,
     pub(crate) relative_residual: f64,
     pub(crate) scaled_residual: Option<f64>,
+    pub(crate) error_estimate: Option<f64>,
     pub(crate) method: String,
     pub(crate) preconditioner: String,
     pub(crate) device: String,
@@ -136,7 +140,7 @@ macro_rules! getters {
 
 impl Report {
     getters! {
-        /// Whether the recomputed residual meets the tolerance.
+        /// Whether the recomputed residual meets the tolerance, and the estimated error is small.
         converged: bool,
         /// Why the solve ended.
         reason: Reason,
@@ -146,6 +150,9 @@ impl Report {
         relative_residual: f64,
         /// The same after dividing each row by its largest entry, if that test applied.
         scaled_residual: Option<f64>,
+        /// An estimate of the error of x: relative, in the maximum norm, and the worst over the fields.
+        /// There is none if the error test is off, or if the iteration failed short of the tolerance.
+        error_estimate: Option<f64>,
         /// The ranks that took part.
         ranks: usize,
         /// The threads of this rank.
@@ -190,6 +197,9 @@ impl fmt::Display for Report {
         write!(f, "  residual  {:.2e} relative", self.relative_residual)?;
         if let Some(scaled) = self.scaled_residual {
             write!(f, ", {scaled:.2e} with scaled rows")?;
+        }
+        if let Some(estimate) = self.error_estimate {
+            write!(f, "\n  error     {estimate:.1e} relative, estimated")?;
         }
         write!(f, "\n  solver    {}", self.method)?;
         if self.method != "direct" {

@@ -90,6 +90,16 @@ impl<'a, T: Scalar> Fused<'a, T> {
         self.steps.push(Step::Divide { out, a, b });
     }
 
+    /// `a / sizes` for sizes that are not negative, where 0 / 0 is 0.
+    pub fn guarded_quotient(&mut self, a: Slot, sizes: Slot) -> Slot {
+        let least = if T::IS_SINGLE { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+        let out = self.temporary();
+        self.fill(out, least.into());
+        self.axpy(out, 1.0, sizes);
+        self.divide(out, a, out);
+        out
+    }
+
     pub fn reduce(&mut self, reduction: Reduction) {
         self.steps.push(Step::Reduce(reduction));
     }

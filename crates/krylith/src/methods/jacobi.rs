@@ -26,12 +26,7 @@ impl<T: Scalar> Jacobi<T> {
         pass.divide(out, one, out);
         pass.run()?;
         if !inverse.norm_inf()?.is_finite() {
-            let first = inverse
-                .as_slice()?
-                .iter()
-                .position(|entry| !entry.finite() || entry.modulus().is_infinite())
-                .map(|row| a.layout().owned().start + row);
-            let row = a.context().communicator().fold(first.unwrap_or(usize::MAX), usize::min)?;
+            let row = inverse.position(|entry| !entry.modulus().is_finite())?.unwrap_or(0);
             let message = format!(
                 "the diagonal entry in row {} is zero, missing or too small, and Jacobi scaling divides by it",
                 row + 1

@@ -16,3 +16,4 @@ pub(crate) mod schwarz;
 pub(crate) mod stopwatch;
 pub(crate) mod threshold;
 pub(crate) mod triangular;
+pub(crate) mod verdict;

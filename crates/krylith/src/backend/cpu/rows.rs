@@ -1,7 +1,7 @@
 //! Kernels that set-up and verification run once over plain CSR.
 
 use super::team::Team;
-use crate::backend::entries::RowSummary;
+use crate::backend::entries::{RowSummary, STRONG};
 use crate::base::csr::Csr;
 use crate::base::scalar::Scalar;
 
@@ -20,6 +20,16 @@ pub(crate) fn summarise<T: Scalar>(team: &Team, a: &Csr<T>, summary: RowSummary,
                 .fold(0.0, |most, value| if value.modulus() > most { value.modulus() } else { most });
             let limit = if T::IS_SINGLE { f32::MAX as f64 } else { f64::MAX };
             T::from_real(if largest == 0.0 { 1.0 } else { largest.recip().min(limit) })
+        }),
+        RowSummary::Detachment => team.fill(out, |row| {
+            let (columns, values) = a.row(row);
+            let largest = |values: &[T]| values.iter().fold(0.0, |most, value| value.modulus().max(most));
+            // Without a diagonal entry the place of the row among the ghost columns is not known.
+            let Some(at) = columns.iter().position(|&column| column as usize == row) else { return T::from_real(2.0) };
+            let earlier = largest(&values[..at]);
+            let others = earlier.max(largest(&values[at + 1..]));
+            let tied = earlier >= STRONG * others.max(values[at].modulus());
+            T::from_real(if others == 0.0 { 2.0 } else { f64::from(u8::from(!tied)) })
         }),
     }
 }

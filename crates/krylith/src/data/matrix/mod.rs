@@ -2,6 +2,7 @@
 
 mod build;
 mod device;
+pub(crate) mod parts;
 pub(crate) mod product;
 mod transpose;
 
@@ -22,6 +23,7 @@ use crate::base::lock;
 use crate::base::scalar::{Op, Scalar};
 use crate::comm::halo::Halo;
 use crate::comm::layout::Layout;
+use parts::Parts;
 use product::DistributedProduct;
 use std::sync::{Arc, Mutex};
 
@@ -43,11 +45,12 @@ struct Derived<T> {
     template: Option<Arc<DistributedProduct<T>>>,
     transpose: Option<Matrix<T>>,
     adjoint: Option<Matrix<T>>,
+    parts: Option<Arc<Parts>>,
 }
 
 impl<T> Derived<T> {
     fn from_template(template: Option<Arc<DistributedProduct<T>>>) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Derived { product: None, template, transpose: None, adjoint: None }))
+        Arc::new(Mutex::new(Derived { product: None, template, transpose: None, adjoint: None, parts: None }))
     }
 }
 
@@ -113,11 +116,12 @@ impl<T: Scalar> Matrix<T> {
     pub fn with_block_size(self, size: usize) -> Result<Self> {
         self.shape.rows.check_block_size(size)?;
         self.shape.columns.check_block_size(size)?;
-        Ok(if size == self.block_size {
-            self
-        } else {
-            Matrix { block_size: size, derived: Derived::from_template(None), ..self }
-        })
+        if size == self.block_size {
+            return Ok(self);
+        }
+        let derived = Derived::from_template(None);
+        lock(&derived).parts = lock(&self.derived).parts.clone();
+        Ok(Matrix { block_size: size, derived, ..self })
     }
 
     /// The global columns and the values of an owned global row, by rising column.
@@ -236,6 +240,15 @@ impl<T: Scalar> Matrix<T> {
         match stored {
             Some(form) => Ok(form.clone()),
             None => Ok(stored.insert(self.transposed(conjugate)?).clone()),
+        }
+    }
+
+    /// How a square matrix hangs together. Collective at first.
+    pub(crate) fn parts(&self) -> Result<Arc<Parts>> {
+        let mut derived = lock(&self.derived);
+        match &derived.parts {
+            Some(parts) => Ok(parts.clone()),
+            None => Ok(derived.parts.insert(Arc::new(Parts::new(self)?)).clone()),
         }
     }
 

@@ -143,6 +143,14 @@ impl<T: Scalar> Vector<T> {
         Ok(local)
     }
 
+    /// The first global row whose entry has some property, if any has. Collective, and on the host.
+    pub(crate) fn position(&self, wanted: impl Fn(T) -> bool) -> Result<Option<usize>> {
+        let ranks = self.context.communicator();
+        let own = ranks.agree(self.as_slice())?.iter().position(|&entry| wanted(entry));
+        let first = ranks.fold(own.map_or(usize::MAX, |row| self.layout.owned().start + row), usize::min)?;
+        Ok((first != usize::MAX).then_some(first))
+    }
+
     pub(crate) fn from_array(context: &Context, layout: &Layout, array: Array<T>) -> Self {
         assert_eq!(array.len(), layout.local_len());
         Vector { context: context.clone(), layout: layout.clone(), array, ghosts: None }

@@ -59,7 +59,7 @@ impl<T: Double> Ladder<T> {
     pub fn factor(&mut self, team: &Team, tally: &Tally, a: &Csr<T>) -> Result<Vec<String>> {
         let mut quality = Quality::Useless;
         let reused = std::mem::replace(&mut self.used, true);
-        if !reused || self.plan.adapt(a) {
+        if !reused || self.plan.adapt(team, a)? {
             quality = self.attempt(tally, a, false)?;
         }
         // The order of rows with weak diagonals, and the matching, suited the earlier values.

@@ -103,7 +103,7 @@ impl<T: Double> Plan<T> {
     /// The cheapest that is likely to be stable.
     pub fn first(team: &Team, a: &Csr<T>, limits: Limits) -> Result<Self> {
         let scaling = Scaling::symmetric(a);
-        let (kind, scaling) = match Symmetry::of(a, &scaling) {
+        let (kind, scaling) = match Symmetry::of(team, a, &scaling)? {
             (Symmetry::General, mirrored) if mirrored < MIRRORED_ENOUGH => return Self::matched(team, a, limits),
             (Symmetry::General, _) => (Kind::Lu { matched: false }, Scaling::equilibrating(a)),
             (symmetry, _) => (Kind::Ldl(symmetry), scaling),
@@ -167,13 +167,14 @@ impl<T: Double> Plan<T> {
     }
 
     /// Scales new values, and says whether they still have the symmetry that the plan needs.
-    pub fn adapt(&mut self, a: &Csr<T>) -> bool {
+    pub fn adapt(&mut self, team: &Team, a: &Csr<T>) -> Result<bool> {
         self.scaling = match self.kind {
             Kind::Ldl(_) => Scaling::symmetric(a),
             Kind::Lu { matched: true } => Matching::new(a).scaling,
             Kind::Lu { matched: false } | Kind::PartialPivoting => Scaling::equilibrating(a),
         };
-        !matches!(self.kind, Kind::Ldl(symmetry) if Symmetry::of(a, &self.scaling).0 != symmetry)
+        let Kind::Ldl(symmetry) = self.kind else { return Ok(true) };
+        Ok(Symmetry::of(team, a, &self.scaling)?.0 == symmetry)
     }
 
     /// The matrix that is factored.

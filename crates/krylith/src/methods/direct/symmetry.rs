@@ -1,7 +1,10 @@
 //! Which symmetry the factorisation can use.
 
+use crate::backend::cpu::team::Team;
 use crate::base::csr::Csr;
+use crate::base::error::Result;
 use crate::base::scalar::Scalar;
+use crate::data::matrix::parts::local_parts;
 use crate::methods::ordering::scaling::{Scaling, size};
 
 /// Scaled entries that differ by no more are taken as equal: assembly leaves such differences, and
@@ -20,8 +23,9 @@ pub(super) enum Symmetry {
 impl Symmetry {
     /// The symmetry of a matrix with sorted rows, judged after a symmetric scaling, and the share of
     /// its entries off the diagonal whose mirror image is stored.
-    pub fn of<T: Scalar>(a: &Csr<T>, scaling: &Scaling) -> (Self, f64) {
+    pub fn of<T: Scalar>(team: &Team, a: &Csr<T>, scaling: &Scaling) -> Result<(Self, f64)> {
         let (mut symmetric, mut hermitian, mut mirrored, mut off_diagonal) = (true, true, 0usize, 0usize);
+        let mut parts = None;
         // Each row is asked for rising columns, so one cursor per row finds them all.
         let mut cursors = a.starts()[..a.rows()].to_vec();
         for row in 0..a.rows() {
@@ -35,6 +39,15 @@ impl Symmetry {
                 let equals = |image: T| size(value - image) * scaling.rows[row] * scaling.rows[column] <= ROUNDING;
                 symmetric &= equals(image);
                 hermitian &= equals(image.conjugate());
+                // Between parts that may differ as much in size, the least one-way tie counts.
+                if (symmetric || hermitian) && (size(value) - size(image)).abs() > 1e-3 * size(value) {
+                    let parts = match &mut parts {
+                        Some(parts) => parts,
+                        none => none.insert(local_parts(team, a)?),
+                    };
+                    symmetric &= parts[row] == parts[column];
+                    hermitian &= parts[row] == parts[column];
+                }
                 off_diagonal += usize::from(column != row);
                 mirrored += usize::from(column != row && stored);
             }
@@ -44,6 +57,6 @@ impl Symmetry {
             (true, _) => Symmetry::ComplexSymmetric,
             _ => Symmetry::General,
         };
-        (symmetry, (mirrored + 1) as f64 / (off_diagonal + 1) as f64)
+        Ok((symmetry, (mirrored + 1) as f64 / (off_diagonal + 1) as f64))
     }
 }

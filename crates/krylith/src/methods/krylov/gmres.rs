@@ -3,10 +3,9 @@
 //! Classical Gram-Schmidt takes two passes over the basis, and is repeated only once orthogonality
 //! may have been lost. Basis vectors are stored with any length near 1, which saves a third pass.
 
-use super::drive::unit_for;
 use super::monitor::End;
 use super::system::System;
-use super::{Leg, ONE, ZERO};
+use super::{Leg, ONE, ZERO, unit_for};
 use crate::base::error::Result;
 use crate::base::report::Reason;
 use crate::base::scalar::{Field, Scalar};

@@ -2,24 +2,23 @@
 //!
 //! A solve is a series of legs. In each, a method starts from zero on A d = r, where r is the
 //! recomputed residual scaled to unit size, and reports its progress to a monitor. Between
-//! legs the driver verifies the answer, so no method decides that it has succeeded.
+//! legs the residual is recomputed, so no method decides that it has succeeded.
 
 mod bicgstab;
 mod cg;
-mod compensated;
-pub(crate) mod drive;
+pub(crate) mod equations;
 mod gmres;
 mod idr;
+pub(crate) mod legs;
 mod minres;
 pub(crate) mod monitor;
 pub(crate) mod nested;
 pub(crate) mod null_space;
 mod pipecg;
 pub(crate) mod system;
-mod verify;
 
 use crate::base::error::Result;
-use crate::base::scalar::Scalar;
+use crate::base::scalar::{Scalar, power_of_two_near};
 use crate::comm::layout::Layout;
 use crate::data::context::Context;
 use crate::data::vector::Vector;
@@ -29,6 +28,12 @@ use system::System;
 
 const ZERO: Complex64 = Complex64::ZERO;
 const ONE: Complex64 = Complex64::ONE;
+
+/// A power of two near `norm` that the scalar type holds, as it does its reciprocal.
+pub(crate) fn unit_for<T: Scalar>(norm: f64) -> f64 {
+    let limit = if T::IS_SINGLE { 2f64.powi(126) } else { f64::MAX };
+    power_of_two_near(norm).clamp(limit.recip(), limit)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Krylov {

@@ -4,6 +4,7 @@ use crate::base::error::Result;
 use crate::base::report::Reason;
 use crate::base::scalar::Scalar;
 use crate::data::vector::Vector;
+use crate::methods::stopwatch::Stopwatch;
 use std::ops::ControlFlow;
 
 /// Why a leg ended.
@@ -20,6 +21,9 @@ pub(crate) enum End {
 pub(super) type Correction<'a, T> = &'a dyn Fn(&mut Vector<T>) -> Result<()>;
 
 pub(crate) type Callback<'a, T> = &'a mut dyn FnMut(&Progress<T>) -> ControlFlow<()>;
+
+/// Says whether the caller wants the solve to end.
+pub(crate) type Interrupt = dyn Fn() -> bool + Send + Sync;
 
 /// The state of a solve after an iteration, as a callback sees it.
 pub struct Progress<'a, T> {
@@ -44,9 +48,12 @@ impl<T: Scalar> Progress<'_, T> {
     /// Forms the present iterate. Collective, and as costly as an iteration.
     pub fn iterate(&self) -> Result<Vector<T>> {
         let mut x = self.start.zeros_like()?;
-        (self.correction)(&mut x)?;
-        x.combine(self.scale.into(), [(1.0.into(), self.start)])?;
-        Ok(x)
+        self.write_iterate(&mut x).map(|()| x)
+    }
+
+    pub(crate) fn write_iterate(&self, x: &mut Vector<T>) -> Result<()> {
+        (self.correction)(x)?;
+        x.combine(self.scale.into(), [(1.0.into(), self.start)])
     }
 }
 
@@ -60,14 +67,68 @@ pub(crate) struct Course<'a, T> {
     pub callback: Option<Callback<'a, T>>,
     /// Whether any rank has a callback.
     pub observed: bool,
+    /// On all ranks or on none.
+    pub interrupt: Option<&'a Interrupt>,
+    pub watch: Option<&'a mut Stopwatch>,
     /// The iteration of the last tenfold gain, and the excess over the tolerance then.
-    pub milestone: (usize, f64),
+    milestone: (usize, f64),
 }
 
-impl<T> Course<'_, T> {
+impl<'a, T: Scalar> Course<'a, T> {
     pub fn new(max_iters: usize) -> Self {
-        let (history, milestone) = (Vec::new(), (0, f64::INFINITY));
-        Course { iterations: 0, history, max_iters, patience: None, callback: None, observed: false, milestone }
+        Course {
+            iterations: 0,
+            history: Vec::new(),
+            max_iters,
+            patience: None,
+            callback: None,
+            observed: false,
+            interrupt: None,
+            watch: None,
+            milestone: (0, f64::INFINITY),
+        }
+    }
+
+    /// For a solve that checks this one. The caller's callback and history do not see it.
+    pub fn aside<'b>(&self) -> Course<'b, T>
+    where
+        'a: 'b,
+    {
+        const LEAST_ITERATIONS: usize = 200;
+        const LEAST_PATIENCE: usize = 2000;
+        let patience = self.patience.unwrap_or(self.iterations.max(LEAST_PATIENCE));
+        let max_iters = self.max_iters.max(LEAST_ITERATIONS);
+        Course { patience: Some(patience), interrupt: self.interrupt, ..Course::new(max_iters) }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.iterations >= self.max_iters
+    }
+
+    pub fn enter(&mut self, stage: &'static str) {
+        self.watch.iter_mut().for_each(|watch| watch.enter(stage));
+    }
+
+    pub(super) fn renew_patience(&mut self) {
+        self.milestone = (self.iterations, f64::INFINITY);
+    }
+
+    /// Counts an iteration that led to `start` + `scale` × the correction, and says whether to stop.
+    pub(super) fn record(
+        &mut self,
+        relative_residual: f64,
+        start: &Vector<T>,
+        scale: f64,
+        correction: Correction<T>,
+    ) -> Result<bool> {
+        self.iterations += 1;
+        self.history.push(relative_residual);
+        if !self.observed && self.interrupt.is_none() {
+            return Ok(false);
+        }
+        let progress = Progress { iteration: self.iterations, relative_residual, start, scale, correction };
+        let stop = self.callback.as_mut().is_some_and(|callback| callback(&progress).is_break());
+        start.context().communicator().any(stop || self.interrupt.is_some_and(|interrupt| interrupt()))
     }
 }
 
@@ -114,20 +175,14 @@ impl<'a, 'c, T: Scalar> Monitor<'a, 'c, T> {
         let (reached, goal, course) = (self.would_end(norm), &self.goal, &mut *self.course);
         self.estimate = norm / goal.norm;
         self.steps += 1;
-        course.iterations += 1;
-        let (iteration, relative_residual) = (course.iterations, self.estimate * goal.relative);
-        course.history.push(relative_residual);
+        let stopped = course.record(self.estimate * goal.relative, goal.start, goal.scale, correction)?;
+        let iteration = course.iterations;
         if self.estimate < self.best.1 {
             self.best = (self.steps, self.estimate);
         }
         if self.estimate * goal.excess <= 0.1 * course.milestone.1 {
             course.milestone = (iteration, self.estimate * goal.excess);
         }
-        let stopped = course.observed && {
-            let progress = Progress { iteration, relative_residual, start: goal.start, scale: goal.scale, correction };
-            let stop = course.callback.as_mut().is_some_and(|callback| callback(&progress).is_break());
-            goal.start.context().communicator().any(stop)?
-        };
         Ok(Some(if !norm.is_finite() {
             End::Failed(Reason::NonFinite)
         } else if stopped {

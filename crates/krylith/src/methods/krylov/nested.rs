@@ -1,9 +1,8 @@
 //! A rough inner solve, for use inside a preconditioner.
 
-use super::drive::unit_for;
 use super::monitor::{Course, End, Goal, Monitor};
 use super::system::{System, Weighting};
-use super::{Krylov, Leg, Pool, ZERO};
+use super::{Krylov, Leg, Pool, ZERO, unit_for};
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::report::Reason;

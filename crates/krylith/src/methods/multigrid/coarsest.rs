@@ -48,7 +48,7 @@ impl<D: Scalar> Coarsest<D> {
         let ranks = context.communicator();
         let mut dense = ranks.broadcast(ranks.gather(dense, 0)?, 0)?;
         let sizes = ranks.broadcast(ranks.gather(sizes, 0)?, 0)?;
-        let pivots = Elimination::default().invert(&mut dense, &sizes, noise * (n as f64).sqrt());
+        let pivots = Elimination::default().invert(&mut dense, &sizes, noise);
         let starts: Vec<usize> = (0..=owned.len()).map(|row| row * n).collect();
         let columns: Vec<usize> = owned.clone().flat_map(|_| 0..n).collect();
         let entry = |row: usize, column: usize| match op {

@@ -46,9 +46,9 @@ impl<T: Scalar> Elimination<T> {
             // Pivots on the diagonal keep a Hermitian matrix so.
             let row = if size(k) >= 1e-4 * size(largest) { k } else { largest };
             // The eliminated part of the column and row holds the vectors that the pivot is the energy of.
-            // It has the rounding error of their largest term, which may lie in a far stiffer unknown.
+            // It has the rounding errors of all their terms, which may lie in far stiffer unknowns.
             let done = (0..k).filter(|&j| !self.skipped[j]);
-            let growth = done.map(|j| squared(a[j * n + k]) * squared(a[row * n + j])).fold(1.0, f64::max).sqrt();
+            let growth = 1.0 + done.map(|j| (squared(a[j * n + k]) * squared(a[row * n + j])).sqrt()).sum::<f64>();
             let (pivot, diagonal) = (size(row).sqrt() / growth, size(k).sqrt() / growth);
             // Beside a null vector of a semidefinite matrix, the column is noise too, if a little larger.
             if pivot <= noise || (diagonal <= noise && pivot <= 100.0 * noise) {

@@ -31,6 +31,8 @@ pub(super) struct Hierarchy<D: Scalar> {
     pub is_balanced: bool,
     /// The relative rounding error in a sum of the given entries.
     pub noise: f64,
+    /// The same for the last level, whose small pivots are the matrix's slowest modes and must be kept if real.
+    pub coarsest_noise: f64,
     pub steps: Vec<Step<D>>,
     /// Those of the last level, until it is known that no more follow.
     pub candidates: Option<Candidates<D>>,
@@ -82,7 +84,8 @@ impl<D: Scalar> Hierarchy<D> {
             levels.push(Level { rows: stored.shape().0, entries: stored.entry_count() });
             let mut work = Work::new(&stored)?;
             if levels[level].rows <= self.options.coarse_rows {
-                let inverse = Coarsest::new(context, (a, factor), stored.layout(), (&magnitudes, self.noise), op)?;
+                let inverse =
+                    Coarsest::new(context, (a, factor), stored.layout(), (&magnitudes, self.coarsest_noise), op)?;
                 if wary && inverse.least_pivot < LEAST_SINGLE_PIVOT {
                     return Ok(None);
                 }

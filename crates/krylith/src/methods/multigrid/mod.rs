@@ -208,6 +208,8 @@ impl<T: Scalar> Multigrid<T> {
             likeness: system.likeness,
             is_balanced: true,
             noise: if T::IS_SINGLE { T::EPSILON } else { 64.0 * T::EPSILON },
+            // Half a unit for the given entries, and the Galerkin products' own.
+            coarsest_noise: 0.5 * T::EPSILON + 2.0 * f64::EPSILON,
             steps: Vec::new(),
             candidates: Some(candidates),
         };

@@ -2,7 +2,7 @@
 
 use super::complement::sparse_complement;
 use crate::backend::array::Array;
-use crate::base::error::{Result, ensure};
+use crate::base::error::{Error, Result};
 use crate::base::scalar::Scalar;
 use crate::comm::layout::Layout;
 use crate::data::matrix::Matrix;
@@ -47,11 +47,11 @@ impl<T: Scalar> Split<T> {
         });
         let layout = |part: usize| Layout::from_local_len(context.communicator(), rows[part].len());
         let layouts = [layout(0)?, layout(1)?];
-        let two_fields = layouts.iter().all(|layout| layout.global_len() > 0);
-        ensure!(
-            two_fields,
-            "the schur preconditioner needs two fields: give field labels, or a matrix in which only the constraints' diagonal is zero or has the other sign"
-        );
+        if layouts.iter().any(|layout| layout.global_len() == 0) {
+            return Err(Error::unsupported(
+                "the schur preconditioner needs two fields: give field labels, or a matrix in which only the constraints' diagonal is zero or has the other sign",
+            ));
+        }
         // Each column's part, and its global index there.
         let mut places = vec![[0; 2]; local.rows()];
         for part in 0..2 {

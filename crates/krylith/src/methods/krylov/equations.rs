@@ -1,0 +1,149 @@
+//! The system that is solved, with the norms in which its residuals are measured.
+
+use super::null_space::NullSpace;
+use super::{Krylov, Pool};
+use crate::backend::product::Finish;
+use crate::base::error::Result;
+use crate::base::scalar::{Op, Scalar, larger};
+use crate::data::fused::Fused;
+use crate::data::matrix::Matrix;
+use crate::data::operator::Operator;
+use crate::data::vector::Vector;
+use crate::methods::decoupled::Decoupled;
+use crate::methods::preconditioning::Preconditioning;
+
+/// Within this factor of ε|A||x|, a residual is put down to rounding.
+pub(crate) const NEAR_FLOOR: f64 = 10.0;
+
+/// A vector's 2-norm as it is, and with each row divided by the matrix's largest entry in it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Norms {
+    pub plain: f64,
+    /// Zero if the operator has no entries.
+    pub scaled: f64,
+}
+
+/// How many times `norm` exceeds `target`; zero is within every target.
+pub(crate) fn ratio(norm: f64, target: f64) -> f64 {
+    if norm == 0.0 { 0.0 } else { norm / target }
+}
+
+impl Norms {
+    pub fn times(self, factor: f64) -> Norms {
+        Norms { plain: factor * self.plain, scaled: factor * self.scaled }
+    }
+
+    pub fn min(self, other: Norms) -> Norms {
+        Norms { plain: self.plain.min(other.plain), scaled: self.scaled.min(other.scaled) }
+    }
+
+    pub fn max(self, other: Norms) -> Norms {
+        Norms { plain: self.plain.max(other.plain), scaled: self.scaled.max(other.scaled) }
+    }
+
+    /// At most 1 if both are within their targets; NaN if either is.
+    pub fn excess(self, targets: Norms) -> f64 {
+        larger(ratio(self.plain, targets.plain), ratio(self.scaled, targets.scaled))
+    }
+
+    pub fn within(self, targets: Norms) -> bool {
+        self.excess(targets) <= 1.0
+    }
+}
+
+/// op(A) x = b apart from b, and how it is iterated on.
+#[derive(Clone, Copy)]
+pub(crate) struct Equations<'a, T: Scalar> {
+    pub operator: &'a dyn Operator<T>,
+    /// The same operator, if its entries are known.
+    pub matrix: Option<&'a Matrix<T>>,
+    pub op: Op,
+    pub method: Krylov,
+    pub preconditioner: Option<&'a dyn Preconditioning<T>>,
+    /// Whether the preconditioner is a complete factorisation.
+    pub factored: bool,
+    /// The reciprocal of each row's largest entry, if the entries are known.
+    pub row_weights: Option<&'a Vector<T>>,
+    pub null_space: Option<&'a NullSpace<T>>,
+    pub decoupled: Option<&'a Decoupled<T>>,
+}
+
+impl<T: Scalar> Equations<'_, T> {
+    pub fn apply(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+        self.operator.apply_op(self.op, x, y)
+    }
+
+    /// `r = b − A x`, where no `b` means zero.
+    pub fn residual(&self, b: Option<&Vector<T>>, x: &Vector<T>, r: &mut Vector<T>) -> Result<()> {
+        match (b, self.matrix) {
+            (Some(b), Some(matrix)) => matrix.form(self.op)?.product()?.apply(x, Finish::Residual { b }, r),
+            (Some(b), None) => self.apply(x, r).and_then(|()| r.aypx(-T::ONE, b)),
+            (None, _) => self.apply(x, r).and_then(|()| r.scale(-T::ONE)),
+        }
+    }
+
+    /// The same with its norms, after solving the rows that fix one unknown each.
+    pub fn verify(&self, b: Option<&Vector<T>>, x: &mut Vector<T>, r: &mut Vector<T>) -> Result<Norms> {
+        self.residual(b, x, r)?;
+        if let Some(decoupled) = self.decoupled {
+            decoupled.solve_fixed_rows(self.op, r, x)?;
+            self.residual(b, x, r)?;
+        }
+        self.norms(r)
+    }
+
+    pub fn norms(&self, x: &Vector<T>) -> Result<Norms> {
+        let Some(weights) = self.row_weights else { return Ok(Norms { plain: x.norm2()?, scaled: 0.0 }) };
+        let mut pass = Fused::new();
+        let x = pass.read(x);
+        let weights = pass.read(weights);
+        let scaled = pass.temporary();
+        pass.multiply(scaled, weights, x);
+        pass.norm2(x);
+        pass.norm2(scaled);
+        pass.values().map(|[plain, scaled]| Norms { plain: plain.re, scaled: scaled.re })
+    }
+
+    /// `z = M r` apart from the null space. Without a preconditioner M is the scaling of the rows.
+    pub fn precondition(&self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
+        match (self.preconditioner, self.row_weights) {
+            (Some(preconditioner), _) => preconditioner.apply(self.op, r, z)?,
+            (None, Some(weights)) => z.pointwise_product(weights, r)?,
+            (None, None) => z.copy_from(r)?,
+        }
+        self.leave_null_space(z)
+    }
+
+    pub fn leave_null_space(&self, x: &mut Vector<T>) -> Result<()> {
+        self.null_space.map_or(Ok(()), |null_space| null_space.remove_from(x))
+    }
+
+    /// Removes the part of a residual that no correction can change, as far as it is known.
+    pub fn enter_range(&self, r: &mut Vector<T>) -> Result<()> {
+        let two_sided = self.null_space.filter(|space| space.is_left || self.method.needs_symmetry());
+        two_sided.map_or(Ok(()), |null_space| null_space.remove_from(r))
+    }
+
+    /// `sizes = |A||x|`. Without entries they have the right size but any sign, and `spare` is used.
+    pub fn magnitudes(&self, x: &Vector<T>, sizes: &mut Vector<T>, spare: &mut Vector<T>) -> Result<()> {
+        if let Some(matrix) = self.matrix {
+            return matrix.form(self.op)?.magnitude_product(x, sizes);
+        }
+        // Random factors on x keep a row's terms from cancelling, much as moduli would.
+        let mut pass = Fused::new();
+        let shaken = pass.write(spare);
+        let x = pass.read(x);
+        pass.random(shaken, 1);
+        pass.multiply(shaken, shaken, x);
+        pass.combine(shaken, [(4.0, shaken), (-2.0, x)]);
+        pass.run()?;
+        self.apply(spare, sizes)
+    }
+
+    /// The norms of ε|A||x|: what rounding leaves of the residual of any vector near `x`.
+    pub fn floor(&self, x: &Vector<T>, pool: &mut Pool<T>) -> Result<Norms> {
+        let [sizes, spare] = pool.take()?;
+        self.magnitudes(x, sizes, spare)?;
+        Ok(self.norms(sizes)?.times(T::EPSILON))
+    }
+}

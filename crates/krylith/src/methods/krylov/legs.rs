@@ -1,0 +1,343 @@
+//! Runs a method leg by leg, until the recomputed residual meets its targets or stops falling.
+
+use super::equations::{Equations, NEAR_FLOOR, Norms, ratio};
+use super::monitor::{Course, End, Goal, Monitor};
+use super::system::{System, Weighting, weigh};
+use super::{Leg, ONE, Pool, ZERO, unit_for};
+use crate::base::error::Result;
+use crate::base::report::Reason;
+use crate::base::scalar::{Scalar, power_of_two_near};
+use crate::comm::layout::Layout;
+use crate::data::context::Context;
+use crate::data::fused::{Fused, Reduction};
+use crate::data::vector::Vector;
+use std::cell::RefCell;
+
+/// Legs in a row that may gain nothing.
+const MOST_IDLE_LEGS: usize = 4;
+/// Factors that need more steps are poor, and better used by a Krylov method.
+const MOST_REFINEMENTS: usize = 10;
+
+pub(crate) struct Workspace<T> {
+    /// The residual and the correction, then what weighted legs need.
+    outer: Pool<T>,
+    /// The method's vectors, which are free between legs.
+    pub inner: Pool<T>,
+}
+
+impl<T: Scalar> Workspace<T> {
+    pub fn new(context: &Context, layout: &Layout) -> Self {
+        Workspace { outer: Pool::new(context, layout), inner: Pool::new(context, layout) }
+    }
+
+    /// The residual, and the vectors that are free between legs.
+    pub fn split(&mut self) -> Result<(&mut Vector<T>, &mut Pool<T>)> {
+        let [r] = self.outer.take()?;
+        Ok((r, &mut self.inner))
+    }
+
+    /// Recomputes the residual.
+    pub fn verify(&mut self, equations: &Equations<T>, b: Option<&Vector<T>>, x: &mut Vector<T>) -> Result<Norms> {
+        equations.verify(b, x, self.split()?.0)
+    }
+}
+
+/// A right-hand side, and how small its residual should become.
+#[derive(Clone, Copy)]
+pub(crate) struct Task<'a, T> {
+    /// `None` is zero.
+    pub b: Option<&'a Vector<T>>,
+    /// What the history's residuals are relative to.
+    pub reference: f64,
+    pub targets: Norms,
+    /// Legs that must attend to the scaled target aim this many times below it.
+    pub margin: f64,
+}
+
+/// Why the legs ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    Reached,
+    /// Rounding explains what is left of the residual.
+    Floor,
+    Failed(Reason),
+}
+
+/// The legs so far.
+struct Record {
+    least_excess: f64,
+    idle: usize,
+    breakdowns: u64,
+    /// Below 1 once an estimate has proved too hopeful.
+    caution: f64,
+    weighted: bool,
+}
+
+enum Run {
+    /// With the last estimate.
+    Kept(End, f64),
+    /// With the best estimate, which was far better than the last. The iterate is as it was.
+    Overshot(End, f64),
+}
+
+struct Legs<'a, 'c, T: Scalar> {
+    equations: &'a Equations<'a, T>,
+    task: Task<'a, T>,
+    work: &'a mut Workspace<T>,
+    course: &'a mut Course<'c, T>,
+    /// The norms of the workspace's residual.
+    residual: Norms,
+    record: Record,
+}
+
+impl<T: Scalar> Task<'_, T> {
+    /// Sets weights w such that ‖w ∘ r‖ ≤ the returned target implies both targets.
+    fn combined_weights(&self, row_weights: &Vector<T>, weights: &mut Vector<T>) -> Result<f64> {
+        let of_rows = self.margin * self.targets.plain / self.targets.scaled;
+        let unit = power_of_two_near((1.0 + of_rows * row_weights.norm_inf()?).sqrt()).recip();
+        weights.fill(T::from_real(unit))?;
+        weights.combine(ONE, [((unit * of_rows).into(), row_weights)])?;
+        Ok(unit * self.targets.plain)
+    }
+}
+
+impl<T: Scalar> Legs<'_, '_, T> {
+    fn verify(&mut self, x: &mut Vector<T>) -> Result<()> {
+        self.course.enter("verify");
+        self.residual = self.work.verify(self.equations, self.task.b, x)?;
+        Ok(())
+    }
+
+    /// Improves `x`. Returns the method's last estimate too.
+    ///
+    /// On a singular matrix CG passes its best iterate and then diverges. Keeping that iterate would
+    /// slow every solve, so the rare leg that ends so is run again, up to there.
+    fn leg(&mut self, x: &mut Vector<T>) -> Result<(End, f64)> {
+        match self.run(x, 0.0)? {
+            Run::Kept(end, estimate) => Ok((end, estimate)),
+            Run::Overshot(end, 1.0) => Ok((end, 1.0)),
+            Run::Overshot(end, best) => {
+                self.verify(x)?;
+                Ok(match self.run(x, best)? {
+                    Run::Kept(End::Reached, estimate) => (end, estimate),
+                    Run::Kept(end, estimate) => (end, estimate),
+                    Run::Overshot(end, _) => (end, 1.0),
+                })
+            }
+        }
+    }
+
+    /// Runs the method until the targets should hold, or its estimate has fallen to `enough`.
+    fn run(&mut self, x: &mut Vector<T>, enough: f64) -> Result<Run> {
+        self.course.enter("iterate");
+        let equations = self.equations;
+        let row_weights = equations.row_weights.filter(|_| self.record.weighted);
+        let [r, d, extra @ ..] = self.work.outer.first(if row_weights.is_some() { 4 } else { 2 })? else {
+            unreachable!()
+        };
+        equations.enter_range(r)?;
+        let mut scale = unit_for::<T>(self.residual.plain);
+        r.combine(scale.recip().into(), [])?;
+        // The scaled test usually follows from the plain one, which costs less to aim for.
+        let mut weighting = Weighting::None;
+        let mut norm = self.residual.plain / scale;
+        let mut needed = self.task.targets.plain / scale;
+        if let (Some(row_weights), [weights, spare]) = (row_weights, extra) {
+            needed = self.task.combined_weights(row_weights, weights)? / scale;
+            if equations.method.needs_symmetry() {
+                spare.pointwise_product(weights, r)?;
+                norm = spare.norm2()?;
+                weighting = Weighting::Measured(weights);
+            } else {
+                weigh(r, weights)?;
+                norm = r.norm2()?;
+                let unit = unit_for::<T>(norm);
+                r.combine(unit.recip().into(), [])?;
+                norm /= unit;
+                needed /= unit;
+                scale *= unit;
+                weighting = Weighting::Scaled { weights, spare: RefCell::new(spare) };
+            }
+        }
+        d.combine(ZERO, [])?;
+        let system = System {
+            operator: equations.decoupled.map_or(equations.operator, |decoupled| &decoupled.matrix),
+            preconditioner: equations.preconditioner,
+            op: equations.op,
+            null_space: equations.null_space,
+            weighting,
+        };
+        let goal = Goal {
+            start: x,
+            scale,
+            norm,
+            reduction: (self.record.caution * needed / norm).max(4.0 * T::EPSILON).max(enough),
+            relative: self.residual.plain / self.task.reference,
+            excess: norm / needed,
+            drifts: equations.method.drifts(),
+        };
+        let mut monitor = Monitor::new(goal, self.course);
+        let end = equations.method.run(Leg {
+            system: &system,
+            r,
+            d,
+            pool: &mut self.work.inner,
+            monitor: &mut monitor,
+            breakdowns: self.record.breakdowns,
+        })?;
+        let estimate = monitor.estimate;
+        let lost_sign = matches!(end, End::Failed(Reason::IndefiniteMatrix | Reason::IndefinitePreconditioner));
+        if lost_sign && estimate > 2.0 * monitor.best.1 {
+            return Ok(Run::Overshot(end, monitor.best.1));
+        }
+        // A drifting method that broke down far from the answer is better restarted from where it began.
+        let useless =
+            end == End::Failed(Reason::NonFinite) || (end == End::Failed(Reason::Breakdown) && estimate > 1e3);
+        if !useless {
+            x.combine(ONE, [(scale.into(), &*d)])?;
+            equations.leave_null_space(x)?;
+        }
+        Ok(Run::Kept(end, estimate))
+    }
+
+    /// Why to stop after a leg that missed the targets, or `None` to go on.
+    fn judge(&mut self, end: End, estimate: f64, x: &Vector<T>) -> Result<Option<Stop>> {
+        let excess = self.aimed_excess();
+        let targets = self.task.targets;
+        let record = &mut self.record;
+        let gain = excess / record.least_excess;
+        record.least_excess = record.least_excess.min(excess);
+        let failure = if let End::Failed(reason) = end { Some(reason) } else { None };
+        if failure == Some(Reason::NonFinite) || !excess.is_finite() {
+            return Ok(Some(Stop::Failed(Reason::NonFinite)));
+        }
+        record.breakdowns += u64::from(failure == Some(Reason::Breakdown));
+        if end == End::Reached {
+            record.caution = 0.5;
+        }
+        // Slow progress counts, as long as it is at least half of what the method claims, in digits.
+        let gained = gain < estimate.sqrt().clamp(0.5, 1.0 - T::EPSILON.sqrt());
+        record.idle = if gained { 0 } else { record.idle + 1 };
+        let plain = ratio(self.residual.plain, targets.plain);
+        if !record.weighted && ratio(self.residual.scaled, targets.scaled) > plain && (!gained || plain <= 1.0) {
+            record.weighted = true;
+            record.idle = 0;
+            record.least_excess = self.residual.excess(targets);
+            self.course.renew_patience();
+        }
+        let ends = match failure {
+            None | Some(Reason::Breakdown) => {
+                (record.idle >= MOST_IDLE_LEGS).then_some(failure.unwrap_or(Reason::Stagnation))
+            }
+            // Close to the answer, rounding alone can give a quadratic form the wrong sign.
+            Some(Reason::IndefiniteMatrix | Reason::IndefinitePreconditioner) if gain < 1e-3 => None,
+            Some(reason) => Some(reason),
+        };
+        let stopped_falling = record.idle > 0 || ends.is_some_and(|reason| reason != Reason::IterationLimit);
+        if stopped_falling && self.at_floor(x)? {
+            // With the targets this close, another leg may yet land under them.
+            let worth_a_try = ends.is_none() && self.residual.excess(targets) < 2.0;
+            return Ok((!worth_a_try).then_some(Stop::Floor));
+        }
+        Ok(ends.map(Stop::Failed))
+    }
+
+    /// Whether rounding explains each target that is missed.
+    fn at_floor(&mut self, x: &Vector<T>) -> Result<bool> {
+        let floor = self.equations.floor(x, &mut self.work.inner)?;
+        Ok(self.residual.within(floor.times(NEAR_FLOOR).max(self.task.targets)))
+    }
+
+    /// The excess over the targets that the legs aim for.
+    fn aimed_excess(&self) -> f64 {
+        let scaled = if self.record.weighted { self.residual.scaled } else { 0.0 };
+        Norms { scaled, ..self.residual }.excess(self.task.targets)
+    }
+
+    fn iterate(&mut self, x: &mut Vector<T>) -> Result<Stop> {
+        self.record.weighted = self.residual.plain <= self.task.targets.plain;
+        self.record.least_excess = self.aimed_excess();
+        self.course.renew_patience();
+        let mut stop = (!self.record.least_excess.is_finite()).then_some(Stop::Failed(Reason::NonFinite));
+        while !self.residual.within(self.task.targets) {
+            if let Some(stop) = stop.or(self.course.is_spent().then_some(Stop::Failed(Reason::IterationLimit))) {
+                return Ok(stop);
+            }
+            let (end, estimate) = self.leg(x)?;
+            self.verify(x)?;
+            if end == End::Failed(Reason::Stopped) {
+                return Ok(Stop::Failed(Reason::Stopped));
+            }
+            if !self.residual.within(self.task.targets) {
+                stop = self.judge(end, estimate, x)?;
+            }
+        }
+        Ok(Stop::Reached)
+    }
+
+    /// max |r| / |A||x| over the rows.
+    fn backward_error(&mut self, x: &Vector<T>) -> Result<f64> {
+        let (r, pool) = self.work.split()?;
+        let [sizes, spare] = pool.take()?;
+        self.equations.magnitudes(x, sizes, spare)?;
+        let mut pass = Fused::new();
+        let r = pass.read(r);
+        let sizes = pass.read(sizes);
+        let share = pass.guarded_quotient(r, sizes);
+        pass.reduce(Reduction::NormInf(share));
+        pass.values().map(|[error]| error.re)
+    }
+
+    /// Iterative refinement, down to rounding whatever the targets. `None` if it does not get there.
+    fn refine(&mut self, x: &mut Vector<T>) -> Result<Option<Stop>> {
+        let first = self.residual;
+        let mut last_error = f64::INFINITY;
+        for _ in 0..MOST_REFINEMENTS {
+            if self.residual.plain == 0.0 || self.course.is_spent() {
+                break;
+            }
+            self.course.enter("iterate");
+            let before = self.residual;
+            let [r, d] = self.work.outer.take()?;
+            self.equations.enter_range(r)?;
+            self.equations.precondition(r, d)?;
+            x.axpy(T::ONE, d)?;
+            self.verify(x)?;
+            if self.course.record(self.residual.plain / self.task.reference, x, 0.0, &|out| out.fill(T::ZERO))? {
+                return Ok(Some(Stop::Failed(Reason::Stopped)));
+            }
+            let error = self.backward_error(x)?;
+            if error <= NEAR_FLOOR * T::EPSILON {
+                return Ok(Some(Stop::Floor));
+            }
+            if !(error < 0.5 * last_error || self.residual.scaled < 0.1 * before.scaled) {
+                break;
+            }
+            last_error = error;
+        }
+        let floor = self.equations.floor(x, &mut self.work.inner)?;
+        if self.residual.within(floor.times(NEAR_FLOOR)) {
+            return Ok(Some(Stop::Floor));
+        }
+        if !self.residual.within(first) && self.task.b.is_some() {
+            x.fill(T::ZERO)?;
+            self.verify(x)?;
+        }
+        Ok(None)
+    }
+}
+
+/// Improves `x`, whose residual is the workspace's and has these norms. Leaves both so.
+pub(crate) fn reach<T: Scalar>(
+    equations: &Equations<T>,
+    task: Task<T>,
+    (x, residual): (&mut Vector<T>, Norms),
+    work: &mut Workspace<T>,
+    course: &mut Course<T>,
+) -> Result<(Stop, Norms)> {
+    let record = Record { least_excess: 0.0, idle: 0, breakdowns: 0, caution: 1.0, weighted: false };
+    let mut legs = Legs { equations, task, work, course, residual, record };
+    let refined = if equations.factored { legs.refine(x)? } else { None };
+    let stop = refined.map_or_else(|| legs.iterate(x), Ok)?;
+    Ok((stop, legs.residual))
+}

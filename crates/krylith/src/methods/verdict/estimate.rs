@@ -1,0 +1,211 @@
+//! Estimates the error of an iterate, as cheaply as the evidence allows.
+
+use super::Solve;
+use super::fields::Sizes;
+use crate::base::error::Result;
+use crate::base::report::Reason;
+use crate::base::scalar::{Scalar, larger};
+use crate::data::fused::{Fused, Reduction};
+use crate::data::vector::Vector;
+use crate::methods::krylov::equations::Equations;
+use crate::methods::krylov::legs::{Stop, Task, reach};
+use num_complex::Complex64;
+
+/// The probe sees the amplification from below.
+const SAFETY: f64 = 3.0;
+/// One sample of what rounding does to a solution, times this, bounds the next.
+const SAMPLE_SAFETY: f64 = 30.0;
+/// Within this factor of its floor, a residual may by chance show less than rounding has done.
+const NOISY: f64 = 1000.0;
+/// Rows of a uniform mesh round alike, so this share of the noise has one sign.
+const BIAS: f64 = 0.01;
+const MOST_CORRECTIONS: usize = 30;
+
+impl<'a, T: Scalar> Solve<'a, '_, T> {
+    /// The equations apart from all that is known of the null space.
+    pub(super) fn deflated<'e>(equations: &Equations<'e, T>, found: &'e super::Conditioning<T>) -> Equations<'e, T> {
+        Equations { null_space: found.null_space.as_ref().or(equations.null_space), ..*equations }
+    }
+
+    fn is_noisy(&mut self, x: &Vector<T>) -> Result<bool> {
+        if self.equations.row_weights.is_some() {
+            return Ok(self.residual.scaled <= NOISY * T::EPSILON * x.norm2()?);
+        }
+        Ok(self.residual.plain <= NOISY * self.equations.floor(x, &mut self.memory.work.inner)?.plain)
+    }
+
+    /// A load of one sign with a smooth solution drives every slow mode, so none can hide. Where the
+    /// inverse has one sign too, the error is at most max |r| / |b|; b is averaged over each row's
+    /// neighbours, so that a single small entry does not count.
+    fn share_of_load(&mut self, x: &Vector<T>) -> Result<Option<f64>> {
+        let Some(weights) = self.equations.row_weights.filter(|_| !T::IS_COMPLEX) else { return Ok(None) };
+        let mut pass = Fused::new();
+        let b = pass.read(self.b);
+        let x = pass.read(x);
+        pass.reduce(Reduction::Minimum(b));
+        pass.reduce(Reduction::Maximum(b));
+        pass.norm2(x);
+        let [least, most, norm] = pass.values()?.map(|value| value.re);
+        let is_smooth = self.b_norms.scaled <= 0.1 * norm;
+        if (least < 0.0 && most > 0.0) || !is_smooth || self.residual.scaled <= NOISY * T::EPSILON * norm {
+            return Ok(None);
+        }
+        let (r, pool) = self.memory.work.split()?;
+        let [scaled, averaged, spare] = pool.take()?;
+        scaled.pointwise_product(weights, self.b)?;
+        self.equations.magnitudes(scaled, averaged, spare)?;
+        let mut pass = Fused::new();
+        let r = pass.read(r);
+        let averaged = pass.read(averaged);
+        let share = pass.guarded_quotient(r, averaged);
+        pass.reduce(Reduction::NormInf(share));
+        pass.values().map(|[share]| Some(share.re))
+    }
+
+    /// The sizes of the fields of `x`, with those that vanish raised.
+    fn raised_sizes(&mut self, x: &Vector<T>) -> Result<Sizes> {
+        let mut sizes = self.fields.sizes(x)?;
+        if !self.fields.is_single() {
+            let [magnitudes, spare] = self.memory.work.inner.take()?;
+            let matrix = self.equations.matrix.map(|matrix| matrix.form(self.equations.op)).transpose()?;
+            self.equations.magnitudes(x, magnitudes, spare)?;
+            self.fields.raise_vanishing(&mut sizes, self.b, matrix.as_ref().map(|matrix| (matrix, &*magnitudes)))?;
+        }
+        Ok(sizes)
+    }
+
+    /// A bound on the measure of A⁻¹r, for the workspace's residual.
+    fn bound(&mut self, sizes: &Sizes) -> Result<f64> {
+        let found = self.conditioning.as_ref().expect("the probe has run");
+        let (r, pool) = self.memory.work.split()?;
+        let [z] = pool.take()?;
+        Self::deflated(&self.equations, found).precondition(r, z)?;
+        self.fields.measure(sizes, SAFETY * found.amplification, z)
+    }
+
+    /// Sets the first correction vector to what rounding adds to b − A x. With `exact` entries only b was rounded.
+    fn fill_noise(&mut self, x: &Vector<T>, exact: bool) -> Result<()> {
+        let [noise, spare] = self.memory.corrections.take()?;
+        if exact {
+            noise.copy_from(self.b)?
+        } else {
+            self.equations.magnitudes(x, noise, spare)?
+        }
+        let mut pass = Fused::new();
+        let noise = pass.write(noise);
+        let factor = pass.temporary();
+        let mean = pass.temporary();
+        pass.random(factor, 3);
+        pass.fill(mean, Complex64::new(0.5 - 0.5 * BIAS, 0.5));
+        pass.combine(factor, [(2.0 * T::EPSILON, factor), (-2.0 * T::EPSILON, mean)]);
+        pass.multiply(noise, noise, factor);
+        pass.run()
+    }
+
+    /// Solves for the second correction vector from the first, until the bound on what is missing is under
+    /// `enough`. Gives that bound, and overwrites the workspace's residual.
+    fn correct(&mut self, sizes: &Sizes, enough: f64) -> Result<(f64, Stop)> {
+        let [load, d] = self.memory.corrections.take()?;
+        d.fill(T::ZERO)?;
+        let residual = self.memory.work.verify(&self.equations, Some(load), d)?;
+        let bound = self.bound(sizes)?;
+        if bound == 0.0 {
+            return Ok((0.0, Stop::Reached));
+        }
+        let found = self.conditioning.as_ref().expect("the probe has run");
+        let [load, d] = self.memory.corrections.take()?;
+        let targets = residual.times((0.1 * enough / bound).clamp(T::EPSILON.powf(0.75), 0.01));
+        let task = Task { b: Some(&*load), reference: residual.plain, targets, margin: 1.0 };
+        let equations = Self::deflated(&self.equations, found);
+        let (stop, _) = reach(&equations, task, (d, residual), &mut self.memory.work, &mut self.course.aside())?;
+        Ok((self.bound(sizes)?, stop))
+    }
+
+    /// What rounding the data and the residual does to the solution.
+    fn rounding_error(&mut self, x: &Vector<T>, sizes: &Sizes, exact: bool) -> Result<f64> {
+        self.fill_noise(x, exact)?;
+        let found = self.conditioning.as_ref().expect("the probe has run");
+        let [noise, z] = self.memory.corrections.take()?;
+        Self::deflated(&self.equations, found).precondition(noise, z)?;
+        let bound = self.fields.measure(sizes, SAFETY * found.amplification, z)?;
+        if bound <= self.error_target || found.amplification <= SAFETY {
+            return Ok(bound);
+        }
+        // The bound takes all the noise for the worst mode, of which it has only a sample.
+        let (missing, stop) = self.correct(sizes, 0.01 * bound)?;
+        self.interrupted |= stop == Stop::Failed(Reason::Stopped);
+        let [_, d] = self.memory.corrections.take()?;
+        Ok(bound.min(self.fields.measure(sizes, SAFETY * SAFETY, d)? + missing))
+    }
+
+    /// The estimate for `x`, whose residual is the workspace's and stays so.
+    pub(super) fn estimate(&mut self, x: &mut Vector<T>) -> Result<f64> {
+        let ranks = self.b.context().communicator();
+        let mut sizes = self.fields.sizes(x)?;
+        if self.conditioning.is_none()
+            && !self.equations.factored
+            && self.holds()
+            && let Some(share) = self.share_of_load(x)?
+        {
+            let estimate = share * self.fields.contrast(&sizes, ranks)?;
+            // A little over the target, a few more iterations cost less than the probe.
+            if estimate <= 100.0 * self.error_target.min(1e-6) || estimate <= self.error_target {
+                return Ok(estimate);
+            }
+        }
+        let found = self.probe(x)?;
+        let unresolved = found.unresolved.map_or(0.0, |(share, _)| share);
+        if let Some(sample) = found.rounding.filter(|_| self.stop == Stop::Floor && self.holds()) {
+            let estimate = SAMPLE_SAFETY * sample.max(T::EPSILON) * self.fields.contrast(&sizes, ranks)?;
+            if estimate <= 0.01 * self.error_target {
+                return Ok(estimate);
+            }
+        }
+        let mut estimate = self.bound(&sizes)?;
+        if estimate > self.error_target && !self.fields.is_single() {
+            sizes = self.raised_sizes(x)?;
+            estimate = self.bound(&sizes)?;
+        }
+        if estimate <= self.error_target && self.is_noisy(x)? {
+            sizes = self.raised_sizes(x)?;
+            estimate = larger(estimate, self.rounding_error(x, &sizes, false)?);
+            self.verify(x)?;
+        }
+        Ok(larger(estimate, unresolved.max(T::EPSILON)))
+    }
+
+    /// At the floor the residual is mostly rounding, which hides what is left of the error. This removes that by
+    /// corrections from compensated residuals, and gives the estimate after them.
+    pub(super) fn polish(&mut self, x: &mut Vector<T>) -> Result<f64> {
+        let mut error = f64::INFINITY;
+        let mut sizes = self.raised_sizes(x)?;
+        for _ in 0..MOST_CORRECTIONS {
+            let [r] = self.memory.corrections.take()?;
+            self.equations.exact_residual(Some(self.b), x, r)?;
+            let (missing, stop) = self.correct(&sizes, self.error_target.min(0.01))?;
+            self.interrupted |= stop == Stop::Failed(Reason::Stopped);
+            let [_, d] = self.memory.corrections.take()?;
+            let step = self.fields.measure(&sizes, 1.0, d)?;
+            // A correction that may be wrong by more than its size does no good.
+            if self.interrupted || !(missing < error && step.is_finite()) || missing > step.max(self.error_target) {
+                error = error.min(step + missing);
+                break;
+            }
+            x.axpy(T::ONE, d)?;
+            sizes = self.raised_sizes(x)?;
+            let before = std::mem::replace(&mut error, missing);
+            if error <= self.error_target.min(0.01 * step).max(T::EPSILON) || error > 0.7 * before {
+                break;
+            }
+            if error <= 0.01 * self.error_target {
+                break;
+            }
+        }
+        self.verify(x)?;
+        let exact = !self.holds() && self.equations.has_exact_entries()?;
+        let rounding = self.rounding_error(x, &sizes, exact)?;
+        self.verify(x)?;
+        let unresolved = self.probe(x)?.unresolved.map_or(0.0, |(share, _)| share);
+        Ok(larger(larger(error, rounding), unresolved.max(T::EPSILON)))
+    }
+}

@@ -1,0 +1,170 @@
+//! The measure of an error: relative, in the maximum norm, and the worst over the fields.
+
+use crate::backend::cpu::memory;
+use crate::base::error::Result;
+use crate::base::scalar::{Scalar, larger};
+use crate::comm::communicator::Communicator;
+use crate::data::matrix::Matrix;
+use crate::data::matrix::parts::{Partition, Parts};
+use crate::data::vector::Vector;
+use crate::methods::krylov::equations::ratio;
+use std::sync::Arc;
+
+/// A field that is zero has no relative error. So one that is under this share of the terms that it
+/// is added to is measured against that share.
+const NEGLIGIBLE: f64 = 1e-3;
+
+/// The ways in which the unknowns fall into fields.
+pub(crate) struct Fields {
+    /// By the caller's labels, and by the components of a block.
+    declared: Vec<Partition>,
+    parts: Option<Arc<Parts>>,
+}
+
+/// What the errors of one solution are relative to.
+pub(super) struct Sizes {
+    whole: f64,
+    /// For each partition and label.
+    fields: Vec<Vec<f64>>,
+}
+
+/// Numbers the distinct labels of all ranks from zero. Collective.
+fn numbered(ranks: &Communicator, labels: &[u32]) -> Result<Partition> {
+    let distinct = |mut labels: Vec<u32>| {
+        labels.dedup();
+        labels.sort_unstable();
+        labels.dedup();
+        labels
+    };
+    let own = distinct(ranks.agree(memory::collected(labels.iter().copied()))?);
+    let all = ranks.broadcast(distinct(ranks.gather(own, 0)?), 0)?;
+    let numbers = labels.iter().map(|&label| all.partition_point(|&other| other < label) as u32);
+    Ok(Partition { labels: ranks.agree(memory::collected(numbers))?, count: all.len(), shared: all.len() })
+}
+
+/// The greatest of each field's values. Collective.
+fn greatest(ranks: &Communicator, partition: &Partition, values: impl Iterator<Item = f64>) -> Result<Vec<f64>> {
+    let mut greatest: Vec<f64> = ranks.agree(memory::zeroed(partition.count))?;
+    for (&label, value) in partition.labels.iter().zip(values) {
+        let most = &mut greatest[label as usize];
+        if value > *most {
+            *most = value;
+        }
+    }
+    ranks.fold_each(&mut greatest[..partition.shared], None, f64::max)?;
+    Ok(greatest)
+}
+
+fn maximum_norms<T: Scalar>(partition: &Partition, x: &Vector<T>) -> Result<Vec<f64>> {
+    let ranks = x.context().communicator();
+    greatest(ranks, partition, ranks.agree(x.as_slice())?.iter().map(|entry| entry.modulus()))
+}
+
+/// For each unknown, the least size at which it would match all the terms of an equation, which
+/// are `magnitudes`. Collective.
+fn telling_sizes<T: Scalar>(a: &Matrix<T>, magnitudes: &Vector<T>) -> Result<Vec<f64>> {
+    let ranks = a.context().communicator();
+    let local = ranks.agree(a.local())?;
+    let columns = local.rows() + a.halo().ghosts.len();
+    let mut sizes = ranks.agree(memory::collected(std::iter::repeat_n(f64::INFINITY, columns)))?;
+    for (row, terms) in ranks.agree(magnitudes.as_slice())?.iter().enumerate() {
+        for (column, value) in local.pairs(row) {
+            sizes[column as usize] = sizes[column as usize].min(terms.real() / value.modulus());
+        }
+    }
+    let from_others = a.halo().begin_reverse(&sizes[local.rows()..])?.finish()?;
+    for (&column, size) in a.halo().shared.iter().zip(from_others) {
+        sizes[column as usize] = sizes[column as usize].min(size);
+    }
+    sizes.iter_mut().filter(|size| size.is_infinite()).for_each(|size| *size = 0.0);
+    Ok(sizes)
+}
+
+impl Fields {
+    /// Collective.
+    pub fn new<T: Scalar>(
+        like: &Vector<T>,
+        matrix: Option<&Matrix<T>>,
+        labels: Option<&[u32]>,
+        block_size: usize,
+    ) -> Result<Self> {
+        let ranks = like.context().communicator();
+        let mut declared = Vec::from_iter(labels.map(|labels| numbered(ranks, labels)).transpose()?);
+        if block_size > 1 {
+            let components = like.layout().owned().map(|row| (row % block_size) as u32);
+            let labels = ranks.agree(memory::collected(components))?;
+            declared.push(Partition { labels, count: block_size, shared: block_size });
+        }
+        Ok(Fields { declared, parts: matrix.map(Matrix::parts).transpose()? })
+    }
+
+    /// Each with the labels that are single rows.
+    fn partitions(&self) -> impl Iterator<Item = (&Partition, &[bool])> {
+        let parts = self.parts.iter().flat_map(|parts| parts.partition.iter().map(|own| (own, &parts.is_lone[..])));
+        self.declared.iter().map(|partition| (partition, &[][..])).chain(parts)
+    }
+
+    pub(super) fn is_single(&self) -> bool {
+        self.partitions().next().is_none()
+    }
+
+    /// The maximum norms of a solution. Collective.
+    pub(super) fn sizes<T: Scalar>(&self, x: &Vector<T>) -> Result<Sizes> {
+        let fields = self.partitions().map(|(partition, _)| maximum_norms(partition, x));
+        Ok(Sizes { whole: x.norm_inf()?, fields: fields.collect::<Result<_>>()? })
+    }
+
+    /// Raises the sizes of fields that vanish, whose errors no iteration could bring below them.
+    /// `terms` is the matrix and |A||x|. Collective.
+    pub(super) fn raise_vanishing<T: Scalar>(
+        &self,
+        sizes: &mut Sizes,
+        b: &Vector<T>,
+        terms: Option<(&Matrix<T>, &Vector<T>)>,
+    ) -> Result<()> {
+        let ranks = b.context().communicator();
+        let telling = terms.map_or(Ok(Vec::new()), |(a, magnitudes)| telling_sizes(a, magnitudes))?;
+        for ((partition, _), fields) in self.partitions().zip(&mut sizes.fields) {
+            let loads = maximum_norms(partition, b)?;
+            let telling = greatest(ranks, partition, telling.iter().copied())?;
+            for (label, size) in fields.iter_mut().enumerate() {
+                // A field without a load may be exactly zero, or the tail of another's decay.
+                let share = if loads[label] == 0.0 { T::EPSILON.sqrt() } else { T::EPSILON * T::EPSILON };
+                *size = size.max(share * sizes.whole).max(NEGLIGIBLE * telling[label]);
+            }
+        }
+        Ok(())
+    }
+
+    /// The measure of `factor` × `error`. Single rows, which nothing amplifies, are spared a factor above 1.
+    /// Collective.
+    pub(super) fn measure<T: Scalar>(&self, sizes: &Sizes, factor: f64, error: &Vector<T>) -> Result<f64> {
+        let mut worst = ratio(factor * error.norm_inf()?, sizes.whole);
+        if self.is_single() {
+            return Ok(worst);
+        }
+        for ((partition, is_lone), fields) in self.partitions().zip(&sizes.fields) {
+            for (label, norm) in maximum_norms(partition, error)?.into_iter().enumerate() {
+                let factor = if is_lone.get(label) == Some(&true) { factor.min(1.0) } else { factor };
+                worst = larger(worst, ratio(factor * norm, fields[label]));
+            }
+        }
+        error.context().communicator().fold(worst, larger)
+    }
+
+    /// How many times the whole solution is larger than its least field that is not zero. Collective.
+    pub(super) fn contrast(&self, sizes: &Sizes, ranks: &Communicator) -> Result<f64> {
+        if self.is_single() {
+            return Ok(1.0);
+        }
+        let mut least = sizes.whole;
+        for ((_, is_lone), fields) in self.partitions().zip(&sizes.fields) {
+            for (label, &size) in fields.iter().enumerate() {
+                if size > 0.0 && is_lone.get(label) != Some(&true) {
+                    least = least.min(size);
+                }
+            }
+        }
+        Ok(ratio(sizes.whole, ranks.fold(least, f64::min)?))
+    }
+}

@@ -1,0 +1,305 @@
+//! Learns how large an error the solver can hide behind a small residual.
+//!
+//! The solve itself cannot tell: a mode that the preconditioner M is blind to stays out of the
+//! iteration, and so out of its coefficients, exactly when it does harm. So the solver is set to
+//! A e = 0 from a known start, where each iterate is its own error. A blind mode then shows as an
+//! error that stays while its residual falls, and a null vector as one that stays for good.
+
+use crate::base::error::Result;
+use crate::base::report::Reason;
+use crate::base::scalar::Scalar;
+use crate::data::fused::Fused;
+use crate::data::vector::Vector;
+use crate::methods::krylov::Pool;
+use crate::methods::krylov::equations::{Equations, NEAR_FLOOR, Norms};
+use crate::methods::krylov::legs::{Stop, Task, Workspace, reach};
+use crate::methods::krylov::monitor::{Course, Progress};
+use crate::methods::krylov::null_space::NullSpace;
+use std::ops::ControlFlow;
+
+/// The start has about 1 / √n of any mode, and the error must fall to this share of that.
+const SHARE_OF_A_MODE: f64 = 0.01;
+const SHALLOWEST: f64 = 1e-4;
+/// Multigrid misses only modes that are smooth or local, of which the start has much. If it gets
+/// to this depth in so many iterations, there are none.
+const MULTIGRID_DEPTH: f64 = 0.01;
+const MULTIGRID_ITERATIONS: usize = 6;
+const MOST_ROUNDS: usize = 16;
+/// Factors magnify rounding along the null space, so it must be known; and they find it cheaply.
+const MOST_NULL_VECTORS: u64 = 12;
+
+/// What holds for every right-hand side, until the matrix or the preconditioner changes.
+pub(crate) struct Conditioning<T> {
+    /// The largest ‖e‖ / ‖M A e‖ that was seen, apart from the null space.
+    pub(super) amplification: f64,
+    /// The share of its error that the probe could not remove, and why.
+    pub(super) unresolved: Option<(f64, Reason)>,
+    /// The error that one solve with factors left, which is what rounding does to any solution.
+    pub(super) rounding: Option<f64>,
+    /// The declared null space and more, if more was found.
+    pub(super) null_space: Option<NullSpace<T>>,
+    /// The tolerance that limited the probe's depth, or zero.
+    pub(super) tolerance: f64,
+}
+
+enum Descent {
+    Vanished,
+    Null,
+    Stuck(Reason),
+}
+
+/// Looks at the iterates of A e = 0.
+struct Watcher<T> {
+    /// The error at which the probe is done, and at which it is if it gets there quickly.
+    depth: f64,
+    quick_depth: f64,
+    done: bool,
+    /// The size of the error, and ‖e‖ / ‖M A e‖.
+    samples: Vec<(f64, f64)>,
+    /// The size of the first iterate.
+    first_size: Option<f64>,
+    /// The method's residual at the last look, and the residual and the size at the last sample.
+    looked_at: f64,
+    sampled_at: (f64, f64),
+    pool: Pool<T>,
+}
+
+impl<T: Scalar> Watcher<T> {
+    /// Takes a sample of the first vector of the pool.
+    fn sample(&mut self, equations: &Equations<T>, size: f64) -> Result<()> {
+        let [e, r, z] = self.pool.take()?;
+        equations.apply(e, r)?;
+        equations.precondition(r, z)?;
+        self.samples.push((size, size / z.norm_inf()?));
+        Ok(())
+    }
+
+    fn sample_of(&mut self, equations: &Equations<T>, e: &Vector<T>) -> Result<()> {
+        self.pool.first(1)?[0].copy_from(e)?;
+        self.sample(equations, e.norm_inf()?)
+    }
+
+    fn look(&mut self, equations: &Equations<T>, progress: &Progress<T>) -> Result<()> {
+        let residual = progress.relative_residual();
+        if residual > 0.5 * self.looked_at && !equations.factored {
+            return Ok(());
+        }
+        self.looked_at = residual;
+        let [e] = self.pool.take()?;
+        progress.write_iterate(e)?;
+        let size = e.norm_inf()?;
+        self.first_size.get_or_insert(size);
+        self.done = size <= if progress.iteration() <= MULTIGRID_ITERATIONS { self.quick_depth } else { self.depth };
+        // A sample costs an iteration. It is news only if the error has fallen less than the residual.
+        let fall = residual / self.sampled_at.0;
+        let is_news = fall < 0.01 || 3.0 * fall < size / self.sampled_at.1;
+        if is_news && size > 0.0 && !(self.done && equations.factored) {
+            self.sampled_at = (residual, size);
+            self.sample(equations, size)?;
+        }
+        Ok(())
+    }
+
+    /// The largest amplification among errors above a size.
+    fn amplification_above(&self, size: f64) -> f64 {
+        let samples = self.samples.iter().filter(|sample| sample.0 > size && sample.1.is_finite());
+        samples.map(|sample| sample.1).reduce(f64::max).unwrap_or(1.0)
+    }
+}
+
+/// Whether a change of the entries by their rounding could make the matrix map `e` to zero. Its
+/// residual, whose norms are given, is the workspace's.
+fn is_null<T: Scalar>(equations: &Equations<T>, e: &Vector<T>, residual: Norms, pool: &mut Pool<T>) -> Result<bool> {
+    if !residual.within(equations.floor(e, pool)?.times(3.0 * NEAR_FLOOR)) {
+        return Ok(false);
+    }
+    // Each row's rounding hides more than a small eigenvalue adds, but it averages out in eᴴA e.
+    equations.has_no_energy(e, pool)
+}
+
+/// One step with a compensated residual, if that halves the error: the matrix is then regular,
+/// though closer to a singular one than its precision.
+fn contracts<T: Scalar>(equations: &Equations<T>, e: &mut Vector<T>, pool: &mut Pool<T>) -> Result<bool> {
+    let [r, z] = pool.take()?;
+    equations.exact_residual(None, e, r)?;
+    equations.precondition(r, z)?;
+    z.axpy(T::ONE, e)?;
+    let halves = z.norm_inf()? < 0.5 * e.norm_inf()?;
+    if halves {
+        e.copy_from(z)?;
+    }
+    Ok(halves)
+}
+
+struct Probe<'a, 'c, T: Scalar> {
+    work: &'a mut Workspace<T>,
+    course: &'a Course<'c, T>,
+    depth: f64,
+}
+
+impl<T: Scalar> Probe<'_, '_, T> {
+    /// Iterates on A e = 0, until `e` has all but vanished or will not.
+    fn descend(&mut self, equations: &Equations<T>, e: &mut Vector<T>) -> Result<(Descent, Watcher<T>)> {
+        let mut residual = self.work.verify(equations, None, e)?;
+        let first = residual;
+        let mut size = e.norm_inf()?;
+        let is_multigrid = equations.preconditioner.is_some_and(|m| !m.hierarchy().is_empty());
+        let is_quick = is_multigrid && equations.null_space.is_none();
+        let mut watcher = Watcher {
+            depth: size * self.depth,
+            quick_depth: size * if is_quick { self.depth.max(MULTIGRID_DEPTH) } else { self.depth },
+            done: false,
+            samples: Vec::new(),
+            first_size: None,
+            looked_at: 1.0,
+            sampled_at: (1.0, size),
+            pool: Pool::new(e.context(), e.layout()),
+        };
+        if size == 0.0 {
+            return Ok((Descent::Vanished, watcher));
+        }
+        if equations.factored {
+            watcher.samples.push((size, 1.0));
+        } else {
+            watcher.sample_of(equations, e)?;
+        }
+        let mut iterations = 0;
+        let mut targets = residual.times(2.0 * NEAR_FLOOR * T::EPSILON);
+        let mut reason = Reason::Stagnation;
+        for _ in 0..MOST_ROUNDS {
+            let mut fault = Ok(());
+            let mut look = |progress: &Progress<T>| {
+                fault = watcher.look(equations, progress);
+                if watcher.done || fault.is_err() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            };
+            let mut course = self.course.aside();
+            course.iterations = iterations;
+            course.observed = true;
+            course.callback = Some(&mut look);
+            let task = Task { b: None, reference: first.plain, targets, margin: 1.0 };
+            let (stop, left) = reach(equations, task, (e, residual), self.work, &mut course)?;
+            iterations = course.iterations;
+            fault?;
+            let size_before = std::mem::replace(&mut size, e.norm_inf()?);
+            if watcher.done || size <= watcher.depth {
+                return Ok((Descent::Vanished, watcher));
+            }
+            reason = if let Stop::Failed(reason) = stop { reason } else { Reason::Stagnation };
+            if matches!(reason, Reason::Stopped | Reason::NonFinite) {
+                return Ok((Descent::Stuck(reason), watcher));
+            }
+            // An empty column has no rounding to compare with.
+            if left.within(first.times(T::EPSILON * T::EPSILON)) {
+                return Ok((Descent::Null, watcher));
+            }
+            if is_null(equations, e, left, &mut self.work.inner)? {
+                if !(equations.has_exact_entries()? && contracts(equations, e, &mut self.work.inner)?) {
+                    return Ok((Descent::Null, watcher));
+                }
+                while e.norm_inf()? > watcher.depth && contracts(equations, e, &mut self.work.inner)? {}
+                size = e.norm_inf()?;
+            }
+            let gained = size < 0.5 * size_before || left.plain < 0.1 * residual.plain;
+            if !(gained || left.scaled < 0.1 * residual.scaled) {
+                break;
+            }
+            residual = self.work.verify(equations, None, e)?;
+            targets = equations.floor(e, &mut self.work.inner)?.times(2.0).min(residual.times(0.1));
+            targets = targets.max(residual.times(T::EPSILON));
+        }
+        if size <= watcher.depth {
+            return Ok((Descent::Vanished, watcher));
+        }
+        watcher.sample_of(equations, e)?;
+        Ok((Descent::Stuck(reason), watcher))
+    }
+
+    /// Whether constants are null vectors, as is most common, and takes one product to see.
+    fn floats(&mut self, equations: &Equations<T>, ones: &mut Vector<T>) -> Result<bool> {
+        let Some(_) = equations.row_weights.filter(|_| equations.null_space.is_none()) else { return Ok(false) };
+        ones.fill(T::ONE)?;
+        let (r, pool) = self.work.split()?;
+        equations.apply(ones, r)?;
+        let image = equations.norms(r)?;
+        let is_small = image.scaled <= T::EPSILON.sqrt() * (ones.layout().global_len() as f64).sqrt();
+        if !is_small || !is_null(equations, ones, image, pool)? {
+            return Ok(false);
+        }
+        Ok(image.plain == 0.0 || !equations.has_exact_entries()?)
+    }
+}
+
+/// A constant plus noise: much of every smooth or local mode, and some of any other.
+fn fill_start<T: Scalar>(e: &mut Vector<T>, seed: u64) -> Result<()> {
+    let mut pass = Fused::new();
+    let e = pass.write(e);
+    let half = pass.temporary();
+    pass.random(e, 0x5eed + seed);
+    pass.fill(half, 0.5.into());
+    pass.axpy(e, 1.0, half);
+    pass.run()
+}
+
+/// The null space with one more vector.
+fn extended<T: Scalar>(equations: &Equations<T>, vector: &Vector<T>, pool: &mut Pool<T>) -> Result<NullSpace<T>> {
+    let known = equations.null_space.map_or(&[][..], NullSpace::basis);
+    let mut space = NullSpace::new(known.iter().chain([vector]).map(Vector::duplicate).collect::<Result<_>>()?)?;
+    space.examine(equations.operator, equations.op, pool)?;
+    Ok(space)
+}
+
+/// It goes no deeper than `tolerance`, and overwrites the workspace's residual. Collective.
+pub(super) fn probe<T: Scalar>(
+    equations: &Equations<T>,
+    tolerance: f64,
+    work: &mut Workspace<T>,
+    course: &Course<T>,
+) -> Result<Conditioning<T>> {
+    let mut e = work.split()?.0.zeros_like()?;
+    let depth = (SHARE_OF_A_MODE / (e.layout().global_len() as f64).sqrt()).min(SHALLOWEST);
+    let mut probe = Probe { work, course, depth: depth.max(tolerance.min(0.1)) };
+    let mut found = Conditioning {
+        amplification: 1.0,
+        unresolved: None,
+        rounding: None,
+        null_space: None,
+        tolerance: if tolerance > depth { tolerance } else { 0.0 },
+    };
+    if probe.floats(equations, &mut e)? {
+        found.null_space = Some(extended(equations, &e, &mut probe.work.inner)?);
+    }
+    for seed in 0..if equations.factored { MOST_NULL_VECTORS } else { 1 } {
+        let equations = &Equations { null_space: found.null_space.as_ref().or(equations.null_space), ..*equations };
+        if equations.null_space.is_some_and(|space| space.basis().len() == e.layout().global_len()) {
+            break;
+        }
+        fill_start(&mut e, seed)?;
+        equations.leave_null_space(&mut e)?;
+        let start = e.norm_inf()?;
+        let (descent, watcher) = probe.descend(equations, &mut e)?;
+        if !matches!(descent, Descent::Null) {
+            found.amplification = watcher.amplification_above(0.0);
+            found.rounding = watcher.first_size.filter(|_| equations.factored).map(|size| size / start);
+            if let Descent::Stuck(reason) = descent {
+                found.unresolved = Some(((e.norm_inf()? / start).min(1.0), reason));
+            }
+            break;
+        }
+        let null_space = extended(equations, &e, &mut probe.work.inner)?;
+        if !equations.factored {
+            // What the method removed has no part in the null space, however large that is.
+            let [removed] = probe.work.inner.take()?;
+            fill_start(removed, seed)?;
+            equations.leave_null_space(removed)?;
+            e.aypx(-T::ONE, removed)?;
+            let (descent, watcher) = probe.descend(equations, &mut e)?;
+            let left = if matches!(descent, Descent::Null) { e.norm_inf()? } else { 0.0 };
+            found.amplification = watcher.amplification_above(4.0 * left);
+            if let Descent::Stuck(reason) = descent {
+                found.unresolved = Some(((e.norm_inf()? / start).min(1.0), reason));
+            }
+        }
+        found.null_space = Some(null_space);
+    }
+    Ok(found)
+}
