@@ -1,12 +1,16 @@
 //! Whole solves, through the public API.
 
+mod answers;
 mod choice;
+mod estimates;
+mod families;
 mod memory;
 mod methods;
 mod options;
 mod outcomes;
 mod saddle_points;
 mod sequences;
+mod singular;
 
 use crate::testing::{Reference, collect, spread};
 use crate::{Context, Error, ErrorKind, Matrix, Options, Reason, Report, Result, Scalar, Solver};
