@@ -3,6 +3,7 @@
 pub(crate) mod chebyshev;
 pub(crate) mod damping;
 pub(crate) mod decoupled;
+mod dense_blocks;
 pub(crate) mod direct;
 pub(crate) mod incomplete;
 pub(crate) mod jacobi;

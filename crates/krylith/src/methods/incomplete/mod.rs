@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod tests;
 
+use super::dense_blocks;
 use super::preconditioning::Preconditioning;
 use super::schwarz::{LocalFactors, Overlap, Schwarz};
 use crate::backend::array::Array;
@@ -61,6 +62,7 @@ fn build<T: Scalar>(a: &Matrix<T>, overlap: Overlap, kind: Factorisation) -> Res
 
 /// Exact ILU(0), by blocks of the matrix's block size. Collective.
 pub(crate) fn ilu0<T: Scalar>(a: &Matrix<T>, overlap: Overlap) -> Result<Box<dyn Preconditioning<T>>> {
+    dense_blocks::check(a, "ilu0", 33)?;
     build(a, overlap, Factorisation::Lu { block: a.block_size() })
 }
 

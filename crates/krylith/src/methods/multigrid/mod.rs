@@ -26,6 +26,7 @@ mod spread;
 #[cfg(test)]
 mod tests;
 
+use super::dense_blocks;
 use super::preconditioning::Preconditioning;
 use crate::backend::cpu::memory;
 use crate::base::csr::Csr;
@@ -188,6 +189,8 @@ impl<T: Scalar> Multigrid<T> {
     pub fn new(a: &Matrix<T>, options: &AmgOptions, system: &System<T>) -> Result<Self> {
         options.check()?;
         a.check_square()?;
+        // A single node is only inverted, which is far quicker than coarsening.
+        dense_blocks::check(a, "amg", if a.block_size() == a.shape().0 { 33 } else { 28 })?;
         let reordering = Reordering::is_needed(a)?.then(|| Reordering::new(a)).transpose()?;
         Self::in_order(a, options, system, reordering)
     }
