@@ -1,7 +1,7 @@
 //! What must hold for any bytes: reading them ends without a panic, an error names the file, and
 //! what was read is finite, in order, and survives being written and read again.
 
-use krylith::{Complex, Context, InputFile, Layout, Matrix, Result, Vector};
+use krylith::{Complex, Context, InputFile, Layout, Matrix, PetscScalar, Result, Vector};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use tempfile::TempDir;
@@ -34,9 +34,9 @@ fn values(vectors: &[Vector<Value>]) -> Vec<[u64; 2]> {
     vectors.iter().flat_map(|x| x.as_slice().unwrap()).copied().map(bits).collect()
 }
 
-/// A PETSc file is told to be complex by where its objects end, and such a number can pass for the start of one.
-fn could_be_a_header(part: u64) -> bool {
-    [part >> 32, part & 0xffff_ffff].iter().any(|half| (1_211_000..1_212_000).contains(half))
+/// Arbitrary numbers need not show which type a PETSc file has.
+fn reopened(copy: &Path) -> InputFile {
+    InputFile::open_as(&CONTEXT, copy, PetscScalar::ComplexDouble).unwrap()
 }
 
 /// Reads `bytes` as a system and as vectors; copies go to a file called `copy`.
@@ -49,11 +49,8 @@ pub fn check(bytes: &[u8], copy: &str) {
         return;
     }
     if let Some((a, stored)) = named(file.read_system::<Value>(), &path) {
-        if entries(&a).iter().flat_map(|entry| entry.2).any(could_be_a_header) {
-            return;
-        }
         a.write(&copy).unwrap();
-        let again = Matrix::read(&CONTEXT, &copy).unwrap();
+        let again = reopened(&copy).read_matrix().unwrap();
         assert_eq!((a.shape(), entries(&a)), (again.shape(), entries(&again)));
         assert!(values(&stored).len().is_multiple_of(rows.max(1)));
     }
@@ -61,11 +58,8 @@ pub fn check(bytes: &[u8], copy: &str) {
         let layout = Layout::even(CONTEXT.communicator(), rows, 1).unwrap();
         let vectors = InputFile::open(&CONTEXT, &path).unwrap().read_vectors::<Value>(&layout);
         if let Some(first) = named(vectors, &path).as_ref().and_then(|vectors| vectors.get(..1)) {
-            if values(first).into_iter().flatten().any(could_be_a_header) {
-                return;
-            }
             first[0].write(&copy).unwrap();
-            assert_eq!(values(first), values(&[Vector::read(&CONTEXT, &layout, &copy).unwrap()]));
+            assert_eq!(values(first), values(&reopened(&copy).read_vectors(&layout).unwrap()));
         }
     }
 }

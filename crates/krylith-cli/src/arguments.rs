@@ -3,11 +3,14 @@
 use crate::commands::{
     bench::Bench, convert::Convert, devices::Devices, info::Info, selftest::Selftest, solve::Solve, trisolve::Trisolve,
 };
+use crate::console::Console;
+use crate::system::Opener;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use encoding_rs_io::DecodeReaderBytes;
 use krylith::{
-    Communicator, Context, ContextBuilder, Device, Error, ErrorKind, Method, Options, PreconditionerKind, Reduce,
+    Communicator, Context, ContextBuilder, Device, Error, ErrorKind, Method, Options, PetscScalar, PreconditionerKind,
+    Reduce,
 };
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -78,7 +81,7 @@ pub struct Tuning {
     block_size: Option<usize>,
     /// Any of the options, as TOML; flags override it
     #[arg(long, value_name = "FILE.toml")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
 }
 
 fn read_config(path: &Path) -> krylith::Result<String> {
@@ -114,6 +117,21 @@ impl Tuning {
         options.restart = self.restart.unwrap_or(options.restart);
         options.block_size = self.block_size.or(options.block_size);
         Ok(options)
+    }
+}
+
+/// How files are read.
+#[derive(Args)]
+#[command(about = None, next_help_heading = "Reading")]
+pub struct Reading {
+    /// The type of the values in all PETSc files [default: told from their content]
+    #[arg(long, value_name = "TYPE", value_parser = one_of::<PetscScalar>(PetscScalar::NAMES))]
+    petsc_scalar: Option<PetscScalar>,
+}
+
+impl Reading {
+    pub fn opener<'a>(&self, context: &'a Context, console: &'a Console) -> Opener<'a> {
+        Opener { context, console, petsc_scalar: self.petsc_scalar }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use crate::console::Console;
 use crate::outcome::Failure;
-use crate::system::{Input, MatrixSource, any_complex};
-use krylith::{Context, Error, ErrorKind, Layout, Matrix, Problem, Scalar, Solver, SolverBuilder, Vector};
+use crate::system::{Input, MatrixSource, Opener, any_complex};
+use krylith::{Error, ErrorKind, Layout, Matrix, Problem, Scalar, Solver, SolverBuilder, Vector};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -40,13 +40,13 @@ impl HintFiles {
         [&self.coordinates, &self.pc_matrix, &self.null_space, &self.near_null, &self.fields].into_iter().flatten()
     }
 
-    pub fn open(&self, context: &Context) -> Result<Hints, Failure> {
+    pub fn open(&self, opener: &Opener) -> Result<Hints, Failure> {
         Ok(Hints {
-            coordinates: Input::optional(context, &self.coordinates)?,
-            pc_matrix: self.pc_matrix.as_ref().map(|path| MatrixSource::open(context, path)?.square()).transpose()?,
-            null_space: Input::optional(context, &self.null_space)?,
-            near_null: Input::optional(context, &self.near_null)?,
-            fields: Input::optional(context, &self.fields)?,
+            coordinates: opener.optional(&self.coordinates)?,
+            pc_matrix: self.pc_matrix.as_ref().map(|path| MatrixSource::open(opener, path)?.square()).transpose()?,
+            null_space: opener.optional(&self.null_space)?,
+            near_null: opener.optional(&self.near_null)?,
+            fields: opener.optional(&self.fields)?,
         })
     }
 }
@@ -123,7 +123,7 @@ impl Hints {
             builder = builder.coordinates(point_by_point(&coordinates)?, coordinates.len());
         }
         if let Some(source) = self.pc_matrix {
-            builder = builder.pc_matrix(&source.load(context, console, Some(a.block_size()))?.0);
+            builder = builder.pc_matrix(&source.load(context, console, Some(a.block_size()))?);
         }
         if let Some(input) = self.null_space {
             builder = builder.null_space(input.vectors(console, layout)?);

@@ -8,6 +8,7 @@ mod insight;
 mod outcome;
 mod outputs;
 mod process;
+mod rhs;
 mod system;
 
 use arguments::{Arguments, Command};

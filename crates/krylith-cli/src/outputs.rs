@@ -2,8 +2,7 @@
 
 use crate::outcome::Failure;
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use krylith::{Context, Error, ErrorKind, OutputFile, Scalar};
-use std::os::unix::fs::MetadataExt;
+use krylith::{Context, OutputFile, Scalar};
 use std::path::{Path, PathBuf};
 
 pub fn has_extension(path: &Path, extension: &str) -> bool {
@@ -20,27 +19,19 @@ pub fn page_name() -> impl TypedValueParser<Value = PathBuf> {
     })
 }
 
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    let identity =
-        |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
-    identity(one).is_some_and(|one| Some(one) == identity(other))
+/// Refuses a file that would replace any that is to be `kept`, be it an input or another output. Collective.
+pub fn apart<'a>(file: OutputFile, kept: impl IntoIterator<Item = &'a PathBuf>) -> krylith::Result<OutputFile> {
+    kept.into_iter().try_for_each(|other| file.check_apart(other))?;
+    Ok(file)
 }
 
-/// Refuses an output that is one of the files to be `kept`. Collective.
-pub fn check_apart<'a>(
+/// The file for a report, if one is asked for. Collective.
+pub fn page_file<'a>(
     context: &Context,
-    output: &Path,
+    path: &Option<PathBuf>,
     kept: impl IntoIterator<Item = &'a PathBuf>,
-) -> Result<(), Failure> {
-    let world = context.communicator();
-    let clash = kept.into_iter().find(|input| world.rank() == 0 && is_same_file(input, output));
-    let refusal = |input: &PathBuf| {
-        Error::new(
-            ErrorKind::InvalidInput,
-            format!("{}: writing there would replace {}", output.display(), input.display()),
-        )
-    };
-    Ok(world.agree(clash.map(refusal).map_or(Ok(()), Err))?)
+) -> krylith::Result<Option<OutputFile>> {
+    path.as_ref().map(|path| apart(OutputFile::create_text(context, path)?, kept)).transpose()
 }
 
 /// The file for a solution, made before any time is spent on solving. Collective.
@@ -49,10 +40,9 @@ pub fn solution_file<'a, T: Scalar>(
     path: &Path,
     kept: impl IntoIterator<Item = &'a PathBuf>,
 ) -> Result<OutputFile, Failure> {
-    check_apart(context, path, kept)?;
     if T::IS_COMPLEX && has_extension(path, ".txt") {
         let message = format!("{}: plain columns hold only real vectors: use .mtx, .petsc or .npy", path.display());
         return Err(Failure::bad_input(message));
     }
-    Ok(OutputFile::create(context, path)?)
+    Ok(apart(OutputFile::create(context, path)?, kept)?)
 }

@@ -2,7 +2,7 @@
 
 use crate::console::Console;
 use crate::outcome::Failure;
-use krylith::{Context, ErrorKind, InputFile, Layout, Matrix, Problem, Scalar, Vector};
+use krylith::{Context, ErrorKind, InputFile, Layout, Matrix, PetscScalar, Problem, Scalar, Vector};
 use std::path::{Path, PathBuf};
 
 /// Calls a generic function with the scalar type that is `complex` or not, and `single` or not.
@@ -24,15 +24,31 @@ pub struct Input {
     pub file: InputFile,
 }
 
+/// Opens files, and shows what they warn of. Each call is collective.
+pub struct Opener<'a> {
+    pub context: &'a Context,
+    pub console: &'a Console,
+    pub petsc_scalar: Option<PetscScalar>,
+}
+
+impl Opener<'_> {
+    fn open(&self, path: &Path) -> krylith::Result<Input> {
+        let file = match self.petsc_scalar {
+            Some(scalar) => InputFile::open_as(self.context, path, scalar)?,
+            None => InputFile::open(self.context, path)?,
+        };
+        for warning in file.warnings() {
+            self.console.note(format_args!("warning: {}: {warning}", path.display()));
+        }
+        Ok(Input { path: path.into(), file })
+    }
+
+    pub fn optional(&self, path: &Option<PathBuf>) -> krylith::Result<Option<Input>> {
+        path.as_deref().map(|path| self.open(path)).transpose()
+    }
+}
+
 impl Input {
-    pub fn open(context: &Context, path: &Path) -> krylith::Result<Self> {
-        Ok(Input { path: path.into(), file: InputFile::open(context, path)? })
-    }
-
-    pub fn optional(context: &Context, path: &Option<PathBuf>) -> krylith::Result<Option<Self>> {
-        path.as_deref().map(|path| Input::open(context, path)).transpose()
-    }
-
     pub fn refusal(&self, cause: impl std::fmt::Display) -> Failure {
         Failure::bad_input(format!("{}: {cause}", self.path.display()))
     }
@@ -74,8 +90,8 @@ pub enum MatrixSource {
 
 impl MatrixSource {
     /// A file wins over a built-in problem of the same name. Collective.
-    pub fn open(context: &Context, argument: &Path) -> Result<Self, Failure> {
-        let fault = match Input::open(context, argument) {
+    pub fn open(opener: &Opener, argument: &Path) -> Result<Self, Failure> {
+        let fault = match opener.open(argument) {
             Ok(input) => return Ok(MatrixSource::File(Box::new(input))),
             Err(fault) => fault,
         };
@@ -119,32 +135,45 @@ impl MatrixSource {
     /// Refuses a rectangular matrix before any time is spent on reading it.
     pub fn square(self) -> Result<Self, Failure> {
         match (&self, self.shape()) {
-            (MatrixSource::File(input), (rows, columns))
-                if rows != columns && input.file.format() != "plain columns" =>
-            {
+            (MatrixSource::File(input), (rows, columns)) if rows != columns && !input.file.is_columns_only() => {
                 Err(input.refusal(format!("the matrix must be square, but has {rows} rows and {columns} columns")))
             }
             _ => Ok(self),
         }
     }
 
-    /// The matrix, and the vectors that are stored with it.
+    /// The matrix alone, whatever is stored after it.
     pub fn load<T: Scalar>(
+        self,
+        context: &Context,
+        console: &Console,
+        block_size: Option<usize>,
+    ) -> krylith::Result<Matrix<T>> {
+        match self {
+            MatrixSource::File(input) => input.read(console, |file| in_blocks(file, block_size).read_matrix()),
+            MatrixSource::Problem(problem) => {
+                let _progress = console.progress(format!("making {problem}"));
+                block_size.into_iter().fold(problem, Problem::with_block_size).matrix(context)
+            }
+        }
+    }
+
+    /// The matrix, and the vectors that are stored with it.
+    pub fn load_with_vectors<T: Scalar>(
         self,
         context: &Context,
         console: &Console,
         block_size: Option<usize>,
     ) -> krylith::Result<(Matrix<T>, Vec<Vector<T>>)> {
         match self {
-            MatrixSource::File(input) => {
-                input.read(console, |file| block_size.into_iter().fold(file, InputFile::with_block_size).read_system())
-            }
-            MatrixSource::Problem(problem) => {
-                let _progress = console.progress(format!("making {problem}"));
-                Ok((block_size.into_iter().fold(problem, Problem::with_block_size).matrix(context)?, Vec::new()))
-            }
+            MatrixSource::File(input) => input.read(console, |file| in_blocks(file, block_size).read_system()),
+            problem => Ok((problem.load(context, console, block_size)?, Vec::new())),
         }
     }
+}
+
+fn in_blocks(file: InputFile, block_size: Option<usize>) -> InputFile {
+    block_size.into_iter().fold(file, InputFile::with_block_size)
 }
 
 impl std::fmt::Display for MatrixSource {
@@ -154,26 +183,4 @@ impl std::fmt::Display for MatrixSource {
             MatrixSource::Problem(problem) => write!(f, "{problem}"),
         }
     }
-}
-
-/// The columns of `--rhs`, else the first vector that is stored with the matrix, else A times ones.
-pub fn right_hand_sides<T: Scalar>(
-    console: &Console,
-    a: &Matrix<T>,
-    given: Option<Input>,
-    mut stored: Vec<Vector<T>>,
-) -> Result<Vec<Vector<T>>, Failure> {
-    stored.truncate(usize::from(given.is_none()));
-    if let Some(given) = given {
-        return given.vectors(console, a.layout());
-    }
-    if stored.is_empty() {
-        // Row by row, since a product would build the storage format outside the timed set-up.
-        let mut b = a.zero_vector()?;
-        for (row, sum) in a.layout().owned().zip(b.as_mut_slice()?) {
-            a.row(row)?.for_each(|(_, value)| *sum += value);
-        }
-        stored.push(b);
-    }
-    Ok(stored)
 }

@@ -83,6 +83,7 @@ pub use io::foreign::Sparse;
 pub use io::gallery::Problem;
 pub use io::input::InputFile;
 pub use io::output::OutputFile;
+pub use io::petsc::scalar::PetscScalar;
 
 /// Structured grids across ranks: ghost exchange, and reductions whose bits no decomposition changes.
 pub mod grid {

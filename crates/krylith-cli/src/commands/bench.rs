@@ -1,6 +1,6 @@
 //! `krylith bench`
 
-use crate::arguments::{MATRIX_HELP, Precision, Running};
+use crate::arguments::{MATRIX_HELP, Precision, Reading, Running};
 use crate::console::{Console, grouped};
 use crate::outcome::{Failure, Status};
 use crate::system::{MatrixSource, with_scalar};
@@ -35,6 +35,8 @@ pub struct Bench {
     /// The arithmetic [default: the file's]
     #[arg(long)]
     precision: Option<Precision>,
+    #[command(flatten)]
+    reading: Reading,
     #[command(flatten)]
     running: Running,
 }
@@ -83,7 +85,7 @@ fn time_copy<T: Scalar>(a: &Matrix<T>) -> Result<Timing> {
 
 pub fn run(arguments: &Bench, console: &Console) -> Result<Status, Failure> {
     let context = arguments.running.context(console.world())?;
-    let source = MatrixSource::open(&context, &arguments.matrix)?.square()?;
+    let source = MatrixSource::open(&arguments.reading.opener(&context, console), &arguments.matrix)?.square()?;
     let single = arguments.precision.map_or(source.is_single(), |precision| precision == Precision::Single);
     with_scalar!(source.is_complex(), single, bench(arguments, console, &context, source))
 }
@@ -94,17 +96,22 @@ fn bench<T: Scalar>(
     context: &Context,
     source: MatrixSource,
 ) -> Result<Status, Failure> {
-    let (a, _) = source.load::<T>(context, console, arguments.block_size)?;
+    let a = source.load::<T>(context, console, arguments.block_size)?;
     let progress = console.progress("timing".into());
     let (mut x, mut y) = (a.zero_vector()?, a.zero_vector()?);
     x.fill_random(1)?;
     let mut ilu = Options::default();
     (ilu.method, ilu.pc.kind, ilu.block_size) = (Method::Gmres, PreconditionerKind::Ilu0, Some(a.block_size()));
+    // Before any timing, so that a block size past its limit is refused at once.
+    let factors = match Preconditioner::new(&a, &ilu) {
+        Err(fault) if fault.kind() == ErrorKind::Unsupported && a.block_size() > 1 => return Err(fault.into()),
+        factors => factors,
+    };
     let mut apply = |operator: &dyn Operator<T>| time(context, &mut || operator.apply(&x, &mut y));
     let mut kernels = vec![
         ("spmv", apply(&a)),
         ("lower_solve", TriangularSolve::new(&a, Triangle::Lower).and_then(|lower| apply(&lower))),
-        ("ilu0_apply", Preconditioner::new(&a, &ilu).and_then(|factors| apply(&factors))),
+        ("ilu0_apply", factors.and_then(|factors| apply(&factors))),
         ("pbjacobi_apply", PointBlockJacobi::new(&a, a.block_size()).and_then(|blocks| apply(&blocks))),
     ];
     y.fill_random(2)?;

@@ -1,11 +1,11 @@
 //! `krylith convert`
 
-use crate::arguments::{self, MATRIX_HELP};
+use crate::arguments::{self, MATRIX_HELP, Reading};
 use crate::console::Console;
 use crate::outcome::{Failure, Status};
-use crate::outputs::{check_apart, has_extension};
+use crate::outputs::{apart, has_extension};
 use crate::system::{Input, MatrixSource, any_complex, with_scalar};
-use krylith::{Context, Layout, OutputFile, Scalar};
+use krylith::{Context, InputFile, Layout, OutputFile, Scalar};
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
@@ -32,11 +32,15 @@ pub struct Convert {
     /// Threads on each rank [default: the node's cores, shared among its ranks]
     #[arg(long, value_name = "T")]
     threads: Option<usize>,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 pub fn run(arguments: &Convert, console: &Console) -> Result<Status, Failure> {
     let context = arguments::builder(console.world(), arguments.threads).build()?;
-    let (source, rhs) = (MatrixSource::open(&context, &arguments.input)?, Input::optional(&context, &arguments.rhs)?);
+    let opener = arguments.reading.opener(&context, console);
+    let source = MatrixSource::open(&opener, &arguments.input)?;
+    let rhs = opener.optional(&arguments.rhs)?;
     let (complex, single) = (source.is_complex() || any_complex([&rhs]), source.is_single() && rhs.is_none());
     with_scalar!(complex, single, convert(arguments, console, &context, source, rhs))?;
     Ok(Status::Done)
@@ -53,19 +57,17 @@ fn convert<T: Scalar>(
     if arguments.coordinates.is_some() && problem.is_none() {
         return Err(Failure::bad_input("only a built-in problem has coordinates to write"));
     }
-    if arguments.coordinates.as_ref() == Some(path) {
-        return Err(Failure::bad_input("the matrix and its coordinates need a file each"));
-    }
-    check_apart(context, path, &arguments.rhs)?;
-    let out = OutputFile::create(context, path)?;
+    // Not even the input: no format keeps all of a file, such as its comments, its precision or its further objects.
+    let out = apart(OutputFile::create(context, path)?, [&arguments.input].into_iter().chain(&arguments.rhs))?;
     let coordinates_file = arguments.coordinates.as_ref().map(|path| OutputFile::create(context, path)).transpose()?;
+    let coordinates_file = coordinates_file.map(|file| apart(file, arguments.rhs.iter().chain([path]))).transpose()?;
     let writing = || console.progress(format!("writing {}", path.display()));
     // PETSc's and SciPy's readers expect a square matrix to be sparse.
     let wants_matrix = rows == columns && rows > 1 && (has_extension(path, ".petsc") || has_extension(path, ".npz"));
     let wants_dense = has_extension(path, ".npy") || has_extension(path, ".txt");
     let stays_dense = source.file().is_some_and(|file| file.is_dense() && !wants_matrix);
     // Several plain columns may be a sparse matrix that has lost its banner, which loading reports.
-    let ambiguous = columns > 1 && source.file().is_some_and(|file| file.format() == "plain columns");
+    let ambiguous = columns > 1 && source.file().is_some_and(InputFile::is_columns_only);
     let source = match source {
         MatrixSource::File(input) if ((stays_dense && !ambiguous) || wants_dense) && columns > 0 && rhs.is_none() => {
             let vectors = input.vectors::<T>(console, &Layout::even(context.communicator(), rows, 1)?)?;
@@ -74,12 +76,18 @@ fn convert<T: Scalar>(
         }
         source => source,
     };
-    let (a, mut vectors) = source.load::<T>(context, console, None)?;
+    let has_vectors = source.file().is_some_and(|file| file.stored_vector_count() > 0);
+    let keeps_vectors = has_vectors && rhs.is_none() && has_extension(path, ".petsc");
+    let (a, mut vectors) = match keeps_vectors {
+        true => source.load_with_vectors::<T>(context, console, None)?,
+        false => (source.load(context, console, None)?, Vec::new()),
+    };
+    if has_vectors && !keeps_vectors {
+        let why = if rhs.is_some() { "--rhs takes their place" } else { "only a .petsc file holds both" };
+        console.note(format_args!("the vectors after the matrix are left out, since {why}"));
+    }
     if let Some(rhs) = rhs {
         vectors = rhs.vectors(console, a.layout())?;
-    } else if !vectors.is_empty() && !has_extension(path, ".petsc") {
-        console.note("the vectors after the matrix are left out, since only a .petsc file holds both");
-        vectors.clear();
     }
     let _progress = writing();
     let placed = problem.filter(|_| coordinates_file.is_some());

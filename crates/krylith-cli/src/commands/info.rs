@@ -1,13 +1,13 @@
 //! `krylith info`
 
-use crate::arguments::{MATRIX_HELP, Running};
+use crate::arguments::{MATRIX_HELP, Reading, Running};
 use crate::console::Console;
 use crate::insight::page::Page;
 use crate::insight::survey::{Origin, Survey};
 use crate::outcome::{Failure, Status};
-use crate::outputs::{check_apart, page_name};
+use crate::outputs::{page_file, page_name};
 use crate::system::MatrixSource;
-use krylith::{Choice, Complex, Context, Method, OutputFile, Scalar, Solver};
+use krylith::{Choice, Complex, Context, Method, Scalar, Solver};
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -29,6 +29,8 @@ pub struct Info {
     #[arg(long, value_name = "FILE.html", value_parser = page_name())]
     report: Option<PathBuf>,
     #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
     running: Running,
 }
 
@@ -39,7 +41,7 @@ fn survey<T: Scalar>(
     source: MatrixSource,
 ) -> krylith::Result<(Survey, Vec<Choice>)> {
     let origin = Origin::of(&source);
-    let (a, _) = source.load::<T>(context, console, arguments.block_size)?;
+    let a = source.load::<T>(context, console, arguments.block_size)?;
     let _progress = console.progress("inspecting".into());
     let survey = Survey::new(origin, &a)?;
     let choices = survey.square.is_some().then(|| Solver::builder(&a).choices()).transpose()?;
@@ -55,9 +57,8 @@ fn name(choice: &Choice) -> String {
 
 pub fn run(arguments: &Info, console: &Console) -> Result<Status, Failure> {
     let context = arguments.running.context(console.world())?;
-    let source = MatrixSource::open(&context, &arguments.matrix)?;
-    arguments.report.as_ref().map_or(Ok(()), |path| check_apart(&context, path, [&arguments.matrix]))?;
-    let page = arguments.report.as_ref().map(|path| OutputFile::create_text(&context, path)).transpose()?;
+    let source = MatrixSource::open(&arguments.reading.opener(&context, console), &arguments.matrix)?;
+    let page = page_file(&context, &arguments.report, [&arguments.matrix])?;
     let survey = if source.is_complex() { survey::<Complex<f64>> } else { survey::<f64> };
     let (survey, choices) = survey(arguments, console, &context, source)?;
     let fallbacks: Vec<_> = choices.iter().skip(1).map(name).collect();

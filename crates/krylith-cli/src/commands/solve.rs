@@ -1,15 +1,16 @@
 //! `krylith solve`
 
-use crate::arguments::{MATRIX_HELP, Precision, Running, Tuning};
+use crate::arguments::{MATRIX_HELP, Precision, Reading, Running, Tuning};
 use crate::console::Console;
 use crate::hints::{HintFiles, Hints};
 use crate::insight::page::Page;
 use crate::insight::survey::{Origin, Survey};
 use crate::outcome::{Failure, Status};
-use crate::outputs::{check_apart, page_name, solution_file};
+use crate::outputs::{page_file, page_name, solution_file};
 use crate::process::signals;
-use crate::system::{Input, MatrixSource, any_complex, right_hand_sides, with_scalar};
-use krylith::{Context, Error, ErrorKind, Op, Options, OutputFile, Report, Scalar, Solver, Vector};
+use crate::rhs::{System, disclose_if_made_up};
+use crate::system::{Input, MatrixSource, any_complex, with_scalar};
+use krylith::{Context, Error, ErrorKind, Op, Options, Report, Scalar, Solver, Vector};
 use serde_json::{Value, json};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -50,6 +51,8 @@ pub struct Solve {
     #[command(flatten)]
     hints: HintFiles,
     #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
     running: Running,
 }
 
@@ -64,11 +67,12 @@ struct Inputs {
 pub fn run(arguments: &Solve, console: &Console) -> Result<Status, Failure> {
     let options = arguments.tuning.options(console.world())?;
     let context = arguments.running.context(console.world())?;
+    let opener = arguments.reading.opener(&context, console);
     let inputs = Inputs {
-        matrix: MatrixSource::open(&context, &arguments.matrix)?.square()?,
-        rhs: Input::optional(&context, &arguments.rhs)?,
-        x0: Input::optional(&context, &arguments.x0)?,
-        hints: arguments.hints.open(&context)?,
+        matrix: MatrixSource::open(&opener, &arguments.matrix)?.square()?,
+        rhs: opener.optional(&arguments.rhs)?,
+        x0: opener.optional(&arguments.x0)?,
+        hints: arguments.hints.open(&opener)?,
     };
     let complex = inputs.matrix.is_complex() || inputs.hints.is_complex() || any_complex([&inputs.rhs, &inputs.x0]);
     with_scalar!(
@@ -117,23 +121,21 @@ fn solve<T: Scalar>(
     Inputs { matrix, rhs, x0, hints }: Inputs,
 ) -> Result<Status, Failure> {
     // The solution may take the place of the guess or of the right-hand side.
-    let kept = || arguments.hints.paths().chain([&arguments.matrix]);
+    let kept = || arguments.hints.paths().chain([&arguments.matrix]).chain(&arguments.tuning.config);
     let out = arguments.out.as_ref().map(|path| solution_file::<T>(context, path, kept())).transpose()?;
     let vectors = [&arguments.rhs, &arguments.x0, &arguments.out].into_iter().flatten();
-    arguments.report.as_ref().map_or(Ok(()), |path| check_apart(context, path, kept().chain(vectors)))?;
-    let page = arguments.report.as_ref().map(|path| OutputFile::create_text(context, path)).transpose()?;
+    let page = page_file(context, &arguments.report, kept().chain(vectors))?;
     let (start, origin, problem, rows) = (Instant::now(), Origin::of(&matrix), matrix.problem(), matrix.shape().0);
     [&rhs, &x0].into_iter().flatten().try_for_each(|input| input.check_rows(rows))?;
-    let (a, stored) = matrix.load::<T>(context, console, hints.block_size(rows, options.block_size)?)?;
-    let default = if stored.is_empty() { "the matrix times ones" } else { "the vector stored with the matrix" };
-    let rhs_origin = arguments.rhs.as_ref().map_or(default.into(), |path| path.to_string_lossy());
-    let b = right_hand_sides(console, &a, rhs, stored)?;
+    let block_size = hints.block_size(rows, options.block_size)?;
+    let System { a, b, rhs_origin } = System::<T>::load(context, console, matrix, block_size, rhs)?;
     let mut x = guesses(console, x0, &b)?;
     let builder = hints.load(console, &a, problem)?.options(&options);
     context.communicator().barrier()?;
 
     let (read, reading) = (start.elapsed(), context.counters());
-    let exhausted = summary(context, &options, &Err(Error::new(ErrorKind::OutOfMemory, "")), [read.as_secs_f64(), 0.0]);
+    let out_of_memory = Err(Error::new(ErrorKind::OutOfMemory, ""));
+    let exhausted = summary(context, &options, &out_of_memory, &rhs_origin, [read.as_secs_f64(), 0.0]);
     signals::begin_solving(if arguments.running.json { format!("{exhausted}\n") } else { String::new() });
     let built = {
         let _progress = console.progress("choosing and setting up".into());
@@ -151,10 +153,10 @@ fn solve<T: Scalar>(
     }
     if let Some(file) = page {
         let (_progress, mut page) = (console.progress("writing the report".into()), Page::default());
-        page.solve(&solved, rtol, (seconds[0], reading));
+        page.solve(&solved, &rhs_origin, rtol, (seconds[0], reading));
         file.write_text(&page.finish(&Survey::new(origin, &a)?, &[]))?;
     }
-    conclude(arguments, console, &solved, &rhs_origin, summary(context, &options, &solved, seconds))?;
+    conclude(arguments, console, &solved, &rhs_origin, summary(context, &options, &solved, &rhs_origin, seconds))?;
     // Last, so that the file is replaced only if the exit status says so.
     if let Some(out) = out.filter(|_| solved.is_ok()) {
         let _progress = console.progress("writing the solution".into());
@@ -167,7 +169,13 @@ fn solve<T: Scalar>(
 }
 
 /// The object of `--json`. All the time after reading counts as set-up or solve.
-fn summary(context: &Context, options: &Options, solved: &krylith::Result<Report>, [read, rest]: [f64; 2]) -> Value {
+fn summary(
+    context: &Context,
+    options: &Options,
+    solved: &krylith::Result<Report>,
+    rhs_origin: &str,
+    [read, rest]: [f64; 2],
+) -> Value {
     let report = solved.as_ref().map_or_else(Error::report, Some);
     let mut summary = json!(report.unwrap_or(&Report::default()));
     if let (None, Err(fault)) = (report, solved) {
@@ -184,6 +192,7 @@ fn summary(context: &Context, options: &Options, solved: &krylith::Result<Report
         ];
         known.into_iter().for_each(|(key, value)| summary[key] = value);
     }
+    summary["rhs"] = json!(rhs_origin);
     summary["read_seconds"] = json!(read);
     summary["setup_seconds"] = json!((rest - report.map_or(0.0, Report::solve_seconds)).max(0.0));
     summary
@@ -212,6 +221,9 @@ fn conclude(
             }
             console.print(text)
         }
-        None => Ok(()),
+        None => {
+            disclose_if_made_up(console, rhs_origin);
+            Ok(())
+        }
     }
 }

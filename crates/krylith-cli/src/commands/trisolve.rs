@@ -1,10 +1,11 @@
 //! `krylith trisolve`
 
-use crate::arguments::{MATRIX_HELP, Precision, Running};
+use crate::arguments::{MATRIX_HELP, Precision, Reading, Running};
 use crate::console::{Console, grouped};
 use crate::outcome::{Failure, Status};
 use crate::outputs::solution_file;
-use crate::system::{Input, MatrixSource, any_complex, right_hand_sides, with_scalar};
+use crate::rhs::{System, disclose_if_made_up};
+use crate::system::{Input, MatrixSource, any_complex, with_scalar};
 use krylith::{Context, Error, ErrorKind, Op, Reason, Scalar, Triangle, TriangularSolve};
 use serde_json::json;
 use std::path::PathBuf;
@@ -46,13 +47,16 @@ pub struct Trisolve {
     #[arg(long, default_value = "double")]
     precision: Precision,
     #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
     running: Running,
 }
 
 pub fn run(arguments: &Trisolve, console: &Console) -> Result<Status, Failure> {
     let context = arguments.running.context(console.world())?;
-    let source = MatrixSource::open(&context, &arguments.matrix)?.square()?;
-    let rhs = Input::optional(&context, &arguments.rhs)?;
+    let opener = arguments.reading.opener(&context, console);
+    let source = MatrixSource::open(&opener, &arguments.matrix)?.square()?;
+    let rhs = opener.optional(&arguments.rhs)?;
     let (complex, single) = (source.is_complex() || any_complex([&rhs]), arguments.precision == Precision::Single);
     with_scalar!(complex, single, solve(arguments, console, &context, source, rhs))
 }
@@ -67,8 +71,7 @@ fn solve<T: Scalar>(
     let out = arguments.out.as_ref().map(|path| solution_file::<T>(context, path, [&arguments.matrix])).transpose()?;
     let start = Instant::now();
     rhs.iter().try_for_each(|rhs| rhs.check_rows(source.shape().0))?;
-    let (a, stored) = source.load::<T>(context, console, None)?;
-    let mut columns = right_hand_sides(console, &a, rhs, stored)?;
+    let System { a, b: mut columns, rhs_origin } = System::<T>::load(context, console, source, None, rhs)?;
     let triangles = [[Triangle::Upper, Triangle::UnitUpper], [Triangle::Lower, Triangle::UnitLower]];
     let triangle = triangles[usize::from(arguments.lower)][usize::from(arguments.unit_diagonal)];
     let op = match (arguments.transpose, arguments.adjoint) {
@@ -100,18 +103,21 @@ fn solve<T: Scalar>(
     let (levels, longest_row) = solved.as_ref().ok().copied().unzip();
     if arguments.running.json {
         console.print(json!({
-            "converged": solved.is_ok(), "reason": reason, "levels": levels, "longest_row": longest_row,
+            "converged": solved.is_ok(), "reason": reason, "levels": levels, "longest_row": longest_row, "rhs": rhs_origin,
             "device": context.device().to_string(), "ranks": context.communicator().size(), "threads": context.threads(),
             "read_seconds": read, "setup_seconds": setup, "solve_seconds": solve,
         }))?;
     } else if let Ok((levels, longest_row)) = solved {
         console.print(format_args!(
             "solved\n  triangle  {} rows in {} levels, the longest with {} entries\n  \
+             rhs       {rhs_origin}\n  \
              time      {read:.3} s reading, {setup:.3} s analysis, {solve:.3} s solve",
             grouped(a.shape().0),
             grouped(levels),
             grouped(longest_row)
         ))?;
+    } else {
+        disclose_if_made_up(console, &rhs_origin);
     }
     if let Some(out) = out.filter(|_| solved.is_ok()) {
         out.write_vectors(&columns)?;

@@ -58,7 +58,7 @@ impl Page {
     }
 
     /// How a solve ended, and how it got there. `reading` is the time and work before it.
-    pub fn solve(&mut self, solved: &Result<Report, Error>, rtol: f64, reading: (f64, Counters)) {
+    pub fn solve(&mut self, solved: &Result<Report, Error>, rhs_origin: &str, rtol: f64, reading: (f64, Counters)) {
         let (class, verdict) = match solved {
             Ok(report) if report.converged() => {
                 ("good", format!("Solved in {}", counted(report.iterations(), "iteration")))
@@ -67,6 +67,7 @@ impl Page {
             Err(fault) => ("bad", format!("Not solved: {fault}")),
         };
         self.0 += &format!(r#"<p class="verdict {class}">{}</p>"#, escaped(&verdict));
+        self.0 += &element("p", &format!("The right-hand side is {rhs_origin}."));
         let Some(report) = solved.as_ref().map_or_else(Error::report, Some) else { return };
         let scaled =
             report.scaled_residual().map_or(String::new(), |scaled| format!(", {scaled:.2e} with scaled rows"));

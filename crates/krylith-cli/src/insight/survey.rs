@@ -12,6 +12,7 @@ pub struct Origin {
     pub comments: String,
     format: String,
     stored_vectors: usize,
+    warnings: Vec<String>,
 }
 
 impl Origin {
@@ -22,6 +23,7 @@ impl Origin {
             comments: file.map_or("", |file| file.comments()).into(),
             format: file.map_or("built-in", |file| file.format()).into(),
             stored_vectors: file.map_or(0, |file| file.stored_vector_count()),
+            warnings: file.map_or(Vec::new(), |file| file.warnings().into()),
         }
     }
 }
@@ -75,6 +77,7 @@ impl Survey {
             ("size", format!("{} x {}", grouped(rows), grouped(columns))),
             ("entries", format!("{}, {:.1} a row", grouped(self.entries), self.entries as f64 / rows.max(1) as f64)),
         ];
+        facts.extend(self.origin.warnings.iter().map(|warning| ("warning", warning.clone())));
         let Some((found, [lower, upper])) = &self.square else { return facts };
         facts[2].1 += &format!(" and at most {}", grouped(found.longest_row()));
         let symmetry = match (found.symmetry(), found.symmetry_without_fixed_rows()) {
@@ -124,6 +127,7 @@ impl Survey {
         let general = [
             ("format", json!(self.origin.format)),
             ("stored_vectors", json!(self.origin.stored_vectors)),
+            ("warnings", json!(self.origin.warnings)),
             ("rows", json!(self.shape.0)),
             ("columns", json!(self.shape.1)),
             ("entries", json!(self.entries)),

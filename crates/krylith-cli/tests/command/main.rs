@@ -1,6 +1,7 @@
 //! Runs the command as a user does, from a shell in an empty folder.
 
 mod faults;
+mod files;
 mod insight;
 #[cfg(feature = "mpi")]
 mod ranks;

@@ -16,7 +16,12 @@ pub(super) struct Header {
     pub single: bool,
     /// The vectors that follow a matrix.
     pub stored_vectors: usize,
+    /// Why there are none, although the file goes on.
+    pub stored_vector_fault: Option<String>,
+    /// Whether it is columns without a banner, which must not pass for a matrix.
+    pub columns_only: bool,
     pub comments: String,
+    pub warnings: Vec<String>,
     /// For a text file, which all ranks parse.
     pub grammar: Option<Grammar>,
 }

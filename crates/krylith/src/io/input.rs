@@ -3,10 +3,12 @@
 use super::entry::largest;
 use super::header::Header;
 use super::numpy::NumpyFile;
+use super::petsc::scalar::PetscScalar;
 use super::petsc::{self, PetscFile};
 use super::relay::{self, Destination};
 use super::sink::{MatrixSink, Sink, VectorSink};
-use super::source::{Source, Stream};
+use super::source::Source;
+use super::text::Text;
 use super::{limits, share_rows, text};
 use crate::base::error::{Error, ErrorKind, Result, ensure, invalid};
 use crate::base::scalar::Scalar;
@@ -18,7 +20,7 @@ use std::path::{Path, PathBuf};
 
 /// What rank 0 reads from.
 enum Body {
-    Text(Stream),
+    Text(Text),
     Petsc(PetscFile),
     Numpy(NumpyFile),
 }
@@ -33,7 +35,7 @@ const OTHER_FORMATS: [(&[u8], usize, &str); 6] = [
     (b"\x89HDF", 0, "an HDF5 file: save the matrix in Matrix Market form"),
 ];
 
-fn open_body(path: &Path) -> Result<(Header, Body)> {
+fn open_body(path: &Path, petsc_scalar: Option<PetscScalar>) -> Result<(Header, Body)> {
     let source = Source::open(path)?;
     for (mark, at, remedy) in OTHER_FORMATS {
         // A comment may hold a mark's word by chance, but text has no zero bytes.
@@ -41,17 +43,17 @@ fn open_body(path: &Path) -> Result<(Header, Body)> {
         ensure!(!found, "this is {remedy}");
     }
     if let Some(index_bytes) = petsc::index_bytes(&source.start) {
-        return PetscFile::open(source.into_contents(&[])?, index_bytes)
+        return PetscFile::open(source.into_contents(&[])?, index_bytes, petsc_scalar)
             .map(|(header, file)| (header, Body::Petsc(file)));
     }
     let archive = source.start.starts_with(b"PK\x03\x04");
     if archive || source.start.starts_with(b"\x93NUMPY") {
         return NumpyFile::open(source.into_contents(&[])?, archive).map(|(header, file)| (header, Body::Numpy(file)));
     }
-    text::open(source).map(|(header, stream)| (header, Body::Text(stream)))
+    text::open(source).map(|(header, text)| (header, Body::Text(text)))
 }
 
-/// An open file whose header has been read: Matrix Market, PETSc binary, `.npz`, `.npy` or plain
+/// An open file whose header has been read: Matrix Market, PETSc binary, `.npz`, `.npy`, CSV or plain
 /// columns of numbers, gzipped or not. The format is told by the content.
 ///
 /// [`Matrix::read`] and [`Vector::read`] serve when the scalar type is known beforehand. Only rank 0
@@ -80,16 +82,25 @@ pub struct InputFile {
 impl InputFile {
     /// Opens a file or a pipe, and reads its header. Collective.
     pub fn open(context: &Context, path: impl AsRef<Path>) -> Result<Self> {
-        Self::open_path(context, path.as_ref())
+        Self::open_path(context, path.as_ref(), None)
     }
 
-    fn open_path(context: &Context, path: &Path) -> Result<Self> {
+    /// The same, but if it is a PETSc file, its values have this type. Collective.
+    pub fn open_as(context: &Context, path: impl AsRef<Path>, scalar: PetscScalar) -> Result<Self> {
+        Self::open_path(context, path.as_ref(), Some(scalar))
+    }
+
+    fn open_path(context: &Context, path: &Path, petsc_scalar: Option<PetscScalar>) -> Result<Self> {
         let communicator = context.communicator();
-        let opened = (communicator.rank() == 0).then(|| open_body(path).map_err(|fault| fault.within(path.display())));
+        let open = || open_body(path, petsc_scalar).map_err(|fault| fault.within(path.display()));
+        let opened = (communicator.rank() == 0).then(open);
         let (header, body) = communicator.agree(opened.transpose())?.unzip();
         let garbled = |cause: serde_json::Error| Error::new(ErrorKind::Communication, cause.to_string());
         let shared = communicator.broadcast(serde_json::to_vec(&header).map_err(garbled)?, 0)?;
-        let header = serde_json::from_slice(&shared).map_err(garbled)?;
+        let header: Header = serde_json::from_slice(&shared).map_err(garbled)?;
+        if communicator.rank() == 0 {
+            header.warnings.iter().for_each(|warning| tracing::warn!("{}: {warning}", path.display()));
+        }
         Ok(InputFile {
             context: context.clone(),
             path: path.into(),
@@ -100,7 +111,7 @@ impl InputFile {
         })
     }
 
-    /// `Matrix Market`, `PETSc binary`, `npz`, `npy` or `plain columns`.
+    /// `Matrix Market`, `PETSc binary`, `npz`, `npy`, `CSV` or `plain columns`.
     pub fn format(&self) -> &str {
         &self.header.format
     }
@@ -115,7 +126,7 @@ impl InputFile {
         self.header.complex
     }
 
-    /// Whether the values are stored in single precision, as only NumPy's formats can say.
+    /// Whether the values are stored in single precision, as only NumPy's and PETSc's formats can be.
     pub fn is_single_precision(&self) -> bool {
         self.header.single
     }
@@ -128,6 +139,17 @@ impl InputFile {
     /// The number of vectors that follow a matrix in a PETSc file.
     pub fn stored_vector_count(&self) -> usize {
         self.header.stored_vectors
+    }
+
+    /// Whether the file is CSV or plain columns, which hold vectors but no matrix.
+    pub fn is_columns_only(&self) -> bool {
+        self.header.columns_only
+    }
+
+    /// What the user should know: that objects are left out, that values are rounded, or that the
+    /// matrix may be half of a symmetric one. Each is a `tracing` event too.
+    pub fn warnings(&self) -> &[String] {
+        &self.header.warnings
     }
 
     /// The first 16 KiB of the comments before a text file's data.
@@ -154,8 +176,13 @@ impl InputFile {
         self.matrix().map_err(|fault| fault.within(self.path.display()))
     }
 
-    /// The matrix, and the vectors that are stored after it. Collective.
+    /// The matrix, and the vectors that are stored after it, past any other objects. Collective.
+    ///
+    /// It is an error if the first of them has the wrong length.
     pub fn read_system<T: Scalar>(mut self) -> Result<(Matrix<T>, Vec<Vector<T>>)> {
+        if let Some(fault) = &self.header.stored_vector_fault {
+            return Err(invalid!("{}: {fault}", self.path.display()));
+        }
         let system = self.matrix().and_then(|a| Ok((self.vectors(a.layout(), Part::StoredVectors)?, a)));
         system.map(|(vectors, a)| (a, vectors)).map_err(|fault| fault.within(self.path.display()))
     }
@@ -165,7 +192,7 @@ impl InputFile {
     /// A file with both a matrix and vectors is refused: [`read_system`](Self::read_system) reads it.
     pub fn read_vectors<T: Scalar>(mut self, layout: &Layout) -> Result<Vec<Vector<T>>> {
         ensure!(
-            self.header.stored_vectors == 0,
+            self.header.stored_vectors == 0 && self.header.stored_vector_fault.is_none(),
             "{}: the file holds a matrix and then vectors, but vectors alone are needed",
             self.path.display()
         );
@@ -173,8 +200,8 @@ impl InputFile {
     }
 
     fn layouts(&self) -> Result<[Layout; 2]> {
-        let Header { rows, columns, entries, grammar, .. } = self.header;
-        grammar.map_or(Ok(()), |grammar| grammar.check_has_banner())?;
+        let Header { rows, columns, entries, columns_only, .. } = self.header;
+        ensure!(!columns_only, "line 1: {}", text::missing_banner());
         limits::check_sparsity(rows, entries)?;
         let share = |len| share_rows(self.context.communicator(), len, self.block_size);
         Ok([share(rows)?, share(columns)?])
@@ -211,12 +238,13 @@ impl InputFile {
         let to = Destination { layout, columns, largest, sink, progress: &progress };
         match (&header.grammar, body) {
             (Some(_), _) if part == Part::StoredVectors => Ok(()),
-            (Some(grammar), Some(Body::Text(stream))) => text::read(context, grammar, Some(stream), to),
+            (Some(grammar), Some(Body::Text(Text::Lines(stream)))) => text::read(context, grammar, Some(stream), to),
             (Some(grammar), _) => text::read(context, grammar, None, to),
             (None, body) => relay::scatter(context.communicator(), to, &mut |feed| match (&mut *body, part) {
                 (Some(Body::Petsc(file)), Part::Main) => file.feed(feed),
                 (Some(Body::Petsc(file)), Part::StoredVectors) => file.feed_vectors(feed),
                 (Some(Body::Numpy(file)), Part::Main) => file.feed(feed),
+                (Some(Body::Text(Text::Csv(file))), Part::Main) => file.feed(feed, header.rows, columns),
                 _ => Ok(()),
             }),
         }

@@ -1,6 +1,7 @@
 //! Writes matrices and vectors in the format that a file's name asks for.
 
 use super::entry::Entry;
+use super::place::is_same_file;
 use super::replacement::Replacement;
 use super::{numpy, petsc, relay, text, write_failed};
 use crate::backend::cpu::team::pieces;
@@ -176,6 +177,20 @@ impl OutputFile {
         });
         let ((format, gzipped), file) = communicator.agree(prepared.map_err(|fault| fault.within(path.display())))?;
         Ok(OutputFile { context: context.clone(), path: path.into(), format, gzipped, file })
+    }
+
+    /// Fails if writing would replace `other`, an input or another output that need not exist yet.
+    /// Links, and other spellings of a path, are seen through. Collective.
+    pub fn check_apart(&self, other: impl AsRef<Path>) -> Result<()> {
+        let other = other.as_ref();
+        let clashes = self.context.communicator().any(self.file.is_some() && is_same_file(&self.path, other))?;
+        ensure!(
+            !clashes,
+            "{}: writing there would replace {}: choose another name",
+            self.path.display(),
+            other.display()
+        );
+        Ok(())
     }
 
     /// Writes a matrix. Collective.

@@ -1,5 +1,6 @@
 //! Puts a new file in place whole, or not at all.
 
+use super::place::{behind_links, folder_of};
 use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
@@ -28,10 +29,6 @@ fn hidden_names() -> tempfile::Builder<'static, 'static> {
     names
 }
 
-fn folder_of(target: &Path) -> &Path {
-    target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 fn open_files() -> &'static Path {
     Path::new("/proc/self/fd")
 }
@@ -50,14 +47,6 @@ fn standard_stream(target: &Metadata) -> Option<File> {
     let is_target =
         |file: &File| file.metadata().is_ok_and(|own| (own.dev(), own.ino()) == (target.dev(), target.ino()));
     streams.into_iter().flatten().map(File::from).find(is_target)
-}
-
-/// Where symbolic links lead, even if nothing is there yet.
-fn behind_links(path: &Path) -> PathBuf {
-    const MOST_LINKS: usize = 40;
-    let next = |link: &PathBuf| Some(folder_of(link).join(fs::read_link(link).ok()?));
-    let last = std::iter::successors(Some(path.into()), next).take(MOST_LINKS).last().unwrap_or_default();
-    std::path::absolute(&last).unwrap_or(last)
 }
 
 impl Replacement {

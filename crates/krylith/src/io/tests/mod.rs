@@ -1,6 +1,8 @@
 mod binary;
+mod csv;
 mod gallery;
 mod numpy;
+mod precisions;
 mod round_trip;
 mod text;
 

@@ -99,7 +99,7 @@ fn plain_columns_are_vectors() {
     assert_eq!(vectors::<f64>("0 0 1\n1 1 1\n").unwrap().len(), 3);
     assert_refused(vectors::<f64>("1\n2,5\n"), &["line 2", "decimal comma"]);
     assert_refused(vectors::<f64>("1\r2\r"), &["line 1", "carriage return"]);
-    assert_refused(vectors::<f64>("load\n1\n"), &["line 1", "heading"]);
+    assert_refused(vectors::<f64>("load\n"), &["line 1", "not a number"]);
     assert_refused(vectors::<f64>("2 1\n5\n6\n"), &["line 2", "banner"]);
     assert_refused(vectors::<f64>("3 1 2\n1 1 5\n3 1 6.5\n"), &["line 1", "banner is missing"]);
 }

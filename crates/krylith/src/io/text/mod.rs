@@ -1,16 +1,26 @@
-//! Text: Matrix Market files, and plain columns of numbers.
+//! Text: Matrix Market files, plain columns of numbers, and CSV.
 
+mod csv;
 mod diagnosis;
 mod lines;
 mod preamble;
 mod rounds;
 pub(super) mod write;
 
-pub(super) use preamble::open;
+pub(super) use self::csv::CsvFile;
+pub(super) use preamble::{missing_banner, open};
 pub(super) use rounds::read;
 
 use super::entry::Entry;
+use super::source::Stream;
 use serde::{Deserialize, Serialize};
+
+/// What follows the header.
+pub(super) enum Text {
+    /// Lines in the header's grammar, which all ranks parse.
+    Lines(Stream),
+    Csv(CsvFile),
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Symmetry {

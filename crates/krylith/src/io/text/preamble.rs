@@ -1,16 +1,18 @@
 //! Reads what comes before the data: the banner, comments and sizes.
 
+use super::csv::{CsvFile, starts_with_number};
 use super::diagnosis::{fault, likely_cause, quoted, too_long};
 use super::lines::{is_blank, number, whole_number, words};
-use super::{Form, Grammar, Symmetry};
+use super::{Form, Grammar, Symmetry, Text};
 use crate::base::error::{Result, ensure, invalid};
 use crate::io::header::Header;
 use crate::io::limits::{self, KEPT_COMMENT_BYTES, LINE_BYTES};
 use crate::io::read_failed;
-use crate::io::source::{Source, Stream};
+use crate::io::source::Source;
 use std::io::{BufRead, Read};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const MOST_HEADINGS: usize = 16;
 const EXAMPLE: &str = "%%MatrixMarket matrix coordinate real general";
 
 #[derive(Default)]
@@ -49,8 +51,8 @@ impl Lines {
     }
 }
 
-/// The header, and the stream at the first line after it.
-pub(in crate::io) fn open(mut source: Source) -> Result<(Header, Stream)> {
+/// The header, and what follows it.
+pub(in crate::io) fn open(mut source: Source) -> Result<(Header, Text)> {
     let (mut lines, mut taken) = (Lines::default(), Vec::new());
     loop {
         ensure!(lines.advance(&mut source.stream, 0)?, "the file is empty, or has only comments");
@@ -69,6 +71,9 @@ pub(in crate::io) fn open(mut source: Source) -> Result<(Header, Stream)> {
             return matrix_market(source, lines, banner);
         }
         taken.extend(&lines.line);
+        if words(lines.text()).any(|word| number(word).is_none()) {
+            return separated(source, lines, taken);
+        }
         if lines.has_data() {
             return table(source, lines, &taken);
         }
@@ -147,7 +152,7 @@ impl Banner {
     }
 }
 
-fn matrix_market(mut source: Source, mut lines: Lines, banner: Banner) -> Result<(Header, Stream)> {
+fn matrix_market(mut source: Source, mut lines: Lines, banner: Banner) -> Result<(Header, Text)> {
     while !lines.has_data() || lines.text().to_ascii_lowercase().starts_with(b"matrixmarket") {
         ensure!(lines.advance(&mut source.stream, 0)?, "line {}: the file ends before its sizes", lines.number);
         lines.keep_comment();
@@ -164,10 +169,10 @@ fn matrix_market(mut source: Source, mut lines: Lines, banner: Banner) -> Result
     if let Some(most) = source.most_unpacked().filter(|&most| !banner.dense && grammar.count as u64 > most / 4) {
         return Err(limits::expands_past(most));
     }
-    Ok((header(grammar, lines.comments), source.stream))
+    Ok((header(grammar, lines.comments), Text::Lines(source.stream)))
 }
 
-fn missing_banner() -> String {
+pub(in crate::io) fn missing_banner() -> String {
     format!("the Matrix Market banner is missing; a matrix starts with a line such as `{EXAMPLE}`")
 }
 
@@ -177,15 +182,7 @@ fn whole_numbers(line: &[u8]) -> impl Iterator<Item = usize> {
 }
 
 /// Plain columns have no sizes, so their lines are counted first.
-fn table(source: Source, first: Lines, taken: &[u8]) -> Result<(Header, Stream)> {
-    if let Some(word) = words(first.text()).find(|word| number(word).is_none()) {
-        let cause = match likely_cause(word) {
-            "" if std::str::from_utf8(first.text()).is_err() => ": the format is unknown",
-            "" => ", and no Matrix Market banner came before it; a heading must start with `#`",
-            cause => cause,
-        };
-        return Err(invalid!("line {}: {} is not a number{cause}", first.number, quoted(word)));
-    }
+fn table(source: Source, first: Lines, taken: &[u8]) -> Result<(Header, Text)> {
     let (contents, columns) = (source.into_contents(taken)?, words(first.text()).count());
     let start = if taken.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() as u64 } else { 0 };
     let form = Form::Table;
@@ -207,7 +204,39 @@ fn table(source: Source, first: Lines, taken: &[u8]) -> Result<(Header, Stream)>
     }
     ensure!(rows == 1 || sizes.is_none_or(|sizes| sizes[2] != rows - 1), "line {}: {}", first.number, missing_banner());
     let grammar = Grammar { rows, count: rows, ..grammar };
-    Ok((header(grammar, first.comments), Box::new(contents.buffered(start))))
+    Ok((header(grammar, first.comments), Text::Lines(Box::new(contents.buffered(start)))))
+}
+
+/// Text that does not start with plain numbers is CSV, if a row of numbers comes soon.
+fn separated(mut source: Source, mut lines: Lines, mut taken: Vec<u8>) -> Result<(Header, Text)> {
+    let word = words(lines.text()).find(|word| number(word).is_none()).unwrap_or_default();
+    let cause = match likely_cause(word) {
+        cause if word.contains(&0) => cause,
+        _ if std::str::from_utf8(lines.text()).is_err() => ": the format is unknown",
+        _ => ", no Matrix Market banner came before it, and no row that starts with a number follows",
+    };
+    let unknown = invalid!("line {}: {} is not a number{cause}", lines.number, quoted(word));
+    let mut headings = 0;
+    while !lines.line.contains(&0) && !starts_with_number(lines.text()) {
+        headings += usize::from(lines.has_data());
+        if headings > MOST_HEADINGS || !lines.advance(&mut source.stream, 0)? {
+            return Err(unknown);
+        }
+        taken.extend(&lines.line);
+    }
+    if lines.line.contains(&0) {
+        return Err(unknown);
+    }
+    let contents = source.into_contents(&taken)?;
+    // The CSV reader knows no limits, so they are checked before. No number is shorter than a digit.
+    let mut stream = contents.buffered(0);
+    let mut all = Lines::default();
+    let mut digits = 0;
+    while all.advance(&mut stream, digits)? {
+        digits += all.line.iter().filter(|byte| byte.is_ascii_digit()).count();
+    }
+    let (header, file) = CsvFile::open(contents, lines.text())?;
+    Ok((Header { comments: lines.comments, ..header }, Text::Csv(file)))
 }
 
 fn header(grammar: Grammar, comments: String) -> Header {
@@ -226,16 +255,9 @@ fn header(grammar: Grammar, comments: String) -> Header {
         entries,
         dense,
         complex: grammar.parts == 2,
+        columns_only: grammar.form == Form::Table,
         comments,
         grammar: Some(grammar),
         ..Header::default()
-    }
-}
-
-impl Grammar {
-    /// Fails for plain columns, where the lines of a sparse matrix would be misread as a dense one.
-    pub fn check_has_banner(&self) -> Result<()> {
-        ensure!(self.form != Form::Table, "line 1: {}", missing_banner());
-        Ok(())
     }
 }

@@ -1,0 +1,152 @@
+//! Settles the type of a file's values, and delivers them.
+
+use super::numbers::Encoded;
+use super::objects::Objects;
+use super::scalar::PetscScalar::{self, ComplexDouble, ComplexQuad, ComplexSingle, RealDouble, RealQuad, RealSingle};
+use super::scalar::Precision;
+use super::{plausibility, triangle};
+use crate::base::error::{Result, ensure, invalid};
+use crate::io::header::Header;
+use crate::io::relay::Feed;
+use crate::io::source::Contents;
+
+const HOW_TO_NAME: &str = "(in Rust, `InputFile::open_as`)";
+
+pub(in crate::io) struct PetscFile {
+    file: Encoded,
+    objects: Objects,
+}
+
+impl PetscFile {
+    pub fn open(contents: Contents, index_bytes: u64, scalar: Option<PetscScalar>) -> Result<(Header, Self)> {
+        let walk = |scalar| {
+            let file = Encoded { contents: contents.clone(), index_bytes, scalar };
+            PetscFile { objects: Objects::of(&file), file }
+        };
+        let found = match scalar {
+            Some(scalar) => walk(scalar).sound().map_err(|fault| fault.within(format_args!("with {scalar} values")))?,
+            None => {
+                // A type of each width. The first of equals wins.
+                let others = [ComplexDouble, RealSingle, ComplexQuad].into_iter().map(walk);
+                let better = |best: Self, next: Self| if next.evidence() > best.evidence() { next } else { best };
+                others.fold(walk(RealDouble), better).sound()?.with_type_of_values()?
+            }
+        };
+        Ok((found.header()?, found))
+    }
+
+    fn evidence(&self) -> (usize, bool, bool) {
+        (self.objects.boundaries, self.objects.fault.is_none(), self.objects.vector_fault.is_none())
+    }
+
+    fn sound(mut self) -> Result<Self> {
+        self.objects.fault.take().map_or(Ok(self), Err)
+    }
+
+    /// Decides among the types that have the width which was found.
+    fn with_type_of_values(mut self) -> Result<Self> {
+        let usual = self.file.scalar;
+        let other = match usual {
+            RealDouble => ComplexSingle,
+            ComplexDouble => RealQuad,
+            RealSingle if self.objects.boundaries == 0 => {
+                // The first half of a file of doubles ends in the same place.
+                let pairs = plausibility::sample(&self.file, &self.objects, RealDouble.bytes())?;
+                ensure!(
+                    plausibility::saving(&pairs, RealDouble, ComplexSingle) >= 0.0,
+                    "the file is truncated, or else in single precision: if so, give --petsc-scalar {usual} {HOW_TO_NAME}"
+                );
+                return Ok(self);
+            }
+            _ => return Ok(self),
+        };
+        let words = plausibility::sample(&self.file, &self.objects, usual.bytes())?;
+        self.file.scalar = plausibility::choose(&words, usual, other).ok_or_else(|| {
+            invalid!(
+                "the values may be {usual} or {other}, and a PETSc file does not say which: \
+                 give --petsc-scalar {usual} or --petsc-scalar {other} {HOW_TO_NAME}"
+            )
+        })?;
+        Ok(self)
+    }
+
+    fn warnings(&self) -> Result<Vec<String>> {
+        let Objects { matrix, vectors, has_more, .. } = &self.objects;
+        let scalar = self.file.scalar;
+        let mut warnings = Vec::new();
+        if scalar.precision() == Precision::Quad {
+            warnings.push(format!("the values are {scalar}, and are rounded to double precision"));
+        }
+        if matrix.map_or(Ok(false), |matrix| triangle::is_upper(&self.file, &matrix))? {
+            warnings.push(
+                "the matrix has only an upper triangle, and is taken as it is; if it is the stored half of a symmetric \
+                 SBAIJ matrix, convert that to AIJ (MatConvert) and write it again"
+                    .into(),
+            );
+        }
+        if *has_more {
+            let read = match (matrix, vectors.len()) {
+                (None, 1) => "the first vector is".into(),
+                (None, count) => format!("the first {count} vectors are"),
+                (Some(_), 0) => "the first matrix is".into(),
+                (Some(_), 1) => "the first matrix and one vector are".into(),
+                (Some(_), count) => format!("the first matrix and {count} vectors are"),
+            };
+            warnings.push(format!("the file holds further objects, but only {read} read"));
+        }
+        Ok(warnings)
+    }
+
+    fn header(&self) -> Result<Header> {
+        let Objects { matrix, vectors, vector_fault, .. } = &self.objects;
+        let first = matrix.unwrap_or_else(|| vectors[0]);
+        let columns = matrix.map_or(vectors.len(), |matrix| matrix.columns);
+        Ok(Header {
+            format: "PETSc binary".into(),
+            rows: first.rows,
+            columns,
+            entries: first.entries.unwrap_or_else(|| first.rows * columns),
+            dense: first.entries.is_none(),
+            complex: self.file.scalar.is_complex(),
+            single: self.file.scalar.precision() == Precision::Single,
+            stored_vectors: matrix.map_or(0, |_| vectors.len()),
+            stored_vector_fault: vector_fault.as_ref().map(ToString::to_string),
+            warnings: self.warnings()?,
+            ..Header::default()
+        })
+    }
+
+    /// The matrix, or the vectors if there is none.
+    pub fn feed(&self, feed: &mut Feed) -> Result<()> {
+        let Some(matrix) = &self.objects.matrix else { return self.feed_vectors(feed) };
+        let mut values = self.file.many(matrix.values);
+        let Some(entries) = matrix.entries else {
+            let width = matrix.columns;
+            return (0..matrix.rows * width).try_for_each(|at| feed.push(values.entry(at / width, at % width)?));
+        };
+        let mut lengths = self.file.many(matrix.arrays);
+        let mut columns = self.file.many(matrix.arrays + matrix.rows as u64 * self.file.index_bytes);
+        let mut left = entries;
+        for row in 0..matrix.rows {
+            let len = lengths.integer()?;
+            ensure!(
+                len as usize <= left,
+                "row {} has the length {len}, but {left} of {entries} entries are left",
+                row + 1
+            );
+            left -= len as usize;
+            for _ in 0..len {
+                feed.push(values.entry(row, columns.integer()? as usize)?)?;
+            }
+        }
+        ensure!(left == 0, "the header promises {entries} entries, but the rows' lengths add up to {}", entries - left);
+        Ok(())
+    }
+
+    pub fn feed_vectors(&self, feed: &mut Feed) -> Result<()> {
+        self.objects.vectors.iter().enumerate().try_for_each(|(column, vector)| {
+            let mut values = self.file.many(vector.values);
+            (0..vector.rows).try_for_each(|row| feed.push(values.entry(row, column)?))
+        })
+    }
+}

@@ -1,0 +1,141 @@
+use super::binary::{MATRIX, VECTOR, object};
+use super::*;
+use crate::PetscScalar::{self, *};
+use crate::testing::values;
+
+type Value = Complex<f64>;
+
+const ALL: [PetscScalar; 6] = [RealSingle, RealDouble, RealQuad, ComplexSingle, ComplexDouble, ComplexQuad];
+
+/// A normal double or zero, in quadruple precision.
+fn quad(number: f64) -> u128 {
+    let modulus = if number == 0.0 { 0 } else { (u128::from(number.abs().to_bits()) << 60) + ((16383 - 1023) << 112) };
+    modulus | (u128::from(number < 0.0) << 127)
+}
+
+/// The bytes, and the values that they hold.
+fn encoded(scalar: PetscScalar, values: &[Value]) -> (Vec<u8>, Vec<Value>) {
+    let parts = if matches!(scalar, RealSingle | RealDouble | RealQuad) { 1 } else { 2 };
+    let mut bytes = Vec::new();
+    let mut stored = Vec::new();
+    for value in values {
+        let mut kept = [0.0; 2];
+        for (kept, part) in kept.iter_mut().zip([value.re, value.im]).take(parts) {
+            *kept = if matches!(scalar, RealSingle | ComplexSingle) { f64::from(part as f32) } else { part };
+            match scalar {
+                RealSingle | ComplexSingle => bytes.extend((part as f32).to_be_bytes()),
+                RealDouble | ComplexDouble => bytes.extend(part.to_be_bytes()),
+                RealQuad | ComplexQuad => bytes.extend(quad(part).to_be_bytes()),
+            }
+        }
+        stored.push(Value::new(kept[0], kept[1]));
+    }
+    (bytes, stored)
+}
+
+fn vector_file(scalar: PetscScalar, values: &[Value]) -> (Vec<u8>, Vec<Value>) {
+    let (bytes, stored) = encoded(scalar, values);
+    ([object(4, &[VECTOR, values.len() as i64], &[]), bytes].concat(), stored)
+}
+
+fn vector_as(scalar: PetscScalar, bytes: &[u8]) -> Result<Vec<Value>> {
+    let context = alone(1);
+    let mut file = tempfile::Builder::new().suffix("sample").tempfile().unwrap();
+    file.write_all(bytes).unwrap();
+    let file = InputFile::open_as(&context, file.path(), scalar)?;
+    let layout = Layout::even(context.communicator(), file.shape().0, 1)?;
+    file.read_vectors(&layout)?.remove(0).into_vec()
+}
+
+/// Kinds of numbers that systems have.
+fn families(len: usize) -> Vec<Vec<f64>> {
+    let random = values::<f64>(len, len as u64);
+    let kinds: [fn(f64, f64) -> f64; 11] = [
+        |x, _| x / 3.0,
+        |x, _| f64::from((x / 3.0) as f32),
+        |x, _| x * 1e-17,
+        |x, at| x * 10f64.powf(at % 13.0 - 6.0),
+        |x, _| (x * 1e4).round() / 100.0,
+        |x, _| (x * 1e6).round(),
+        |_, at| at + 1.0,
+        |x, _| (x * 40.0).round() / 4.0 + 0.0,
+        |_, at| [4.0, -1.0][at as usize % 2],
+        |_, at| [2.0, -1.0][at as usize % 2],
+        |_, at| (at % 7.0 - 3.5) / 51.0 / 51.0,
+    ];
+    kinds.iter().map(|kind| random.iter().zip(0..).map(|(&x, at)| kind(x, f64::from(at))).collect()).collect()
+}
+
+#[test]
+fn every_type_of_system_is_told_by_its_content() {
+    let n = 40;
+    let thirds = |seed| values::<Value>(n as usize, seed).iter().map(|value| value / 3.0).collect::<Vec<_>>();
+    let indices: Vec<_> = [MATRIX, n, n, n].into_iter().chain((0..n).map(|_| 1)).chain(0..n).collect();
+    for (scalar, width) in ALL.into_iter().flat_map(|scalar| [(scalar, 4), (scalar, 8)]) {
+        let (matrix_bytes, diagonal) = encoded(scalar, &thirds(1));
+        let (vector_bytes, rhs) = encoded(scalar, &thirds(2));
+        let bytes = [object(width, &indices, &[]), matrix_bytes, object(width, &[VECTOR, n], &[]), vector_bytes];
+        let file = open(&alone(1), bytes.concat()).unwrap();
+        assert_eq!(file.is_single_precision(), matches!(scalar, RealSingle | ComplexSingle));
+        assert_eq!(file.warnings().len(), usize::from(matches!(scalar, RealQuad | ComplexQuad)));
+        let (a, b) = file.read_system::<Value>().unwrap();
+        assert_eq!(a.diagonal().unwrap().as_slice().unwrap(), diagonal, "{scalar}");
+        assert_eq!(b[0].as_slice().unwrap(), rhs, "{scalar}");
+    }
+}
+
+#[test]
+fn doubles_are_always_read_and_no_type_is_misread() {
+    for (family, parts) in [20, 100, 3000].into_iter().flat_map(|len| families(len).into_iter().enumerate()) {
+        let real: Vec<_> = parts.iter().map(|&re| Value::new(re, 0.0)).collect();
+        let complex: Vec<_> = parts.iter().zip(parts.iter().rev()).map(|(&re, &im)| Value::new(re, im)).collect();
+        for (scalar, values) in ALL.into_iter().flat_map(|scalar| [(scalar, &real), (scalar, &complex)]) {
+            let (bytes, stored) = vector_file(scalar, values);
+            let case = format!("{scalar}, {} of family {family}", parts.len());
+            match vectors::<Value>(&bytes) {
+                Ok(read) => assert!(read[0] == stored, "{case}"),
+                Err(fault) => {
+                    assert!(matches!(scalar, ComplexSingle | RealQuad), "{case}: {fault}");
+                    assert!(fault.to_string().contains(&format!("--petsc-scalar {scalar}")), "{case}: {fault}");
+                }
+            }
+            assert!(vector_as(scalar, &bytes).unwrap() == stored, "{case}");
+        }
+    }
+}
+
+#[test]
+fn a_named_type_settles_a_doubt_but_must_fit() {
+    let (bytes, stored) = vector_file(ComplexSingle, &[Value::new(4.0, 0.0), Value::new(-1.0, 0.0)]);
+    assert_refused(vectors::<Value>(&bytes), &["--petsc-scalar real-double", "--petsc-scalar complex-single"]);
+    assert_eq!(vector_as(ComplexSingle, &bytes).unwrap(), stored);
+    assert_eq!(vector_as(RealDouble, &bytes).unwrap(), [Value::new(512.0, 0.0), Value::new(-1.0 / 128.0, 0.0)]);
+    assert_refused(vector_as(RealQuad, &bytes), &["real-quad", "truncated"]);
+    assert_refused(vector_as(RealSingle, &bytes), &["real-single", "no PETSc object"]);
+}
+
+#[test]
+fn quadruple_precision_is_rounded_to_the_nearest_double() {
+    let read = |bits: u128| {
+        let bytes = [object(4, &[VECTOR, 1], &[]), bits.to_be_bytes().into()].concat();
+        vector_as(RealQuad, &bytes).map(|values| values[0].re)
+    };
+    let half = 1 << 59;
+    let power = |exponent: i32| ((16383 + exponent) as u128) << 112;
+    let cases = [
+        (quad(1.0) + half, 1.0),
+        (quad(1.0) + half + 1, 1f64.next_up()),
+        (quad(1.0) + 3 * half, 1f64.next_up().next_up()),
+        (quad(-2.0) - 1, -2.0),
+        (quad(f64::MAX) + half - 1, f64::MAX),
+        (power(-1023), f64::MIN_POSITIVE / 2.0),
+        (power(-1075) + 1, 5e-324),
+        (power(-1075), 0.0),
+        (1, 0.0),
+    ];
+    for (bits, expected) in cases {
+        assert_eq!(read(bits).unwrap(), expected, "{bits:x}");
+    }
+    assert_refused(read(quad(f64::MAX) + half), &["row 1", "too large for double"]);
+    assert_refused(read(power(16384)), &["not finite"]);
+}
