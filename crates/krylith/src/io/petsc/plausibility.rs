@@ -165,9 +165,19 @@ fn are_widened_singles(words: &[u128]) -> bool {
     words.len() >= 8 && spilt.len() >= 4 && spilt.iter().all(|half| half << 3 == 0)
 }
 
+/// Whether the ends of long fractions show, as imaginary parts that are huge and dwarf their real parts.
+fn have_long_fractions(words: &[u128]) -> bool {
+    let is_absurd = |word: &&u128| {
+        let [re, im] = [**word >> 32, **word].map(|part| f32::from_bits(part as u32).abs());
+        im > 1e19 && im > 1e10 * re && re > 0.0
+    };
+    let absurd: HashSet<_> = words.iter().filter(is_absurd).map(|&word| word as u32).collect();
+    absurd.len() >= 2
+}
+
 /// The type of the words, or `None` if they leave a doubt.
 pub(super) fn choose(words: &[u128], usual: PetscScalar, other: PetscScalar) -> Option<PetscScalar> {
-    if usual == PetscScalar::RealDouble && are_widened_singles(words) {
+    if usual == PetscScalar::RealDouble && (are_widened_singles(words) || have_long_fractions(words)) {
         return Some(usual);
     }
     let second_half = (1 << (4 * usual.bytes() - 2)) - 1;

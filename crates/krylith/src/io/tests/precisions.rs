@@ -105,6 +105,13 @@ fn doubles_are_always_read_and_no_type_is_misread() {
 }
 
 #[test]
+fn a_few_long_fractions_outweigh_many_that_could_be_singles() {
+    let mut parts: Vec<_> = (0..200).map(|at| f64::from(1_000_001 + 4 * at) / 2f64.powi(at % 30)).collect();
+    parts.extend([125_641.06, 502_564.12]);
+    assert_eq!(vectors::<f64>(object(4, &[VECTOR, parts.len() as i64], &parts)).unwrap(), [parts]);
+}
+
+#[test]
 fn a_named_type_settles_a_doubt_but_must_fit() {
     let (bytes, stored) = vector_file(ComplexSingle, &[Value::new(4.0, 0.0), Value::new(-1.0, 0.0)]);
     assert_refused(vectors::<Value>(&bytes), &["--petsc-scalar real-double", "--petsc-scalar complex-single"]);
