@@ -33,7 +33,8 @@ fn ranks_find_the_modes_that_a_residual_hides() {
 #[test]
 fn multigrid_keeps_the_small_pivots_of_stiff_inclusions() {
     let a = inclusions(48, 1e11);
-    let (_, report) = run(&alone(1), &a, &values(48 * 48, 1), &options("method = 'cg'; pc = 'amg'; rtol = 1e-3")).unwrap();
+    let (_, report) =
+        run(&alone(1), &a, &values(48 * 48, 1), &options("method = 'cg'; pc = 'amg'; rtol = 1e-3")).unwrap();
     assert!(report.converged() && report.iterations() < 15, "{report}");
 }
 
@@ -121,7 +122,9 @@ fn a_warm_start_does_not_freeze() {
     let angle = std::f64::consts::PI / 16.0;
     let start: Vec<f32> = (0..16).map(|i| 300.0 + 10.0 * (angle * (f64::from(i) + 0.5)).cos() as f32).collect();
     let decay = (1.0 + 0.05 * (2.0 - 2.0 * angle.cos())).powi(-200) as f32;
-    for (lines, left) in [("", decay), ("method = 'cg'; pc = 'jacobi'", decay), ("pc = 'none'; improve_guess = false", 1.0)] {
+    for (lines, left) in
+        [("", decay), ("method = 'cg'; pc = 'jacobi'", decay), ("pc = 'none'; improve_guess = false", 1.0)]
+    {
         let solver = Solver::new(&a, &options(lines)).unwrap();
         let mut x = a.vector_from(&start).unwrap();
         for _ in 0..200 {
@@ -147,7 +150,8 @@ fn accurate_solutions_with_large_residuals_are_delivered() {
         assert!(report.relative_residual() > 0.01 && relative_error(&x, &parabola(n)) < 1e-2, "{report}");
     }
 
-    let growth = Reference((0..400).map(|i| if i == 0 { vec![(0, 1.0)] } else { vec![(i - 1, -1.1), (i, 1.0)] }).collect());
+    let growth =
+        Reference((0..400).map(|i| if i == 0 { vec![(0, 1.0)] } else { vec![(i - 1, -1.1), (i, 1.0)] }).collect());
     let b: Vec<f64> = (0..400).map(|i| f64::from(u8::from(i == 0))).collect();
     let (x, report) = run(&context, &growth, &b, &Options::default()).unwrap();
     assert!(x.iter().zip(0..).all(|(x, k)| (x / 1.1f64.powi(k) - 1.0).abs() < 1e-12), "{report}");

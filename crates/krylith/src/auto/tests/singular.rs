@@ -54,7 +54,8 @@ fn a_matrix_that_only_rounding_makes_regular_has_no_solution() {
 
 #[test]
 fn ranks_name_an_empty_row_with_a_load_before_any_set_up() {
-    let a = mapped(&Reference::<f64>::laplacian(&[7, 6], 0.0), |i, j, value| if i == 30 || j == 30 { 0.0 } else { value });
+    let a =
+        mapped(&Reference::<f64>::laplacian(&[7, 6], 0.0), |i, j, value| if i == 30 || j == 30 { 0.0 } else { value });
     on_ranks(|context| {
         for options in [Options::default(), named("cg", "jacobi")] {
             let error = run(context, &a, &[1.0; 42], &options).unwrap_err();

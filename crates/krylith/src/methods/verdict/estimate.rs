@@ -84,7 +84,7 @@ impl<'a, T: Scalar> Solve<'a, '_, T> {
     }
 
     /// Sets the first correction vector to what rounding adds to b − A x. With `exact` entries only b was rounded.
-    fn fill_noise(&mut self, x: &Vector<T>, exact: bool) -> Result<()> {
+    fn fill_noise(&mut self, x: &Vector<T>, exact: bool, seed: u64) -> Result<()> {
         let [noise, spare] = self.memory.corrections.take()?;
         if exact {
             noise.copy_from(self.b)?
@@ -95,7 +95,7 @@ impl<'a, T: Scalar> Solve<'a, '_, T> {
         let noise = pass.write(noise);
         let factor = pass.temporary();
         let mean = pass.temporary();
-        pass.random(factor, 3);
+        pass.random(factor, 3 + seed);
         pass.fill(mean, Complex64::new(0.5 - 0.5 * BIAS, 0.5));
         pass.combine(factor, [(2.0 * T::EPSILON, factor), (-2.0 * T::EPSILON, mean)]);
         pass.multiply(noise, noise, factor);
@@ -121,21 +121,21 @@ impl<'a, T: Scalar> Solve<'a, '_, T> {
         Ok((self.bound(sizes)?, stop))
     }
 
-    /// What rounding the data and the residual does to the solution.
-    fn rounding_error(&mut self, x: &Vector<T>, sizes: &Sizes, exact: bool) -> Result<f64> {
-        self.fill_noise(x, exact)?;
+    /// A sample of what rounding the data and the residual does to the solution.
+    fn rounding_error(&mut self, x: &Vector<T>, sizes: &Sizes, exact: bool, seed: u64) -> Result<f64> {
+        self.fill_noise(x, exact, seed)?;
         let found = self.conditioning.as_ref().expect("the probe has run");
         let [noise, z] = self.memory.corrections.take()?;
         Self::deflated(&self.equations, found).precondition(noise, z)?;
-        let bound = self.fields.measure(sizes, SAFETY * found.amplification, z)?;
-        if bound <= self.error_target || found.amplification <= SAFETY {
+        let bound = self.fields.measure(sizes, found.amplification, z)?;
+        if bound <= self.error_target || found.amplification <= SAFETY || found.unresolved.is_some() {
             return Ok(bound);
         }
-        // The bound takes all the noise for the worst mode, of which it has only a sample.
+        // The bound takes all the noise for the worst mode, which gets only its share.
         let (missing, stop) = self.correct(sizes, 0.01 * bound)?;
         self.interrupted |= stop == Stop::Failed(Reason::Stopped);
         let [_, d] = self.memory.corrections.take()?;
-        Ok(bound.min(self.fields.measure(sizes, SAFETY * SAFETY, d)? + missing))
+        Ok(bound.min(self.fields.measure(sizes, 1.0, d)? + missing))
     }
 
     /// The estimate for `x`, whose residual is the workspace's and stays so.
@@ -168,7 +168,7 @@ impl<'a, T: Scalar> Solve<'a, '_, T> {
         }
         if estimate <= self.error_target && self.is_noisy(x)? {
             sizes = self.raised_sizes(x)?;
-            estimate = larger(estimate, self.rounding_error(x, &sizes, false)?);
+            estimate = larger(estimate, self.rounding_error(x, &sizes, false, 0)?);
             self.verify(x)?;
         }
         Ok(larger(estimate, unresolved.max(T::EPSILON)))
@@ -203,7 +203,8 @@ impl<'a, T: Scalar> Solve<'a, '_, T> {
         }
         self.verify(x)?;
         let exact = !self.holds() && self.equations.has_exact_entries()?;
-        let rounding = self.rounding_error(x, &sizes, exact)?;
+        // If one mode dominates, a single sample may by chance have little of it.
+        let rounding = larger(self.rounding_error(x, &sizes, exact, 0)?, self.rounding_error(x, &sizes, exact, 1)?);
         self.verify(x)?;
         let unresolved = self.probe(x)?.unresolved.map_or(0.0, |(share, _)| share);
         Ok(larger(larger(error, rounding), unresolved.max(T::EPSILON)))

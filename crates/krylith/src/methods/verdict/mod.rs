@@ -62,11 +62,17 @@ impl Rule {
 pub(crate) struct Memory<T> {
     pub work: Workspace<T>,
     corrections: Pool<T>,
+    /// An iterate that passed the residual tests, in case going on spoils it.
+    passed: Pool<T>,
 }
 
 impl<T: Scalar> Memory<T> {
     pub fn new(context: &Context, layout: &Layout) -> Self {
-        Memory { work: Workspace::new(context, layout), corrections: Pool::new(context, layout) }
+        Memory {
+            work: Workspace::new(context, layout),
+            corrections: Pool::new(context, layout),
+            passed: Pool::new(context, layout),
+        }
     }
 }
 
@@ -180,8 +186,18 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
             None => self.equations,
         };
         let task = Task { b: Some(self.b), reference: self.b_norms.plain, targets, margin };
+        let passed = self.holds().then_some(self.residual);
+        if passed.is_some() {
+            self.memory.passed.first(1)?[0].copy_from(x)?;
+        }
         (self.stop, self.residual) =
             reach(&equations, task, (x, self.residual), &mut self.memory.work, &mut self.course)?;
+        let has_failed = matches!(self.stop, Stop::Failed(reason) if reason != Reason::Stopped);
+        if passed.is_some_and(|before| has_failed && !self.residual.within(before.times(NEAR_FLOOR).min(self.targets)))
+        {
+            x.copy_from(&self.memory.passed.first(1)?[0])?;
+            return self.verify(x);
+        }
         self.second_look(x)
     }
 
