@@ -3,7 +3,7 @@
 use super::communicator::{Communicator, Tag};
 use super::request::Request;
 use super::transport::{Done, Merge};
-use crate::base::error::Result;
+use crate::base::error::{Result, ensure};
 use crate::base::random::hash;
 use bytemuck::Pod;
 
@@ -18,11 +18,15 @@ impl Communicator {
         needed
     }
 
-    pub(crate) fn begin_send<T: Pod + Send>(&self, to: usize, tag: u16, buffer: Vec<T>) -> Result<Request<T>> {
+    pub(super) fn count_message<T>(&self, to: usize, items: &[T]) {
         if to != self.rank() {
             self.tally.messages.add(1);
-            self.tally.message_bytes.add(size_of_val(&buffer[..]));
+            self.tally.message_bytes.add(size_of_val(items));
         }
+    }
+
+    pub(crate) fn begin_send<T: Pod + Send>(&self, to: usize, tag: u16, buffer: Vec<T>) -> Result<Request<T>> {
+        self.count_message(to, &buffer);
         Ok(Request::new(self.transport.send(to, tag, Box::new(buffer))?))
     }
 
@@ -71,6 +75,17 @@ impl Communicator {
     pub(crate) fn alike(&self, word: u64) -> Result<bool> {
         let [least, most] = self.fold([word; 2], widest)?;
         Ok(least == most)
+    }
+
+    /// Fails on every rank unless all have a count of columns, and the same. It sends one collective if they do.
+    pub(crate) fn agree_on_columns(&self, count: Result<usize>, what: &str) -> Result<()> {
+        const FAILED: usize = usize::MAX;
+        let [least, most] = self.fold([*count.as_ref().unwrap_or(&FAILED); 2], widest)?;
+        if most == FAILED {
+            self.agree(count)?;
+        }
+        ensure!(least == most, "the ranks disagree on the number of columns of {what}: {least} or {most}");
+        Ok(())
     }
 
     /// Every rank's item, in rank order.

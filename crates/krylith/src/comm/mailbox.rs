@@ -88,7 +88,10 @@ impl Transfer for Awaited {
     fn wait(self: Box<Self>) -> Result<(Box<dyn Parcel>, usize)> {
         let Awaited(mailbox, key, mut parcel) = *self;
         let (letter, room) = (mailbox.collect(key)?, parcel.bytes());
-        ensure!(letter.len() <= room.len(), "a message is longer than the buffer that receives it");
+        ensure!(
+            letter.len() <= room.len(),
+            "a message is longer than the buffer that receives it, or has another type"
+        );
         room[..letter.len()].copy_from_slice(&letter);
         Ok((parcel, letter.len()))
     }

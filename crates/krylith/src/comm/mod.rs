@@ -10,6 +10,7 @@ mod mailbox;
 mod mpi;
 mod node;
 pub(crate) mod request;
+mod seal;
 mod transport;
 pub(crate) mod typed;
 

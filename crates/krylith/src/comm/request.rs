@@ -1,7 +1,7 @@
 //! Non-blocking transfers that own their buffers.
 
 use super::transport::Transfer;
-use crate::base::error::{Result, ensure};
+use crate::base::error::Result;
 use std::any::Any;
 use std::marker::PhantomData;
 
@@ -22,7 +22,6 @@ impl<T: 'static> Request<T> {
     /// Waits for the transfer. A receive's buffer is cut to the length of the message.
     pub fn wait(self) -> Result<Vec<T>> {
         let (parcel, bytes) = self.transfer.wait()?;
-        ensure!(bytes.is_multiple_of(size_of::<T>()), "a message of {bytes} bytes was sent with another type");
         let mut buffer = *(parcel as Box<dyn Any>).downcast::<Vec<T>>().expect("the parcel that was handed over");
         buffer.truncate(bytes / size_of::<T>());
         Ok(buffer)

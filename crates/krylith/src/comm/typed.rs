@@ -3,6 +3,7 @@
 use super::collectives::{combine_bytes, widest};
 use super::communicator::{Communicator, Tag};
 use super::request::Request;
+use super::seal::{sealed, unsealing};
 use crate::base::error::{Result, ensure, invalid};
 use crate::base::scalar::{larger, smaller};
 use num_complex::Complex;
@@ -108,12 +109,16 @@ impl Communicator {
     /// Begins to send `buffer`, of at most 2 GiB, to rank `to`. Tags go up to 32,000. Messages with
     /// the same sender and tag arrive in order.
     pub fn send<T: Message>(&self, to: usize, tag: u16, buffer: Vec<T>) -> Result<Request<T>> {
-        self.begin_send(to, self.callers_tag(to, tag)?, buffer)
+        let tag = self.callers_tag(to, tag)?;
+        self.count_message(to, &buffer);
+        Ok(unsealing(self.transport.send(to, tag, sealed(buffer))?, self.rank()))
     }
 
-    /// Begins to receive from rank `from` a message that is no longer than `buffer`.
+    /// Begins to receive from rank `from` a message that is no longer than `buffer`. Waiting for it is an error
+    /// if it is longer, or was sent as another type.
     pub fn receive<T: Message>(&self, from: usize, tag: u16, buffer: Vec<T>) -> Result<Request<T>> {
-        self.begin_receive(from, self.callers_tag(from, tag)?, buffer)
+        let tag = self.callers_tag(from, tag)?;
+        Ok(unsealing(self.transport.receive(from, tag, sealed(buffer))?, from))
     }
 
     pub(crate) fn check_rank(&self, rank: usize) -> Result<()> {

@@ -40,7 +40,7 @@ impl Transfer for Gapped {
         let Gapped { flight, mut parcel } = *self;
         let (mut room, len) = flight.wait()?;
         let (room, buffer) = (room.bytes(), parcel.bytes());
-        ensure!(len <= buffer.len(), "a message is longer than the buffer that receives it");
+        ensure!(len <= buffer.len(), "a message is longer than the buffer that receives it, or has another type");
         room[REST - 1] = room[0];
         buffer[..len].copy_from_slice(&room[REST - 1..][..len]);
         Ok((parcel, len))
