@@ -94,6 +94,13 @@ pub mod grid {
     pub use crate::data::grid::{Grid, GridBuilder};
 }
 
+/// For programs that must get an error, and not abort, when memory runs out.
+pub mod memory {
+    pub use crate::backend::cpu::allocator::Allocator;
+    pub use crate::backend::cpu::memory::collected;
+    pub use crate::backend::cpu::reserve::has_room_for_thread;
+}
+
 pub use auto::builder::SolverBuilder;
 pub use auto::choice::Choice;
 pub use auto::inspect::Inspection;

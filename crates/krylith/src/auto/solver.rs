@@ -3,10 +3,13 @@
 use super::builder::{Inputs, Map, SolverBuilder};
 use super::options::Options;
 use super::sequence::{Reuse, Sequence};
+use crate::backend::cpu::memory;
+use crate::backend::cpu::reserve::Claim;
 use crate::base::error::{Result, ensure};
 use crate::base::lock;
 use crate::base::report::Report;
 use crate::base::scalar::{Op, Scalar};
+use crate::comm::communicator::Communicator;
 use crate::comm::layout::Layout;
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
@@ -42,6 +45,9 @@ pub struct Solver<T: Scalar> {
     sequence: Mutex<Sequence<T>>,
     /// The thread that holds `sequence`, or zero.
     user: AtomicUsize,
+    ranks: Communicator,
+    /// The most bytes of headroom that any of its matrices has needed.
+    headroom: usize,
 }
 
 /// Clears the user, after a panic too.
@@ -70,7 +76,11 @@ impl<T: Scalar> Solver<T> {
     }
 
     pub(super) fn from_inputs(inputs: Inputs<T>) -> Result<Self> {
-        Ok(Solver { sequence: Mutex::new(Sequence::new(inputs)?), user: 0.into() })
+        let ranks = inputs.context.communicator().clone();
+        let headroom = inputs.matrix().into_iter().chain(&inputs.pc_matrix).map(Matrix::headroom_bytes).max();
+        let headroom = headroom.unwrap_or(0);
+        let _headroom = ranks.agree(memory::headroom(headroom))?;
+        Ok(Solver { sequence: Mutex::new(Sequence::new(inputs)?), user: 0.into(), ranks, headroom })
     }
 
     /// Solves A x = b.
@@ -79,7 +89,7 @@ impl<T: Scalar> Solver<T> {
     }
 
     /// Solves op(A) x = b for each right-hand side in turn, from the same set-up. It stops at the
-    /// first that is not solved.
+    /// first that is not solved. It is an error if the ranks give different numbers of them.
     pub fn solve_many(&self, op: Op, b: &[Vector<T>], x: &mut [Vector<T>]) -> Result<Report> {
         self.solve_in_turn(op, b, x, None)
     }
@@ -98,11 +108,13 @@ impl<T: Scalar> Solver<T> {
 
     /// Takes the next matrix of a sequence. A separate preconditioner's matrix stays as it is.
     pub fn update(&mut self, a: &Matrix<T>, reuse: Reuse) -> Result<()> {
+        let _headroom = self.headroom_with(a)?;
         self.sequence().update(Some(a), None, reuse)
     }
 
     /// Takes the next matrix to build the preconditioner from.
     pub fn update_pc_matrix(&mut self, pc_matrix: &Matrix<T>, reuse: Reuse) -> Result<()> {
+        let _headroom = self.headroom_with(pc_matrix)?;
         self.sequence().update(None, Some(pc_matrix), reuse)
     }
 
@@ -118,7 +130,6 @@ impl<T: Scalar> Solver<T> {
         x: &mut [Vector<T>],
         callback: Option<Callback<T>>,
     ) -> Result<Report> {
-        ensure!(b.len() == x.len(), "there are {} right-hand sides but {} solutions", b.len(), x.len());
         // `thread::current` would leave an allocation that C programs see as a leak.
         thread_local!(static MARK: u8 = const { 0 });
         let this_thread = MARK.with(|mark| std::ptr::from_ref(mark).addr());
@@ -127,9 +138,22 @@ impl<T: Scalar> Solver<T> {
             "the solver is already solving: its callback or operator cannot use it"
         );
         let mut sequence = lock(&self.sequence);
+        let mut _headroom = None;
+        let mut columns = || {
+            ensure!(b.len() == x.len(), "there are {} right-hand sides but {} solutions", b.len(), x.len());
+            // A fallback or a transpose is set up during the solve.
+            _headroom = Some(memory::headroom(self.headroom)?);
+            Ok(b.len())
+        };
+        self.ranks.agree_on_columns(columns(), "the right-hand sides")?;
         self.user.store(this_thread, Relaxed);
         let _turn = Turn(&self.user);
         sequence.solve(op, b, x, callback)
+    }
+
+    fn headroom_with(&mut self, matrix: &Matrix<T>) -> Result<Claim> {
+        self.headroom = self.headroom.max(matrix.headroom_bytes());
+        self.ranks.agree(memory::headroom(self.headroom))
     }
 
     fn sequence(&mut self) -> &mut Sequence<T> {

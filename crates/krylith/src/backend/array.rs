@@ -224,7 +224,8 @@ impl<T: Pod + Send + Sync> Array<T> {
     pub fn read(&self, range: std::ops::Range<usize>) -> Result<Vec<T>> {
         match self.resident().filter(|_| !self.is_on_host()) {
             Some((gpu, buffer)) => gpu.downloaded(buffer, range),
-            None => memory::collected(self.host()?[range].iter().copied()),
+            // It serves the halo in mid-exchange, where one rank must not fail alone.
+            None => Ok(self.host()?[range].to_vec()),
         }
     }
 

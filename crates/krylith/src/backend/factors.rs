@@ -129,6 +129,11 @@ impl<T: Scalar> Factors<T> {
         Ok(place.get_or_init(|| form))
     }
 
+    /// Stores the factors that a solve with `op` needs.
+    pub fn prepare(&self, op: Op) -> Result<()> {
+        self.form(op).map(drop)
+    }
+
     /// Solves op(L D U) y = x. The first transposed or adjoint solve stores those factors.
     pub fn solve(&self, op: Op, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
         let Stored { host, device } = self.form(op)?;

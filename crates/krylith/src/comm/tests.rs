@@ -2,7 +2,10 @@ use super::halo::Halo;
 use crate::base::error::invalid;
 use crate::base::random::hash;
 use crate::testing::on_ranks;
-use crate::{Assembly, Complex, ErrorKind, Layout, Reduce, Request, Vector};
+use crate::{
+    Assembly, Communicator, Complex, ErrorKind, Layout, Message, Op, Options, Reduce, Request, Solver, Triangle,
+    TriangularSolve, Vector,
+};
 
 #[test]
 fn ranks_reduce_every_type() {
@@ -165,5 +168,56 @@ fn ranks_refuse_a_message_that_does_not_fit() {
         assert!(short.unwrap().wait().is_err() && mistyped.unwrap().wait().is_err());
         Request::wait_all(sends).unwrap();
         assert!(comm.send(comm.size(), 0, vec![0.0]).is_err() && comm.send(next, 32_001, vec![0.0]).is_err());
+    });
+}
+
+#[test]
+fn ranks_refuse_a_message_of_another_type() {
+    fn passed<S: Message, R: Message>(comm: &Communicator, sent: Vec<S>) -> Result<Vec<R>, String> {
+        let previous = (comm.rank() + comm.size() - 1) % comm.size();
+        let len = sent.len();
+        let send = comm.send((comm.rank() + 1) % comm.size(), 0, sent).unwrap();
+        let received = comm.receive(previous, 0, vec![R::zeroed(); 8]).unwrap().wait();
+        assert_eq!(send.wait().unwrap().len(), len);
+        received.map_err(|fault| fault.to_string())
+    }
+    on_ranks(|context| {
+        let comm = context.communicator();
+        assert!(passed::<f64, i64>(comm, vec![1.0]).unwrap_err().ends_with("of f64, but it was received as i64"));
+        assert!(passed::<i32, u32>(comm, vec![]).unwrap_err().ends_with("of i32, but it was received as u32"));
+        assert!(passed::<f32, Complex<f32>>(comm, vec![1.0; 3]).unwrap_err().ends_with("as Complex<f32>"));
+        assert!(passed::<Complex<f64>, f64>(comm, vec![Complex::I]).unwrap_err().contains("of Complex<f64>"));
+        assert_eq!(passed::<usize, usize>(comm, vec![]), Ok(vec![]));
+        assert_eq!(passed::<i32, i32>(comm, vec![-7; 8]), Ok(vec![-7; 8]));
+        assert!(passed::<i32, i32>(comm, vec![-7; 9]).is_err());
+    });
+}
+
+#[test]
+fn ranks_must_give_the_same_number_of_columns() {
+    on_ranks(|context| {
+        let comm = context.communicator();
+        let layout = Layout::even(comm, 8, 1).unwrap();
+        let mut assembly = Assembly::new(context, &layout);
+        layout.owned().for_each(|row| assembly.add(row, row, 4.0));
+        let a = assembly.into_matrix().unwrap();
+        let solver = Solver::new(&a, &Options::default()).unwrap();
+        let lower = TriangularSolve::new(&a, Triangle::Lower).unwrap();
+        let mut b = Vector::zero_columns(context, &layout, 2, "b").unwrap();
+        let mut x = Vector::zero_columns(context, &layout, 2, "x").unwrap();
+        b.iter_mut().for_each(|column| column.fill(2.0).unwrap());
+        let count = if comm.rank() == 1 { 0 } else { 2 };
+        let outcomes = [
+            solver.solve_many(Op::Plain, &b[..count], &mut x[..count]).map(drop),
+            lower.solve_columns(Op::Plain, 1.0, &mut x[..count]),
+            Vector::<f64>::zero_columns(context, &layout, count, "b").map(drop),
+        ];
+        for outcome in outcomes {
+            assert_eq!(outcome.is_err_and(|fault| fault.to_string().ends_with(": 0 or 2")), comm.size() > 1);
+        }
+        let lopsided = solver.solve_many(Op::Plain, &b, &mut x[..count]);
+        assert_eq!(lopsided.is_err_and(|fault| fault.to_string().contains("but 0 solutions")), comm.size() > 1);
+        solver.solve_many(Op::Plain, &b, &mut x).unwrap();
+        assert!(x[1].as_slice().unwrap().iter().all(|value| (value - 0.5f64).abs() < 1e-12));
     });
 }

@@ -15,6 +15,7 @@ use crate::data::matrix::Matrix;
 use crate::data::vector::Vector;
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// How far a rank's factorisation reaches into other ranks' rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,6 +30,9 @@ pub(crate) struct Overlap {
 /// A factorisation of one rank's square matrix, which has sorted rows, whole blocks and perhaps no
 /// rows at all. It sends nothing. An error gives its local row by `at_row`, and not in its message.
 pub(crate) trait LocalFactors<T>: Send + Sync {
+    /// Stores the factors that a solve with `op` needs.
+    fn prepare(&self, op: Op) -> Result<()>;
+
     /// Overwrites the first rows of `y` with op(M) x. The arrays may be longer than that.
     fn solve(&self, op: Op, x: &Array<T>, y: &mut Array<T>) -> Result<()>;
 
@@ -203,6 +207,8 @@ pub(crate) struct Schwarz<T, F> {
     factors: F,
     /// Only if this rank's subdomain overlaps another.
     staging: Option<Mutex<Staging<T>>>,
+    /// Whether every rank has stored the transposed factors, and the adjoint ones.
+    is_flipped: [AtomicBool; 2],
     notes: Vec<String>,
 }
 
@@ -218,6 +224,7 @@ impl<T: Scalar, F: LocalFactors<T>> Schwarz<T, F> {
             staging: communicator.agree(staging.transpose())?,
             notes: shared_notes(communicator, factors.notes())?,
             symmetric: overlap.symmetric,
+            is_flipped: Default::default(),
             subdomain,
             factors,
         })
@@ -241,6 +248,11 @@ fn shared_notes(communicator: &Communicator, own: Vec<String>) -> Result<Vec<Str
 
 impl<T: Scalar, F: LocalFactors<T>> Preconditioning<T> for Schwarz<T, F> {
     fn apply(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+        let is_flipped = &self.is_flipped[usize::from(op == Op::Adjoint)];
+        if op != Op::Plain && !is_flipped.load(Relaxed) {
+            x.context().communicator().agree(self.factors.prepare(op))?;
+            is_flipped.store(true, Relaxed);
+        }
         let (x, y) = (x.array(), y.array_mut());
         let Some(staging) = &self.staging else { return self.factors.solve(op, x, y) };
         let staging = &mut *lock(staging);
@@ -252,6 +264,7 @@ impl<T: Scalar, F: LocalFactors<T>> Preconditioning<T> for Schwarz<T, F> {
     }
 
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
+        self.is_flipped = Default::default();
         self.subdomain.with_matrix(a, |local| self.factors.refresh(local))?;
         self.notes = shared_notes(a.context().communicator(), self.factors.notes())?;
         Ok(())

@@ -1,10 +1,43 @@
 //! Large host buffers: refused with an error when memory is short, and on huge pages.
+//!
+//! An ordinary allocation is safe only within the headroom that its operation has claimed, which is a few
+//! copies of the matrix. Whatever can outgrow that, such as fill, must come from here.
 
+use super::allocator::without_reserve;
+use super::reserve::{Claim, refill};
 use crate::base::error::{Error, ErrorKind, Result};
 
 fn exhausted<T>(len: usize) -> Error {
     let megabytes = len as f64 * size_of::<T>() as f64 / 1e6;
     Error::new(ErrorKind::OutOfMemory, format!("out of memory: could not allocate {megabytes:.0} MB"))
+}
+
+/// Fails if ordinary allocations have used up the memory. A loop that keeps making them must call it.
+pub(crate) fn check() -> Result<()> {
+    if refill() { Ok(()) } else { Err(Error::new(ErrorKind::OutOfMemory, "out of memory")) }
+}
+
+/// Lets ordinary allocations take this many bytes between two calls of this module, while the result is held.
+pub(crate) fn headroom(bytes: usize) -> Result<Claim> {
+    Claim::new(bytes).ok_or_else(|| exhausted::<u8>(bytes))
+}
+
+/// Runs code whose ordinary allocations take at most `bytes`.
+pub(crate) fn with_room<R>(bytes: usize, code: impl FnOnce() -> R) -> Result<R> {
+    let claim = headroom(bytes)?;
+    let result = code();
+    drop(claim);
+    check().map(|()| result)
+}
+
+/// Runs code that turns each failed allocation into an error of its own.
+pub(crate) fn fallible<R>(code: impl FnOnce() -> R) -> Result<R> {
+    fallible_but_for_words(0, code)
+}
+
+/// The same where arrays of up to `words` words are an exception, and must lie within the headroom.
+pub(crate) fn fallible_but_for_words<R>(words: usize, code: impl FnOnce() -> R) -> Result<R> {
+    check().map(|()| without_reserve(words, code))
 }
 
 /// Fresh small pages cost a fault each, and many TLB misses afterwards.
@@ -25,7 +58,7 @@ fn prefer_huge_pages<T>(buffer: &Vec<T>) {
 
 /// Zeros. A large buffer's pages are first touched by whichever thread writes them.
 pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
-    let buffer = bytemuck::try_zeroed_vec(len).map_err(|()| exhausted::<T>(len))?;
+    let buffer = fallible(|| bytemuck::try_zeroed_vec(len))?.map_err(|()| exhausted::<T>(len))?;
     prefer_huge_pages(&buffer);
     Ok(buffer)
 }
@@ -39,12 +72,13 @@ pub(crate) fn scratch<T: bytemuck::Zeroable>(len: usize) -> Vec<T> {
 
 pub(crate) fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
     let mut buffer = Vec::new();
-    buffer.try_reserve_exact(len).map_err(|_| exhausted::<T>(len))?;
+    fallible(|| buffer.try_reserve_exact(len))?.map_err(|_| exhausted::<T>(len))?;
     prefer_huge_pages(&buffer);
     Ok(buffer)
 }
 
-pub(crate) fn collected<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+/// The items in a `Vec`, or an error if there is too little memory.
+pub fn collected<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     let mut buffer = with_capacity(items.len())?;
     buffer.extend(items);
     Ok(buffer)
@@ -56,7 +90,7 @@ pub(crate) fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> Result<()> {
         return Ok(());
     }
     let step = more.max(buffer.len() / 2);
-    buffer.try_reserve_exact(step).map_err(|_| exhausted::<T>(buffer.len() + step))
+    fallible(|| buffer.try_reserve_exact(step))?.map_err(|_| exhausted::<T>(buffer.len() + step))
 }
 
 /// The most bytes that this process could ever hold: the machine's memory, or a limit set on the

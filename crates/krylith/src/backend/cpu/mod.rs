@@ -3,12 +3,14 @@
 //! None fuses a multiplication with an addition, so the vector and scalar paths round alike.
 
 mod adder;
+pub(crate) mod allocator;
 pub(super) mod blocks;
 pub(super) mod field;
 pub(super) mod indexed;
 pub(crate) mod memory;
 pub(super) mod product;
 pub(super) mod program;
+pub(crate) mod reserve;
 pub(super) mod rows;
 pub(crate) mod simd;
 mod slicing;

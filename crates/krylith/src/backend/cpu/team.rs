@@ -4,6 +4,7 @@
 //! thread works too, the others spin briefly before they sleep, and nobody waits for a thread that
 //! has not started: tasks are claimed by ticket, by whoever is there.
 
+use super::reserve::{has_room_for_thread, is_limited};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
 use std::any::Any;
@@ -16,6 +17,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 const SPIN_BEFORE_SLEEP: Duration = Duration::from_micros(500);
+const STACK: usize = 2 << 20;
 const OPEN: usize = 1 << (usize::BITS - 1);
 
 /// It is told the thread's number, which is 0 for the caller.
@@ -23,6 +25,8 @@ type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
 #[derive(Default)]
 struct Shared {
+    /// The helpers that are running.
+    started: AtomicUsize,
     round: AtomicUsize,
     /// `OPEN` while helpers may join, plus the number that are in the job.
     door: AtomicUsize,
@@ -63,6 +67,7 @@ impl Backoff {
 
 impl Shared {
     fn help(&self, number: usize) {
+        self.started.fetch_add(1, Release);
         let mut seen = 0;
         loop {
             let (idle_since, mut backoff) = (Instant::now(), Backoff::default());
@@ -89,12 +94,18 @@ impl Team {
     pub fn new(threads: usize) -> Result<Self> {
         let mut team =
             Team { shared: Arc::default(), helpers: Vec::new(), process: std::process::id(), went_back: false.into() };
+        let refused = |cause| Error::new(ErrorKind::OutOfMemory, format!("could not start {threads} threads: {cause}"));
         for number in 1..threads {
+            if !has_room_for_thread(STACK) {
+                return Err(refused(std::io::ErrorKind::OutOfMemory.into()));
+            }
             let shared = team.shared.clone();
-            let helper = thread::Builder::new().name(format!("krylith-{number}")).spawn(move || shared.help(number));
-            let refused =
-                |cause| Error::new(ErrorKind::OutOfMemory, format!("could not start {threads} threads: {cause}"));
-            team.helpers.push(helper.map_err(refused)?);
+            let helper = thread::Builder::new().name(format!("krylith-{number}")).stack_size(STACK);
+            team.helpers.push(helper.spawn(move || shared.help(number)).map_err(refused)?);
+            // Nothing else may take the room that it needs to start.
+            while is_limited() && team.shared.started.load(Acquire) < number {
+                thread::yield_now();
+            }
         }
         Ok(team)
     }

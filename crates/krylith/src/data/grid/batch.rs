@@ -106,7 +106,8 @@ impl<'a> Batch<'a> {
                 pairs.for_each(|(earlier, later)| record.merge(earlier, later));
             }
         };
-        let message = if self.inputs.iter().any(|input| input.elementwise) {
+        let is_elementwise = self.inputs.iter().any(|input| input.elementwise);
+        let message = if is_elementwise {
             let mut message = agree_on_lengths(communicator, &sections, prepared)?;
             communicator.merge(&mut message, root, &merge)?;
             message
@@ -120,7 +121,9 @@ impl<'a> Batch<'a> {
             }
             message
         };
-        Ok(root.is_none_or(|root| root == communicator.rank()).then(|| self.results(&sections, &message)))
+        let results = root.is_none_or(|root| root == communicator.rank()).then(|| self.results(&sections, &message));
+        // Only the results of element-wise fields are many enough for one rank to lack the memory.
+        if is_elementwise { communicator.agree(results.transpose()) } else { results.transpose() }
     }
 
     fn sections(&self) -> Result<Vec<Section<'_>>> {
@@ -159,10 +162,11 @@ impl<'a> Batch<'a> {
         Ok(message)
     }
 
-    fn results(&self, sections: &[Section], message: &[u8]) -> Vec<Value> {
+    fn results(&self, sections: &[Section], message: &[u8]) -> Result<Vec<Value>> {
         let mut results = Vec::new();
         for (input, operator) in &self.operators {
             let ((record, at), kind) = (&sections[*input], self.inputs[*input].kind);
+            memory::reserve(&mut results, at.len() / record.bytes)?;
             for bytes in message[at.clone()].chunks(record.bytes) {
                 match operator {
                     Operator::BuiltIn(statistic) => results.push(statistic.of(&record.summary(bytes), kind)),
@@ -170,7 +174,7 @@ impl<'a> Batch<'a> {
                 }
             }
         }
-        results
+        Ok(results)
     }
 }
 

@@ -74,6 +74,7 @@ impl<I: Index> Given<'_, I> {
                         .at_row(row));
                     }
                     if !owned.contains(&column) {
+                        memory::reserve(&mut ghosts, 1)?;
                         ghosts.push(column);
                     }
                     tidy &= column >= least;
@@ -87,6 +88,7 @@ impl<I: Index> Given<'_, I> {
         let (mut ghosts, mut tidy) = (Vec::new(), true);
         for survey in surveys {
             let (more, also_tidy) = survey?;
+            memory::reserve(&mut ghosts, more.len())?;
             ghosts.extend(more);
             tidy &= also_tidy;
         }
@@ -136,6 +138,7 @@ impl<I: Index> Given<'_, I> {
         starts.push(0);
         for row in 0..self.starts.len() - 1 {
             order.clear();
+            memory::reserve(&mut order, self.span(row).len())?;
             order.extend(self.span(row).map(|at| (self.column(at), at)));
             order.sort_unstable();
             for same in order.chunk_by(|a, b| a.0 == b.0) {
@@ -185,8 +188,7 @@ fn checked_starts<I: Index>(starts: &[I], columns: usize, values: usize) -> Resu
 /// The layouts of rows that follow each other from rank to rank, and of their columns. Collective.
 pub(super) fn layouts(context: &Context, local_rows: usize, width: usize) -> Result<(Layout, Layout)> {
     let communicator = context.communicator();
-    let [least, most] = communicator.fold([width; 2], |a, b| [a[0].min(b[0]), a[1].max(b[1])])?;
-    ensure!(least == most, "the ranks disagree on the number of columns: {least} or {most}");
+    communicator.agree_on_columns(Ok(width), "the matrix")?;
     let rows = Layout::from_local_len(communicator, local_rows)?;
     let columns = if width == rows.global_len() { rows.clone() } else { Layout::even(communicator, width, 1)? };
     Ok((rows, columns))

@@ -13,6 +13,7 @@ use super::operator::Operator;
 use super::vector::{Vector, check_local_len};
 use crate::backend::array::Array;
 use crate::backend::cpu::memory;
+use crate::backend::cpu::reserve::Claim;
 use crate::backend::entries::{Entries, RowSummary};
 use crate::backend::indexed::gather;
 use crate::backend::product::Finish;
@@ -143,6 +144,21 @@ impl<T: Scalar> Matrix<T> {
     pub fn diagonal(&self) -> Result<Vector<T>> {
         self.check_square()?;
         self.summarise(RowSummary::Diagonal)
+    }
+
+    /// Room for the ordinary allocations of a set-up or a solve with this matrix. Sends nothing.
+    pub(crate) fn headroom(&self) -> Result<Claim> {
+        memory::headroom(self.headroom_bytes())
+    }
+
+    pub(crate) fn headroom_bytes(&self) -> usize {
+        const WORD: usize = size_of::<usize>();
+        let value = size_of::<T::Double>();
+        // Orderings keep a dozen arrays, each thread has an accumulator, and the entries are permuted or transposed.
+        let per_row = 12 * WORD + (6 + self.context().threads()) * value;
+        let per_entry = 2 * WORD + 2 * value;
+        let rows = self.layout().local_len() + self.halo().ghosts.len();
+        rows * per_row + self.entries.counts().0 * per_entry
     }
 
     /// Fails, alike on every rank, unless rows and columns have one layout.

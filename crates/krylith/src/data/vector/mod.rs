@@ -10,6 +10,7 @@ mod tests;
 
 use super::context::Context;
 use crate::backend::array::Array;
+use crate::backend::cpu::memory;
 use crate::base::error::{Result, ensure};
 use crate::base::scalar::Scalar;
 use crate::comm::layout::Layout;
@@ -54,6 +55,17 @@ impl<T: Scalar> Vector<T> {
         let array = context.check(layout).and_then(|()| Array::zeroed(context.executor(), layout.local_len()));
         let array = context.communicator().agree(array)?;
         Ok(Self::from_array(context, layout, array))
+    }
+
+    /// `count` vectors of zeros, as the columns of what `name` stands for in messages. Collective; it is an error if
+    /// the ranks' counts differ.
+    pub fn zero_columns(context: &Context, layout: &Layout, count: usize, name: &str) -> Result<Vec<Self>> {
+        let mut columns = Vec::new();
+        context.communicator().agree_on_columns(memory::reserve(&mut columns, count).map(|()| count), name)?;
+        for _ in 0..count {
+            columns.push(Self::zeros(context, layout)?);
+        }
+        Ok(columns)
     }
 
     /// Takes over `local` as this rank's entries, without a copy. Collective.

@@ -1,7 +1,7 @@
 //! faer's L D Lᴴ, which takes its pivots in order. For a definite matrix it is Cholesky's
 //! factorisation without the square roots.
 
-use super::factors::{Double, Factors, Pivots, Wide, exhausted, scratch};
+use super::factors::{Double, Factors, Pivots, Wide, exhausted, packing, scratch};
 use crate::backend::cpu::memory;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
@@ -42,15 +42,20 @@ impl<T: Double> Ldl<T> {
     pub fn new(lower: Wide) -> Result<Self> {
         let params =
             CholeskySymbolicParams { supernodal_flop_ratio_threshold: SupernodalThreshold(0.6), ..Default::default() };
-        let symbolic = factorize_symbolic_cholesky(lower.view(), Side::Upper, SymmetricOrdering::Identity, params)
-            .map_err(exhausted)?;
+        let symbolic = memory::fallible(|| {
+            factorize_symbolic_cholesky(lower.view(), Side::Upper, SymmetricOrdering::Identity, params)
+        })?
+        .map_err(exhausted)?;
         Ok(Ldl { lower, symbolic, values: Vec::new(), scratch: scratch(StackReq::EMPTY)? })
     }
 
     fn factor_values(&mut self, lower_values: &[T]) -> Result<Pivots> {
+        if matches!(self.symbolic.raw(), SymbolicCholeskyRaw::Supernodal(_)) {
+            packing::allocate()?;
+        }
         if self.values.is_empty() {
-            self.values = memory::zeroed(self.symbolic.len_val())?;
             self.scratch = scratch(self.symbolic.solve_in_place_scratch::<T>(1, Par::Seq))?;
+            self.values = memory::zeroed(self.symbolic.len_val())?;
         }
         let mut work = scratch(self.symbolic.factorize_numeric_ldlt_scratch::<T>(Par::Seq, Default::default()))?;
         let regularisation = LdltRegularization {

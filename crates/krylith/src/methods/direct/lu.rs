@@ -1,6 +1,7 @@
 //! faer's supernodal L U with partial pivoting, on an order and a tree of our own.
 
-use super::factors::{Double, Factors, Pivots, Wide, exhausted, scratch};
+use super::factors::{Double, Factors, Pivots, Wide, exhausted, packing, scratch};
+use crate::backend::cpu::memory;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::{Op, power_of_two_near};
@@ -52,9 +53,12 @@ impl<T: Double> Lu<T> {
         let mut work = scratch(factorize_supernodal_symbolic_lu_scratch::<usize>(n, n))?;
         let work = MemStack::new(&mut work);
         let tree = prefactorize_symbolic_cholesky(&mut parents, &mut counts, pattern, work);
-        let nodes = factorize_supernodal_symbolic_cholesky(pattern, tree, &counts, work, params).map_err(exhausted)?;
-        let symbolic = factorize_supernodal_symbolic_lu(pattern, None, &identity, tree, &counts, work, params)
+        let nodes = memory::fallible(|| factorize_supernodal_symbolic_cholesky(pattern, tree, &counts, work, params))?
             .map_err(exhausted)?;
+        let symbolic = memory::fallible(|| {
+            factorize_supernodal_symbolic_lu(pattern, None, &identity, tree, &counts, work, params)
+        })?
+        .map_err(exhausted)?;
 
         let mut sizes = vec![1usize; n];
         for column in (0..n).filter(|&column| parents[column] >= 0) {
@@ -100,19 +104,23 @@ impl<T: Double> Factors<T> for Lu<T> {
         let (by_rows, by_columns) = (Wide::new(&a)?, Wide::new(&transpose)?);
         let mut work =
             scratch(factorize_supernodal_numeric_lu_scratch::<usize, T>(&self.symbolic, Default::default()))?;
+        packing::allocate()?;
         let [rows, places] = &mut self.rows;
-        let outcome = factorize_supernodal_numeric_lu(
-            rows,
-            places,
-            &mut self.numeric,
-            SparseColMatRef::new(by_columns.view(), transpose.values()),
-            SparseColMatRef::new(by_rows.view(), a.values()),
-            PermRef::new_checked(&self.identity, &self.identity, a.rows()),
-            &self.symbolic,
-            Par::Seq,
-            MemStack::new(&mut work),
-            Default::default(),
-        );
+        // faer aborts if its lists of supernodes cannot grow. Each supernode also asks for bytes, which may be refused.
+        let outcome = memory::fallible_but_for_words(2 * a.rows() + 4, || {
+            factorize_supernodal_numeric_lu(
+                rows,
+                places,
+                &mut self.numeric,
+                SparseColMatRef::new(by_columns.view(), transpose.values()),
+                SparseColMatRef::new(by_rows.view(), a.values()),
+                PermRef::new_checked(&self.identity, &self.identity, a.rows()),
+                &self.symbolic,
+                Par::Seq,
+                MemStack::new(&mut work),
+                Default::default(),
+            )
+        })?;
         match outcome {
             Ok(()) => Ok(Pivots::Unproved(Vec::new())),
             Err(LuError::SymbolicSingular { .. }) => Ok(Pivots::Failed),

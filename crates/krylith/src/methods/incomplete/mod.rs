@@ -23,6 +23,10 @@ struct Incomplete<T> {
 }
 
 impl<T: Scalar> LocalFactors<T> for Incomplete<T> {
+    fn prepare(&self, op: Op) -> Result<()> {
+        self.factors.prepare(op)
+    }
+
     fn solve(&self, op: Op, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
         self.factors.solve(op, x, y)
     }

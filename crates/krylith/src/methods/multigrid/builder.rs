@@ -12,7 +12,7 @@ use crate::base::lock;
 use crate::base::scalar::Scalar;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// Consecutive rows, laid out as in [`Blocks`].
 #[derive(Default)]
@@ -112,7 +112,15 @@ pub(super) fn build<T: Scalar, S>(
         columns: &mut columns,
         values: &mut values,
     });
+    let failure = OnceLock::new();
     team.for_each_with(rows.div_ceil(share), scratch, |scratch, number| {
+        // Pieces that wait, or that do not fit, pile up.
+        if let Err(fault) = memory::check() {
+            failure.get_or_init(|| fault);
+        }
+        if failure.get().is_some() {
+            return;
+        }
         let mut piece = lock(&queue).spare.pop().unwrap_or_default();
         task(scratch, number * share..rows.min((number + 1) * share), &mut piece);
         let mut held = lock(&queue);
@@ -128,6 +136,7 @@ pub(super) fn build<T: Scalar, S>(
             held.spare.push(piece);
         }
     });
+    failure.into_inner().map_or(Ok(()), Err)?;
     let (placed_blocks, placed_rows, overflow) = {
         let mut held = lock(&queue);
         (held.placed_blocks, rows - held.ends.len(), std::mem::take(&mut held.overflow))
@@ -136,6 +145,8 @@ pub(super) fn build<T: Scalar, S>(
     columns.truncate(placed_blocks);
     values.truncate(placed_blocks * tile.area());
     for piece in overflow {
+        memory::reserve(&mut columns, piece.columns.len())?;
+        memory::reserve(&mut values, piece.values.len())?;
         starts.extend(piece.ends.iter().map(|end| columns.len() + end));
         columns.extend(piece.columns);
         values.extend(piece.values);

@@ -3,6 +3,7 @@
 use super::aggregation::{Aggregates, NONE};
 use super::dense::{add_outer_product, orthonormaliser};
 use super::spread::append_ghosts;
+use crate::backend::cpu::memory;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::context::Context;
@@ -55,7 +56,8 @@ impl<T: Scalar> Candidates<T> {
             return Ok((Self::constant(self.origin), Vec::new()));
         };
         let area = count * count;
-        let mut grams = vec![T::ZERO; coarse.len() * area];
+        let squares = |nodes: usize| context.communicator().agree(memory::zeroed::<T>(nodes * area));
+        let mut grams = squares(coarse.len())?;
         let share = coarse.len().div_ceil(context.threads()).max(64);
         context.team().for_pieces(&mut grams, share * area, |range, grams| {
             let own = range.start / area..range.end / area;
@@ -74,7 +76,8 @@ impl<T: Scalar> Candidates<T> {
         for (&aggregate, terms) in halo.shared.iter().zip(arrived.values().flat_map(|terms| terms.chunks_exact(area))) {
             grams[aggregate as usize * area..].iter_mut().zip(terms).for_each(|(sum, &term)| *sum += term);
         }
-        let (mut triangles, mut inverses) = (vec![T::ZERO; coarse.owned * area], vec![T::ZERO; coarse.owned * area]);
+        let mut triangles = squares(coarse.owned)?;
+        let mut inverses = squares(coarse.owned)?;
         let tasks = grams.chunks(256 * area).zip(triangles.chunks_mut(256 * area).zip(inverses.chunks_mut(256 * area)));
         context.team().map(tasks, |(grams, (triangles, inverses))| {
             let outs = triangles.chunks_exact_mut(area).zip(inverses.chunks_exact_mut(area));

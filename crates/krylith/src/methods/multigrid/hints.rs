@@ -4,6 +4,7 @@ use super::System;
 use super::candidates::{Candidates, Origin};
 use super::dense::{add_outer_product, orthonormaliser};
 use super::diagonal::size;
+use crate::backend::cpu::memory;
 use crate::base::error::{Result, ensure};
 use crate::base::random::uniform;
 use crate::base::scalar::{Scalar, power_of_two_near};
@@ -26,7 +27,7 @@ pub(super) fn candidates<T: Scalar, D: Scalar>(a: &Matrix<T>, system: &System<T>
         _ if size == 1 => Candidates::constant(Origin::Assumed),
         _ => {
             let unit = |at: usize| if at / size % size == at % size { D::ONE } else { D::ZERO };
-            Candidates::given(size, (0..rows * size).map(unit).collect())
+            Candidates::given(size, a.context().communicator().agree(memory::collected((0..rows * size).map(unit)))?)
         }
     };
     if system.null_space.is_empty() {
@@ -43,7 +44,9 @@ pub(super) fn candidates<T: Scalar, D: Scalar>(a: &Matrix<T>, system: &System<T>
 
 fn side_by_side<T: Scalar, D: Scalar>(vectors: &[Vector<T>]) -> Result<Candidates<D>> {
     let count = vectors.len();
-    let mut values = vec![D::ZERO; vectors.first().map_or(0, |vector| vector.layout().local_len()) * count];
+    let zeros =
+        |first: &Vector<T>| first.context().communicator().agree(memory::zeroed(first.layout().local_len() * count));
+    let mut values: Vec<D> = vectors.first().map_or(Ok(Vec::new()), zeros)?;
     for (k, vector) in vectors.iter().enumerate() {
         let largest = vector.norm_inf()?;
         ensure!(largest > 0.0 && largest.is_finite(), "near-null vector {} is zero or not finite", k + 1);
@@ -68,7 +71,7 @@ fn rigid_motions<D: Scalar>(context: &Context, points: &[f64], dimension: usize,
     let length = power_of_two_near((0..dimension).map(|axis| corners[3 + axis] + corners[axis]).fold(0.0, f64::max));
     let planes = &[(0, 1), (1, 2), (2, 0)][..2 * dimension - 3];
     let count = dimension + planes.len();
-    let mut values = vec![D::ZERO; points.len() / dimension * size * count];
+    let mut values: Vec<D> = context.communicator().agree(memory::zeroed(points.len() / dimension * size * count))?;
     for (block, point) in values.chunks_exact_mut(size * count).zip(points.chunks_exact(dimension)) {
         let offset = |axis: usize| D::from_real((point[axis] - 0.5 * (corners[3 + axis] - corners[axis])) / length);
         (0..dimension).for_each(|axis| block[axis * count + axis] = D::ONE);
@@ -123,7 +126,8 @@ fn independent<D: Scalar>(
 ) -> Result<Candidates<D>> {
     /// Leaves room for vectors that were given in single precision.
     const DEPENDENT: f64 = 1e-10;
-    let (count, mut all) = (own.count + more.count, Vec::new());
+    let count = own.count + more.count;
+    let mut all = context.communicator().agree(memory::with_capacity(rows * count))?;
     for (row, part) in (0..rows).flat_map(|row| [(row, own), (row, more)]) {
         all.extend_from_slice(
             part.values.as_ref().map_or(&[D::ONE], |values| &values[row * part.count..][..part.count]),
@@ -134,6 +138,7 @@ fn independent<D: Scalar>(
     context.communicator().fold_each(&mut gram, None, |a, b| a + b)?;
     orthonormaliser(count, &gram, DEPENDENT, &mut triangle, &mut inverse);
     let kept: Vec<usize> = (0..count).filter(|k| triangle[k * count + k] != D::ZERO).collect();
-    let values = all.chunks_exact(count).flat_map(|line| kept.iter().map(|&k| line[k])).collect();
+    let mut values = context.communicator().agree(memory::with_capacity(rows * kept.len()))?;
+    values.extend(all.chunks_exact(count).flat_map(|line| kept.iter().map(|&k| line[k])));
     Ok(Candidates::given(kept.len().max(1), values))
 }

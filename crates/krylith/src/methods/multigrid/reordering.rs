@@ -144,7 +144,9 @@ impl Reordering {
     pub fn reorder<D: Scalar>(&self, candidates: &mut Candidates<D>) -> Result<()> {
         if let Some(values) = &mut candidates.values {
             let line = |&row: &u32| &values[row as usize * candidates.count..][..candidates.count];
-            *values = self.sources.host()?.iter().flat_map(line).copied().collect();
+            let mut reordered = memory::with_capacity(values.len())?;
+            reordered.extend(self.sources.host()?.iter().flat_map(line));
+            *values = reordered;
         }
         Ok(())
     }

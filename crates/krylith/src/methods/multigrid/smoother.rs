@@ -84,7 +84,8 @@ impl<'a, S: Scalar, D: Scalar> Relaxation<'a, S, D> {
 /// Dense blocks of size `n`, given row by row, in the layout of `like`. Collective.
 fn block_diagonal<S: Scalar>(like: &Matrix<S>, n: usize, values: Vec<S>) -> Result<Matrix<S>> {
     let (context, layout, rows) = (like.context(), like.layout(), like.layout().local_len());
-    let (starts, mut columns) = ((0..=rows).map(|row| row * n).collect(), vec![0; values.len()]);
+    let starts = (0..=rows).map(|row| row * n).collect();
+    let mut columns = context.communicator().agree(memory::zeroed(values.len()))?;
     context.team().for_pieces(&mut columns, 1024 * n * n, |range, out| {
         for (line, row) in out.chunks_exact_mut(n).zip((range.start / n) as u32..) {
             line.iter_mut().zip(row - row % n as u32..).for_each(|(out, column)| *out = column);

@@ -99,6 +99,7 @@ pub(super) fn resized(context: &Context, layout: &Layout, count: impl Fn(usize) 
 /// Appends the owners' items, `each` per node, for the ghosts. Collective among neighbours.
 pub(super) fn append_ghosts<I: bytemuck::Pod + Send>(halo: &Halo, items: &mut Vec<I>, each: usize) -> Result<()> {
     let (_, ghost_items) = halo.fetch_lists(|node, out| out.extend_from_slice(&items[node * each..][..each]))?;
+    items.reserve_exact(ghost_items.len());
     items.extend(ghost_items);
     Ok(())
 }

@@ -33,8 +33,8 @@ pub(crate) fn minimum_degree(graph: &Pattern) -> Result<Vec<u32>> {
         starts.push(earlier.len() as u32);
     }
     let triangle = SymbolicSparseColMatRef::new_checked(n, n, &starts, None, &earlier);
-    let mut scratch =
-        MemBuffer::try_new(amd::order_scratch::<u32>(n, earlier.len())).map_err(|cause| too_large(graph, cause))?;
+    let mut scratch = memory::fallible(|| MemBuffer::try_new(amd::order_scratch::<u32>(n, earlier.len())))?
+        .map_err(|cause| too_large(graph, cause))?;
     let (mut order, mut places) = (vec![0; n], vec![0; n]);
     amd::order(&mut order, &mut places, triangle, amd::Control::default(), MemStack::new(&mut scratch))
         .map_err(|cause| too_large(graph, cause))?;
@@ -46,7 +46,7 @@ pub(crate) fn column_minimum_degree(transpose: &Pattern) -> Result<Vec<u32>> {
     check_size(transpose)?;
     let (n, starts) = (transpose.rows(), Vec::from_iter(transpose.starts().iter().map(|&start| start as u32)));
     let a = SymbolicSparseColMatRef::new_checked(n, n, &starts, None, transpose.columns());
-    let mut scratch = MemBuffer::try_new(colamd::order_scratch::<u32>(n, n, transpose.entries()))
+    let mut scratch = memory::fallible(|| MemBuffer::try_new(colamd::order_scratch::<u32>(n, n, transpose.entries())))?
         .map_err(|cause| too_large(transpose, cause))?;
     let (mut order, mut places) = (vec![0; n], vec![0; n]);
     colamd::order(&mut order, &mut places, a, colamd::Control::default(), MemStack::new(&mut scratch))

@@ -1,5 +1,6 @@
 //! A sparse stand-in for the Schur complement, to build its preconditioner from.
 
+use crate::backend::cpu::memory;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
@@ -22,9 +23,10 @@ pub(super) fn sparse_complement<T: Scalar>(
     let (_, ghost_values) = divergence.halo().fetch_lists(|row, list| list.extend(values_of(row)))?;
     let (mut starts, mut entries, mut terms) = (vec![0], (Vec::new(), Vec::new()), Vec::new());
     let most_entries = FEW_ENTRIES + MOST_FILL * (c.entries() + d.entries());
-    for row in 0..c.rows() {
+    let mut add_row = |row: usize| {
         if entries.0.len() > most_entries {
-            break;
+            let message = "the Schur complement would be dense: some primary unknown is in very many constraints";
+            return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
         terms.clear();
         terms.push((corner.layout().owned().start + row, T::ZERO));
@@ -40,17 +42,17 @@ pub(super) fn sparse_complement<T: Scalar>(
             }
         }
         terms.sort_by_key(|term| term.0);
+        memory::reserve(&mut entries.0, terms.len())?;
+        memory::reserve(&mut entries.1, terms.len())?;
         entries.extend(
             terms
                 .chunk_by(|a, b| a.0 == b.0)
                 .map(|same| (same[0].0, same.iter().fold(T::ZERO, |sum, term| sum + term.1))),
         );
         starts.push(entries.0.len());
-    }
-    if corner.context().communicator().any(starts.len() <= c.rows())? {
-        let message = "the Schur complement would be dense: some primary unknown is in very many constraints";
-        return Err(Error::new(ErrorKind::OutOfMemory, message));
-    }
+        Ok(())
+    };
+    corner.context().communicator().agree((0..c.rows()).try_for_each(&mut add_row))?;
     without_zero_diagonal(Matrix::from_rows(
         corner.context(),
         corner.layout(),
@@ -70,7 +72,7 @@ fn without_zero_diagonal<T: Scalar>(s: Matrix<T>) -> Result<Matrix<T>> {
         return Ok(s);
     }
     let diagonal = [owned, &s.halo().fetch(owned)?].concat();
-    let mut values = local.values().to_vec();
+    let mut values = ranks.agree(memory::collected(local.values().iter().copied()))?;
     for row in (0..local.rows()).filter(|&row| owned[row] == T::ZERO) {
         let known = local.pairs(row).filter(|entry| diagonal[entry.0 as usize] != T::ZERO);
         let sum =

@@ -83,6 +83,7 @@ impl<T: Scalar> Preconditioning<T> for Schur<T> {
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
         self.split = Split::by(a, self.split.is_constraint.clone())?;
         self.primary.preconditioner.iter_mut().try_for_each(|inner| inner.refresh(&self.split.primary))?;
+        let _headroom = a.context().communicator().agree(self.split.complement.headroom())?;
         self.complement.preconditioner.iter_mut().try_for_each(|inner| inner.refresh(&self.split.complement))
     }
 

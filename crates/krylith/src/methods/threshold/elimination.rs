@@ -1,8 +1,9 @@
 //! Gaussian elimination by rows that drops small entries, after Saad's ILUTP.
 
 use super::IlutOptions;
+use crate::backend::cpu::memory;
 use crate::base::csr::Csr;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::methods::ordering::scaling::size;
 use std::cmp::Reverse;
@@ -99,8 +100,7 @@ impl<T: Scalar> Incomplete<T> {
             }
             unused += share - kept.len() as f64;
 
-            let exhausted = |_| Error::new(ErrorKind::OutOfMemory, "out of memory for the threshold ILU's factors");
-            this.entries.try_reserve(kept.len() + 1).map_err(exhausted)?;
+            memory::reserve(&mut this.entries, kept.len() + 1)?;
             let side = |later: bool| {
                 let places = &places;
                 kept.iter().filter(move |at| (places[at.1 as usize] > i as u32) == later).map(|at| (at.1, at.2))

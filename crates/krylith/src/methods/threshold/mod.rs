@@ -112,7 +112,7 @@ impl<T: Scalar> Threshold<T> {
             notes.iter().filter(|note| note.0 > 0).map(|(count, what)| format!("threshold ILU: {count} {what}"));
         let (options, notes, sweeps) = (options.clone(), notes.collect(), Mutex::default());
         let this = Threshold { options, arrangement, factors, rows, columns, sweeps, notes };
-        lock(&this.sweeps)[0] = Some(this.sweeps_for(Op::Plain)?);
+        this.prepare(Op::Plain)?;
         Ok(this)
     }
 
@@ -120,7 +120,9 @@ impl<T: Scalar> Threshold<T> {
         let (executor, plain) = (self.factors.executor(), op == Op::Plain);
         let mut flipped = None;
         if !plain {
-            let mut transpose = self.factors.host()?.transposed();
+            let factors = self.factors.host()?;
+            let bytes = factors.entries() * (size_of::<u32>() + size_of::<T>());
+            let mut transpose = memory::with_room(bytes, || factors.transposed())?;
             if op == Op::Adjoint {
                 transpose.values_mut().iter_mut().for_each(|value| *value = value.conjugate());
             }
@@ -135,19 +137,28 @@ impl<T: Scalar> Threshold<T> {
             work: Array::zeroed(executor, sources.len())?,
         })
     }
+
+    /// Runs `scope` on the sweeps for `op`, which are made the first time.
+    fn with_sweeps(&self, op: Op, scope: impl FnOnce(&mut Sweeps<T>) -> Result<()>) -> Result<()> {
+        let slot = usize::from(op != Op::Plain) + usize::from(T::IS_COMPLEX && op == Op::Adjoint);
+        scope(match &mut lock(&self.sweeps)[slot] {
+            Some(made) => made,
+            empty => empty.insert(self.sweeps_for(op)?),
+        })
+    }
 }
 
 impl<T: Scalar> LocalFactors<T> for Threshold<T> {
+    fn prepare(&self, op: Op) -> Result<()> {
+        self.with_sweeps(op, |_| Ok(()))
+    }
+
     fn solve(&self, op: Op, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
-        let slot = usize::from(op != Op::Plain) + usize::from(T::IS_COMPLEX && op == Op::Adjoint);
-        let mut sweeps = lock(&self.sweeps);
-        let Sweeps { sources, triangles, places, work } = match &mut sweeps[slot] {
-            Some(made) => made,
-            empty => empty.insert(self.sweeps_for(op)?),
-        };
-        gather(x, sources, work)?;
-        triangles.iter().try_for_each(|triangle| triangle.solve(T::ONE, None, work))?;
-        gather(work, places, y)
+        self.with_sweeps(op, |Sweeps { sources, triangles, places, work }| {
+            gather(x, sources, work)?;
+            triangles.iter().try_for_each(|triangle| triangle.solve(T::ONE, None, work))?;
+            gather(work, places, y)
+        })
     }
 
     fn refresh(&mut self, local: &Csr<T>) -> Result<()> {

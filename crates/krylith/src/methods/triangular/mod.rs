@@ -74,6 +74,7 @@ impl<T: Scalar> TriangularSolve<T> {
     /// [`ZeroPivot`](crate::Reason::ZeroPivot).
     pub fn new(a: &Matrix<T>, triangle: Triangle) -> Result<Self> {
         a.check_square()?;
+        let _headroom = a.context().communicator().agree(a.headroom())?;
         let plain = Relay::new(a, triangle.side(Op::Plain), triangle.is_unit())?;
         let analysis = plain.analysis(a)?;
         let forms = Mutex::new(HashMap::from([(Op::Plain, Arc::new(plain))]));
@@ -84,6 +85,7 @@ impl<T: Scalar> TriangularSolve<T> {
     /// error nothing changes.
     pub fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
         ensure!(self.matrix.same_pattern(a)?, "the new matrix has another pattern than the one that was analysed");
+        let _headroom = a.context().communicator().agree(a.headroom())?;
         let mut forms = lock(&self.forms);
         let mut refreshed = HashMap::new();
         for op in [Op::Plain, Op::Transpose, Op::Adjoint] {
@@ -117,7 +119,9 @@ impl<T: Scalar> TriangularSolve<T> {
     }
 
     /// Solves in place for each column. A rank goes on to the next column while others finish one.
+    /// It is an error if the ranks give different numbers of columns.
     pub fn solve_columns(&self, op: Op, alpha: T, columns: &mut [Vector<T>]) -> Result<()> {
+        self.matrix.context().communicator().agree_on_columns(Ok(columns.len()), "the right-hand sides")?;
         self.run(op, alpha, None, columns)
     }
 
@@ -132,6 +136,7 @@ impl<T: Scalar> TriangularSolve<T> {
         if let Some(form) = forms.get(&op) {
             return Ok(form.clone());
         }
+        let _headroom = self.matrix.context().communicator().agree(self.matrix.headroom())?;
         let form = Relay::new(&self.matrix.form(op)?, self.triangle.side(op), self.triangle.is_unit())?;
         Ok(forms.entry(op).or_insert(Arc::new(form)).clone())
     }

@@ -1,5 +1,7 @@
 //! What the factorisations have in common.
 
+pub(super) mod packing;
+
 use crate::backend::cpu::memory;
 use crate::base::csr::{Csr, Pattern};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -44,7 +46,7 @@ pub(super) fn exhausted<E>(_: E) -> Error {
 }
 
 pub(super) fn scratch(need: StackReq) -> Result<MemBuffer> {
-    MemBuffer::try_new(need).map_err(exhausted)
+    memory::fallible(|| MemBuffer::try_new(need))?.map_err(exhausted)
 }
 
 /// A square pattern with faer's indices. Its rows are faer's columns.
