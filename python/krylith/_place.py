@@ -42,11 +42,13 @@ class Place:
             yield
             return
         complaint = None
+        lacks_memory = False
         try:
             yield
         except Exception as error:
             complaint = f"rank {self.context.rank}: {error}"
-        self.context.agree(complaint)
+            lacks_memory = isinstance(error, MemoryError)
+        self.context.agree(complaint, lacks_memory)
 
     def everywhere(self, holds: bool) -> bool:
         return self.context.maximum([int(not holds)]) == [0]

@@ -145,6 +145,7 @@ class Solver:
             Solves with A, its transpose or its conjugate transpose, from the same set-up.
         out : array, optional
             Receives the solution. It has the shape of b, the solver's type and Fortran's order. It may be `x0` or `b`.
+            If the input is refused, it stays as it was.
         callback : callable, optional
             Called with the iteration and the estimated relative residual after each iteration. A true result stops
             the solve.
@@ -163,13 +164,16 @@ class Solver:
         warn_at_limit(report, stacklevel=2)
         return x
 
-    def _guess(self, b: Array, x0: Any, out: Any) -> tuple[Array, Array]:
-        """The array to solve in, and b where that cannot overwrite it."""
+    def _guess(self, b: Array, x0: Any) -> Array | None:
+        if x0 is None:
+            return None
+        x0 = beside(b, x0)
+        require(x0.shape == b.shape, f"x0 has the shape {x0.shape}, but b has {b.shape}")
+        return converted(x0, self.dtype, "x0")
+
+    def _target(self, b: Array, x0: Array | None, out: Any) -> tuple[Array, Array]:
+        """The array to solve in, and b where that cannot overwrite it. A new one holds the guess."""
         xp = library(b)
-        if x0 is not None:
-            x0 = beside(b, x0)
-            require(x0.shape == b.shape, f"x0 has the shape {x0.shape}, but b has {b.shape}")
-            x0 = converted(x0, self.dtype, "x0")
         if out is None:
             return xp.zeros(b.shape, self.dtype, order="F") if x0 is None else x0.copy(order="F"), b
         x = as_array(out) if hasattr(out, "__dlpack__") else None
@@ -179,9 +183,7 @@ class Solver:
             and all(getattr(x.flags, flag, True) for flag in ("f_contiguous", "writeable", "aligned")),
             f"out must be a writable array of {self.dtype} in Fortran's order, with the shape and device of b",
         )
-        b = b.copy(order="F") if xp.may_share_memory(b, x) else b
-        xp.copyto(x, self.dtype.type(0) if x0 is None else x0)
-        return x, b
+        return x, b.copy(order="F") if xp.may_share_memory(b, x) else b
 
     def _solve(
         self,
@@ -201,11 +203,12 @@ class Solver:
                 given, (b, count) = b, as_columns(b, self._system.rows, self.dtype, "b")
                 if b.dtype != given.dtype:
                     require(b.any() or not given.any(), f"b is too small for {self.dtype}: it rounds to zero")
-                x, b = self._guess(b, x0, out)
-            place.require_alike("the number of right-hand sides", count)
+                x0 = self._guess(b, x0)
+                x, b = self._target(b, x0, out)
+            overwrite = None if out is None else {"guess": None if x0 is None else lend(x0)}
             self._report = None
             try:
-                text = _native.solve(self._handle, trans, lend(b), lend(x), count, (callback, iterates))
+                text = _native.solve(self._handle, trans, lend(b), lend(x), count, (callback, iterates), overwrite)
             except NotSolvedError as error:
                 # One that the caller's own operator raised already has its iterate.
                 if error.x is None:

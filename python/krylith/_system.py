@@ -99,8 +99,6 @@ class System:
             self.inputs["coordinates"] = None if coordinates is None else _points(coordinates)
             self.inputs["fields"] = None if fields is None else _counts(fields, "fields")
             self.inputs["block_sizes"] = None if block_sizes is None else _counts(block_sizes, "block_sizes")
-        for what in ("null_space", "near_null", "coordinates"):
-            place.require_alike(f"the columns of {what}", self.inputs[what][1] if self.inputs[what] else 0)
 
     def _vectors(self, given: Any, what: str) -> tuple[Lent, int] | None:
         if given is None:

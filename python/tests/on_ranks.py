@@ -35,6 +35,9 @@ with pytest.raises(krylith.InvalidInputError, match=f"rank {comm.size - 1}: b ha
     solver.solve(b if last else b[own])
 with pytest.raises(krylith.InvalidInputError, match="right-hand sides"):
     solver.solve(np.ones((len(x), 1 + last)))
+assert (solver.solve(b[own], out=np.empty_like(x) if last else None) == x / 16).all()
+with pytest.raises(krylith.InvalidInputError, match="columns of the coordinates: 0 or 1"):
+    krylith.Solver(A[own], coordinates=b[own] if last else None, comm=comm)
 with pytest.raises(krylith.InvalidInputError, match="row 26"):
     krylith.Solver(A[own] * (np.nan if last else 1), comm=comm)
 with pytest.raises(krylith.InvalidInputError, match="columns of null_space"):

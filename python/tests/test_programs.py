@@ -1,11 +1,13 @@
 """Whole programs: under mpirun, and the examples in the manual."""
 
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from short_of_memory import JOBS
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parents[1]
@@ -24,3 +26,11 @@ def test_ranks_give_the_bits_of_one_and_fail_together(ranks: int) -> None:
 def test_the_manuals_examples_run(page: Path, tmp_path: Path) -> None:
     blocks = re.findall(r"^```python\n(.*?)^```$", page.read_text(), flags=re.MULTILINE | re.DOTALL)
     subprocess.run([sys.executable, "-c", "\n".join(blocks)], check=True, cwd=tmp_path, timeout=200)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_too_little_memory_is_an_exception(job: str) -> None:
+    # Freed blocks go back to the system, so that the room is what the limit says.
+    environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536", "OPENBLAS_NUM_THREADS": "1"}
+    program = TESTS / "short_of_memory.py"
+    subprocess.run([sys.executable, program, job], check=True, env=environment, timeout=600)

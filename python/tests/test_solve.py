@@ -219,3 +219,33 @@ def test_a_refused_update_changes_nothing():
     with pytest.raises(krylith.InvalidInputError):
         solver.update(2 * np.eye(2), pc_matrix=np.eye(3))
     assert np.allclose(solver.solve([1.0, 2.0]), [1.0, 2.0])
+
+
+@pytest.mark.parametrize("shape", [(64,), (64, 3)])
+def test_a_refusal_leaves_out_alone(shape: tuple[int, ...]) -> None:
+    A = poisson()
+    good = np.asfortranarray(random(*shape))
+    bad = good.copy(order="F")
+    bad.flat[-1] = np.nan
+    solver = krylith.Solver(A)
+    one_way = krylith.Solver(sla.LinearOperator(A.shape, lambda x: A @ x, dtype=float), method="gmres")
+    for before, solve in [
+        (good, lambda out: solver.solve(bad, out=out)),
+        (good, lambda out: solver.solve(bad, out, out=out)),
+        (good, lambda out: solver.solve(out, bad, out=out)),
+        (bad, lambda out: solver.solve(out, out=out)),
+        (bad, lambda out: solver.solve(good, out, out=out)),
+        (good, lambda out: one_way.solve(good, trans="T", out=out)),
+    ]:
+        out = before.copy(order="F")
+        with pytest.raises((krylith.InvalidInputError, NotImplementedError)):
+            solve(out)
+        np.testing.assert_array_equal(out, before)
+
+
+def test_out_may_overlap_the_guess_in_part() -> None:
+    A, b = poisson(), random(64)
+    solver = krylith.Solver(A, method="cg", pc="jacobi")
+    both = random(65)
+    expected = solver.solve(b, both[:64])
+    assert (solver.solve(b, both[:64], out=both[1:]) == expected).all()

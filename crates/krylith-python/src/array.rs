@@ -8,7 +8,7 @@ use pyo3::buffer::PyUntypedBuffer;
 use pyo3::prelude::*;
 use std::ops::Range;
 
-/// Contiguous items. The package sees to their type, and that no two arrays of a call overlap.
+/// Contiguous items. The package sees to their type, and that one that is written overlaps no other in use.
 pub enum Array {
     Host(PyUntypedBuffer),
     Device(OnDevice),
@@ -63,7 +63,7 @@ impl Array {
     }
 
     pub fn host_mut<T: Pod>(&mut self) -> Result<&mut [T]> {
-        // SAFETY: as in `host`; the buffer is writable, and overlaps no other of this call.
+        // SAFETY: as in `host`; the buffer is writable, and overlaps no other that is in use.
         Ok(unsafe { std::slice::from_raw_parts_mut(self.pointer(true)?, self.len()) })
     }
 
@@ -116,8 +116,14 @@ impl Array {
         }
     }
 
-    /// Copies of the first `count` columns. Collective.
-    pub fn columns<T: Scalar>(&self, space: &Space, count: usize) -> Result<Vec<Vector<T>>> {
-        (0..count).map(|column| self.read(space, column, Vector::duplicate)).collect()
+    /// Copies of the first `count` columns, or zeros if there is no array. Collective.
+    pub fn columns<T: Scalar>(given: Option<&Self>, space: &Space, count: usize, name: &str) -> Result<Vec<Vector<T>>> {
+        let mut copies = Vector::zero_columns(&space.context, &space.layout, count, name)?;
+        if let Some(array) = given {
+            for (column, copy) in copies.iter_mut().enumerate() {
+                array.read(space, column, |vector| copy.copy_from(vector))?;
+            }
+        }
+        Ok(copies)
     }
 }

@@ -1,5 +1,6 @@
 //! Calls between Python and the library: the GIL, Ctrl-C and exceptions.
 
+use krylith::memory::has_room_for_thread;
 use krylith::{Communicator, Error, ErrorKind, Report, Result};
 use pyo3::prelude::*;
 use serde_json::{Value, json};
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 /// How long Ctrl-C may go unnoticed. Each look needs the GIL.
 pub const PATIENCE: Duration = Duration::from_millis(50);
+const SET_UP_STACK: usize = 8 << 20;
 
 thread_local! {
     /// What Python raised inside the library call that this thread is in.
@@ -61,13 +63,17 @@ pub fn interruptible<R: Send + 'static>(
         return detached(py, work);
     }
     detached(py, || {
+        let refused = |cause| Error::new(ErrorKind::OutOfMemory, format!("no new thread: {cause}"));
+        if !has_room_for_thread(SET_UP_STACK) {
+            return Err(refused(std::io::ErrorKind::OutOfMemory.into()));
+        }
         // Nothing is sent: the channel closes when the work ends, in whatever way.
         let (running, ended) = channel::<()>();
-        let worker = thread::Builder::new().name("krylith-setup".into()).stack_size(8 << 20).spawn(move || {
+        let worker = thread::Builder::new().name("krylith-setup".into()).stack_size(SET_UP_STACK).spawn(move || {
             let _running = running;
             work()
         });
-        let worker = worker.map_err(|cause| Error::new(ErrorKind::OutOfMemory, format!("no new thread: {cause}")))?;
+        let worker = worker.map_err(refused)?;
         while ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
             attached(|py| py.check_signals())?;
         }

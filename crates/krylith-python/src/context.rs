@@ -1,7 +1,7 @@
 //! The device, threads and ranks.
 
-use crate::calls::{detached, invalid};
-use krylith::{Communicator, Reduce};
+use crate::calls::detached;
+use krylith::{Communicator, Error, ErrorKind, Reduce};
 use pyo3::prelude::*;
 
 #[pyclass(frozen, module = "krylith._native")]
@@ -46,10 +46,11 @@ impl Context {
         (self.0.device().to_string(), self.0.device_index())
     }
 
-    /// Raises on every rank if any has a complaint.
-    fn agree(&self, py: Python, complaint: Option<String>) -> PyResult<()> {
+    /// Raises on every rank if any has a complaint, of a lack of memory or else of its input.
+    fn agree(&self, py: Python, complaint: Option<String>, lacks_memory: bool) -> PyResult<()> {
+        let kind = if lacks_memory { ErrorKind::OutOfMemory } else { ErrorKind::InvalidInput };
         let ranks = self.0.communicator();
-        detached(py, || ranks.agree(complaint.map(invalid).map_or(Ok(()), Err)))
+        detached(py, || ranks.agree(complaint.map_or(Ok(()), |complaint| Err(Error::new(kind, complaint)))))
     }
 
     /// The greatest of each value over the ranks.

@@ -10,7 +10,11 @@ mod handle;
 mod matrix;
 mod operator;
 mod reduce;
+mod solve;
 mod solver;
+
+#[global_allocator]
+static ALLOCATOR: krylith::memory::Allocator = krylith::memory::Allocator;
 
 #[pyo3::pymodule]
 mod _native {
@@ -21,7 +25,8 @@ mod _native {
         matrix::{csr_matrix, solve_triangular, with_values},
         operator::{apply, python_operator},
         reduce::reduce_fields,
-        solver::{build_preconditioner, build_solver, check_options, notes, refresh, set_tolerances, solve, update},
+        solve::solve,
+        solver::{build_preconditioner, build_solver, check_options, notes, refresh, set_tolerances, update},
     };
 
     #[pymodule_export]

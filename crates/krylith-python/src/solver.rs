@@ -1,20 +1,18 @@
-//! Building solvers and preconditioners, solving, and new matrices.
+//! Building solvers and preconditioners, and giving them new matrices.
 
 use crate::array::Array;
-use crate::calls::{PATIENCE, attached, detached, exception, interruptible, invalid, report_json};
-use crate::handle::{Handle, Space, op_named, typed};
+use crate::calls::{detached, exception, interruptible, invalid};
+use crate::handle::{Handle, typed};
 use crate::operator::{Shared, as_operator};
-use krylith::{Matrix, Op, Options, Progress, Report, Result, Reuse, Scalar, Solver, SolverBuilder, Vector};
+use krylith::memory::collected;
+use krylith::{Matrix, Options, Result, Reuse, Scalar, Solver, SolverBuilder};
 use pyo3::prelude::*;
-use std::ops::ControlFlow;
-use std::slice;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
-use std::time::Instant;
 
 /// Shared with a set-up that outlives its call after Ctrl-C.
 type SharedSolver<T> = Arc<Mutex<Solver<T>>>;
 
-fn lock<T: Scalar>(solver: &SharedSolver<T>) -> MutexGuard<'_, Solver<T>> {
+pub fn lock<T: Scalar>(solver: &SharedSolver<T>) -> MutexGuard<'_, Solver<T>> {
     solver.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -45,20 +43,24 @@ impl Inputs {
         if let Some(matrix) = &self.pc_matrix {
             builder = builder.pc_matrix(matrix.get().get()?);
         }
-        if let Some((vectors, count)) = &self.null_space {
-            builder = builder.null_space(vectors.columns(&a.space, *count)?);
-        }
-        if let Some((vectors, count)) = &self.near_null {
-            builder = builder.near_null(vectors.columns(&a.space, *count)?);
-        }
+        let vectors = |given: &Option<(Array, usize)>, name| {
+            let (array, count) = given.as_ref().map(|(array, count)| (array, *count)).unzip();
+            Array::columns(array, &a.space, count.unwrap_or(0), name)
+        };
+        builder = builder.null_space(vectors(&self.null_space, "null_space")?);
+        builder = builder.near_null(vectors(&self.near_null, "near_null")?);
+        a.ranks().agree(self.with_hints(builder))
+    }
+
+    fn with_hints<T: Scalar>(&self, mut builder: SolverBuilder<T>) -> Result<SolverBuilder<T>> {
         if let Some((points, dimension)) = &self.coordinates {
-            builder = builder.coordinates(points.host()?.to_vec(), *dimension);
+            builder = builder.coordinates(collected(points.host()?.iter().copied())?, *dimension);
         }
         if let Some(labels) = &self.fields {
-            builder = builder.fields(labels.host()?.to_vec());
+            builder = builder.fields(collected(labels.host()?.iter().copied())?);
         }
         if let Some(sizes) = &self.block_sizes {
-            builder = builder.block_sizes(sizes.host::<u32>()?.iter().map(|&size| size as usize).collect());
+            builder = builder.block_sizes(collected(sizes.host::<u32>()?.iter().map(|&size| size as usize))?);
         }
         Ok(builder)
     }
@@ -85,78 +87,6 @@ pub fn build_preconditioner(py: Python, a: &Handle, inputs: Inputs) -> PyResult<
         let preconditioner = interruptible(py, a.ranks(), || builder.build_preconditioner())?;
         Ok(Handle::new(a.scalar, a.space.clone(), Shared(Arc::new(RwLock::new(preconditioner)))))
     })
-}
-
-/// A callback, and the array that gets the iterate before every so many of its calls.
-#[derive(FromPyObject)]
-pub struct Observer(Option<Py<PyAny>>, Option<(Array, usize)>);
-
-impl Observer {
-    /// Whether to stop. Without a callback it only looks for Ctrl-C, now and then.
-    fn observe<T: Scalar>(&mut self, space: &Space, progress: &Progress<T>, looked: &mut Instant) -> Result<bool> {
-        let Observer(callback, iterate) = self;
-        if let Some((array, _)) = iterate.as_mut().filter(|(_, every)| progress.iteration().is_multiple_of(*every)) {
-            array.write(space, 0, |x| x.copy_from(&progress.iterate()?))?;
-        }
-        if callback.is_none() && looked.elapsed() < PATIENCE {
-            return Ok(false);
-        }
-        let state = (progress.iteration(), progress.relative_residual());
-        let stop = attached(|py| {
-            py.check_signals()?;
-            callback.as_ref().map_or(Ok(false), |callback| callback.bind(py).call1(state)?.is_truthy())
-        });
-        *looked = Instant::now();
-        stop
-    }
-
-    fn solve<T: Scalar>(&mut self, solver: &Handle, op: Op, b: &[Vector<T>], x: &mut [Vector<T>]) -> Result<Report> {
-        let (space, solver) = (&solver.space, lock(solver.get()?));
-        // Watching would cost a collective an iteration, and the launcher handles Ctrl-C.
-        if self.0.is_none() && space.context.communicator().size() > 1 {
-            return solver.solve_many(op, b, x);
-        }
-        let (mut looked, mut fault) = (Instant::now(), None);
-        let report = solver.solve_observed(op, b, x, |progress| {
-            let stop = self.observe(space, progress, &mut looked).unwrap_or_else(|error| {
-                fault = Some(error);
-                true
-            });
-            if stop { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        });
-        fault.map_or(report, Err)
-    }
-}
-
-/// Solves from the guess in `x`, and returns the report as JSON.
-#[pyfunction]
-pub fn solve(
-    py: Python,
-    solver: &Handle,
-    trans: char,
-    b: Array,
-    mut x: Array,
-    columns: usize,
-    mut observer: Observer,
-) -> PyResult<String> {
-    let space = &solver.space;
-    let report = detached(py, || {
-        let op = op_named(trans)?;
-        typed!(solver.scalar, T => {
-            if columns == 1 {
-                return b.read(space, 0, |b| {
-                    x.write(space, 0, |x| observer.solve::<T>(solver, op, slice::from_ref(b), slice::from_mut(x)))
-                });
-            }
-            let (b, mut solutions) = (b.columns::<T>(space, columns)?, x.columns(space, columns)?);
-            let report = observer.solve(solver, op, &b, &mut solutions);
-            for (column, solution) in solutions.iter().enumerate() {
-                x.write(space, column, |x| x.copy_from(solution))?;
-            }
-            report
-        })
-    })?;
-    Ok(report_json(&report).to_string())
 }
 
 #[pyfunction]
