@@ -10,15 +10,16 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
 "$root/scripts/generate-header.sh" --verify
+"$root/scripts/generate-module.sh" --verify
 PROFILE=dev "$root/scripts/install-c.sh" prefix --features "${FEATURES:-mpi}"
 export PKG_CONFIG_PATH=$scratch/prefix/lib/pkgconfig LD_LIBRARY_PATH=$scratch/prefix/lib
 read -ra shared <<<"$(pkg-config --cflags --libs krylith) -lm"
 read -ra static <<<"$(pkg-config --cflags --static --libs krylith | sed 's/-lkrylith/-l:libkrylith.a/')"
 strict=(-Wall -Wextra -Werror -pedantic)
 
-# The Fortran module is written by hand: it must have the header's functions and constants.
+# The Fortran module's template is written by hand: it must have the header's functions and constants.
 diff <(grep -oP '^\w.*\b\Kkrylith_\w+(?=\()' prefix/include/krylith.h | grep -vx krylith_context_create_mpi | sort) \
-  <(grep -oP '(function|subroutine) \Kkrylith_\w+' prefix/include/krylith.f90 | grep -vx krylith_string | sort)
+  <(grep -oP '(function|subroutine|interface) \Kkrylith_(?!string|fortran_|untyped_)\w+' prefix/include/krylith.f90 | sort)
 diff <(grep -oP '#define \KKRYLITH_\w+ \d+' prefix/include/krylith.h | sort) \
   <(grep -oP 'KRYLITH_\w+ = \d+' prefix/include/krylith.f90 | sed 's/= //' | sort)
 
@@ -31,6 +32,10 @@ c++ "${strict[@]}" -x c++ "$crate/examples/poisson.c" "${shared[@]}" -o cpp
 ./cpp >/dev/null
 gfortran -std=f2018 "${strict[@]}" prefix/include/krylith.f90 "$crate/examples/poisson.f90" "${shared[@]}" -o fortran
 ./fortran
+gfortran -std=f2018 "${strict[@]}" prefix/include/krylith.f90 "$crate/tests/types.f90" "${shared[@]}" -o types
+./types
+cc "${strict[@]}" "$crate/tests/memory.c" "${shared[@]}" -o memory
+./memory
 
 mpicc "${strict[@]}" "$crate/tests/ranks.c" "${shared[@]}" -o ranks
 timeout 60 mpirun -n 3 ./ranks

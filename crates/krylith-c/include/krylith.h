@@ -202,7 +202,8 @@ KrylithStatus krylith_solver_update(KrylithSolver *solver,
                                     KrylithReuse reuse);
 
 // Solves A x = b from a zero guess, and verifies x on the recomputed residual. `b` and `x` have `rows` items, and
-// must not overlap. If an iteration fails, `x` holds its last iterate.
+// must not overlap. If an iteration fails, `x` holds its last iterate. If the input is refused, or memory
+// runs out, `x` stays as it was.
 KrylithStatus krylith_solve(KrylithSolver *solver, int64_t rows, const void *b, void *x);
 
 // Solves op(A) x = b for `count` right-hand sides, stored one after another, until one is not solved. `guess` has

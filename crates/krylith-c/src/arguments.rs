@@ -90,23 +90,16 @@ impl Array {
         Ok(unsafe { &*self.checked()? })
     }
 
-    /// Copies `from`, which may overlap it, or zeros if that is null. The items need not have been initialised.
+    /// Overwrites a column with as many items as it has rows. It need not have been initialised.
     ///
     /// # Safety
-    /// The array is writable, no other slice of it is in use, and zero bytes are a `T`.
-    pub unsafe fn initialised<T>(&mut self, from: &Array) -> Result<&mut [T]> {
-        let items = self.checked::<T>()?;
-        // SAFETY: the promises made here and to `new`; the copy stays within both arrays.
-        unsafe {
-            match from.is_null() {
-                true => items.cast::<T>().write_bytes(0, items.len()),
-                false => {
-                    let from = from.checked::<T>()?;
-                    items.cast::<T>().copy_from(from.cast(), items.len().min(from.len()));
-                }
-            }
-            Ok(&mut *items)
-        }
+    /// The array is writable, and no slice of it is in use.
+    pub unsafe fn store<T: Copy>(&self, column: usize, items: &[T]) -> Result<()> {
+        assert!(column < self.columns() && items.len() == self.rows as usize);
+        let first = self.checked::<T>()?.cast::<T>();
+        // SAFETY: the promises made here and to `new`; the column lies within the array.
+        unsafe { first.add(column * items.len()).copy_from_nonoverlapping(items.as_ptr(), items.len()) };
+        Ok(())
     }
 }
 

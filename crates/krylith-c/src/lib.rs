@@ -5,8 +5,13 @@
 
 mod arguments;
 mod context;
+/// cbindgen:ignore
+mod fortran;
 mod matrix;
 mod report;
 mod session;
 mod solver;
 mod status;
+
+#[global_allocator]
+static ALLOCATOR: krylith::memory::Allocator = krylith::memory::Allocator;

@@ -27,6 +27,7 @@ pub struct KrylithMatrix(Mutex<Box<dyn AnyMatrix>>);
 pub trait AnyMatrix: Any + Send {
     fn copy(&self) -> Box<dyn AnyMatrix>;
     fn context(&self) -> &Context;
+    fn scalar(&self) -> KrylithScalar;
     fn set_values(&mut self, values: Array) -> Result<()>;
     fn session(&self, options: Options) -> Box<dyn AnySession>;
 }
@@ -38,6 +39,15 @@ impl<T: Scalar> AnyMatrix for Matrix<T> {
 
     fn context(&self) -> &Context {
         Matrix::context(self)
+    }
+
+    fn scalar(&self) -> KrylithScalar {
+        match (T::IS_COMPLEX, T::IS_SINGLE) {
+            (false, true) => KRYLITH_FLOAT,
+            (false, false) => KRYLITH_DOUBLE,
+            (true, true) => KRYLITH_COMPLEX_FLOAT,
+            (true, false) => KRYLITH_COMPLEX_DOUBLE,
+        }
     }
 
     fn set_values(&mut self, values: Array) -> Result<()> {

@@ -1,10 +1,16 @@
 //! A solver whose inputs come one call at a time, and which is set up when it is first needed.
 
 use crate::arguments::{Array, invalid};
-use crate::matrix::AnyMatrix;
-use krylith::{Communicator, Matrix, Op, Options, Reduce, Report, Result, Reuse, Scalar, Solver, Vector};
+use crate::matrix::{AnyMatrix, KrylithScalar};
+use krylith::memory::collected;
+use krylith::{
+    Communicator, ErrorKind, Matrix, Op, Options, Report, Result, Reuse, Scalar, Solver, SolverBuilder, Vector,
+};
 use std::any::Any;
+use std::convert::identity;
 use std::slice;
+
+const RIGHT_HAND_SIDES: &str = "the right-hand sides";
 
 pub enum Input {
     PcMatrix(Box<dyn AnyMatrix>),
@@ -19,6 +25,7 @@ pub enum Input {
 /// A [`Session`] of any scalar type.
 pub trait AnySession: Send {
     fn ranks(&self) -> &Communicator;
+    fn scalar(&self) -> KrylithScalar;
     fn set(&mut self, input: Input) -> Result<()>;
     fn set_up(&mut self) -> Result<()>;
     fn update(&mut self, a: Option<Box<dyn AnyMatrix>>, pc: Option<Box<dyn AnyMatrix>>, reuse: Reuse) -> Result<()>;
@@ -46,10 +53,15 @@ fn of_type<T: Scalar>(matrix: Box<dyn AnyMatrix>) -> Result<Matrix<T>> {
     matrix.map_err(|_| invalid("the matrix has another scalar type than the solver".into()))
 }
 
-fn not_negative<N: TryFrom<i32>>(given: &[i32], what: &str) -> Result<Vec<N>> {
-    let checked =
-        |&item: &i32| item.try_into().map_err(|_| invalid(format!("{what} is {item}, but cannot be negative")));
-    given.iter().map(checked).collect()
+fn copied<N: Copy>(items: &[N]) -> Result<Vec<N>> {
+    collected(items.iter().copied())
+}
+
+fn not_negative<N>(given: &[i32], what: &str, convert: fn(u32) -> N) -> Result<Vec<N>> {
+    match given.iter().find(|&&item| item < 0) {
+        Some(item) => Err(invalid(format!("{what} is {item}, but cannot be negative"))),
+        None => collected(given.iter().map(|&item| convert(item as u32))),
+    }
 }
 
 impl<T: Scalar> Session<T> {
@@ -59,28 +71,24 @@ impl<T: Scalar> Session<T> {
         Session { a, options, pc_matrix, null_space, near_null, coordinates, fields, block_sizes, solver }
     }
 
-    /// Fails on every rank unless `checked` holds on all, and all have the same number of columns.
-    fn agree_on(&self, columns: usize, checked: Result<()>) -> Result<()> {
-        self.ranks().agree(checked)?;
-        let mut bounds = [columns as i64, -(columns as i64)];
-        self.ranks().all_reduce_slice(Reduce::Maximum, &mut bounds)?;
-        match (-bounds[1], bounds[0]) {
-            (least, most) if least == most => Ok(()),
-            (least, most) => Err(invalid(format!("the ranks disagree on the number of columns: {least} or {most}"))),
-        }
-    }
-
     fn rows(&self) -> usize {
         self.a.layout().local_len()
     }
 
-    fn copies(&self, items: &[T], columns: usize) -> Result<Vec<Vector<T>>> {
-        (0..columns).map(|column| self.a.vector_from(&items[column * self.rows()..][..self.rows()])).collect()
+    /// Copies of the columns of a checked array, or zeros if it is null. Collective.
+    fn copies(&self, given: Array, name: &str) -> Result<Vec<Vector<T>>> {
+        let mut copies = Vector::zero_columns(self.a.context(), self.a.layout(), given.columns(), name)?;
+        if !given.is_null() && self.rows() > 0 {
+            for (copy, items) in copies.iter_mut().zip(given.read()?.chunks(self.rows())) {
+                copy.as_mut_slice()?.copy_from_slice(items);
+            }
+        }
+        Ok(copies)
     }
 
-    fn vectors(&self, given: Array) -> Result<Vec<Vector<T>>> {
-        self.agree_on(given.columns(), given.check::<T>(self.rows()))?;
-        self.copies(given.read()?, given.columns())
+    fn vectors(&self, given: Array, name: &str) -> Result<Vec<Vector<T>>> {
+        self.ranks().agree(given.check::<T>(self.rows()))?;
+        self.copies(given, name)
     }
 
     fn built(&self) -> Result<Solver<T>> {
@@ -90,16 +98,20 @@ impl<T: Scalar> Session<T> {
         if let Some(matrix) = &self.pc_matrix {
             builder = builder.pc_matrix(matrix);
         }
+        self.ranks().agree(self.with_hints(builder))?.build()
+    }
+
+    fn with_hints(&self, mut builder: SolverBuilder<T>) -> Result<SolverBuilder<T>> {
         if let Some((points, dimension)) = &self.coordinates {
-            builder = builder.coordinates(points.clone(), *dimension);
+            builder = builder.coordinates(copied(points)?, *dimension);
         }
         if let Some(labels) = &self.fields {
-            builder = builder.fields(labels.clone());
+            builder = builder.fields(copied(labels)?);
         }
         if let Some(sizes) = &self.block_sizes {
-            builder = builder.block_sizes(sizes.clone());
+            builder = builder.block_sizes(copied(sizes)?);
         }
-        builder.build()
+        Ok(builder)
     }
 
     fn solver(&mut self) -> Result<&mut Solver<T>> {
@@ -113,22 +125,28 @@ impl<T: Scalar> AnySession for Session<T> {
         self.a.context().communicator()
     }
 
+    fn scalar(&self) -> KrylithScalar {
+        self.a.scalar()
+    }
+
     fn set(&mut self, input: Input) -> Result<()> {
         let ranks = self.ranks().clone();
         match input {
             Input::PcMatrix(matrix) => self.pc_matrix = Some(of_type(matrix)?),
-            Input::NullSpace(given) => self.null_space = self.vectors(given)?,
-            Input::NearNull(given) => self.near_null = self.vectors(given)?,
+            Input::NullSpace(given) => self.null_space = self.vectors(given, "the null space")?,
+            Input::NearNull(given) => self.near_null = self.vectors(given, "the near-null space")?,
             Input::Coordinates(given, dimension) => {
-                self.agree_on(dimension, given.read::<f64>().map(drop))?;
-                self.coordinates = Some((given.read()?.to_vec(), dimension));
+                self.coordinates = Some((ranks.agree(given.read().and_then(copied))?, dimension));
             }
             Input::Fields(given) => {
-                let labels = given.check::<i32>(self.rows()).and_then(|()| not_negative(given.read()?, "a label"));
+                let labels =
+                    given.check::<i32>(self.rows()).and_then(|()| not_negative(given.read()?, "a label", identity));
                 self.fields = Some(ranks.agree(labels)?);
             }
             Input::BlockSizes(given) => {
-                self.block_sizes = Some(ranks.agree(given.read().and_then(|sizes| not_negative(sizes, "a size")))?);
+                self.block_sizes = Some(
+                    ranks.agree(given.read().and_then(|sizes| not_negative(sizes, "a size", |size| size as usize)))?,
+                );
             }
         }
         self.solver = None;
@@ -162,30 +180,31 @@ impl<T: Scalar> AnySession for Session<T> {
         Ok(())
     }
 
-    unsafe fn solve(&mut self, op: Op, b: Array, guess: Array, mut x: Array) -> Result<Report> {
+    unsafe fn solve(&mut self, op: Op, b: Array, guess: Array, x: Array) -> Result<Report> {
         let (rows, columns) = (self.rows(), b.columns());
         let check = || {
             [b, x].iter().chain((!guess.is_null()).then_some(&guess)).try_for_each(|array| array.check::<T>(rows))?;
             if b.overlaps::<T>(&x)? { Err(invalid("`b` and `x` overlap".into())) } else { Ok(()) }
         };
-        self.agree_on(columns, check())?;
-        // SAFETY: the caller's promise; `b` is elsewhere, and zero bytes are a scalar.
-        let (b, x) = (b.read::<T>()?, unsafe { x.initialised::<T>(&guess)? });
-        self.set_up()?;
-        if columns == 1 {
-            let (context, layout) = (self.a.context().clone(), self.a.layout().clone());
-            let solver = self.solver()?;
-            return Vector::with_slice(&context, &layout, b, |b| {
-                Vector::with_slice_mut(&context, &layout, x, |x| {
-                    solver.solve_many(op, slice::from_ref(b), slice::from_mut(x))
-                })
-            })??;
+        self.ranks().agree(check())?;
+        // `x` is written last, so that a refusal leaves it alone.
+        let mut solutions = self.copies(guess, RIGHT_HAND_SIDES)?;
+        let outcome = if columns == 1 {
+            let context = self.a.context().clone();
+            let layout = self.a.layout().clone();
+            Vector::with_slice(&context, &layout, b.read()?, |b| {
+                self.solver()?.solve_many(op, slice::from_ref(b), &mut solutions)
+            })?
+        } else {
+            let b = self.copies(b, RIGHT_HAND_SIDES)?;
+            self.solver().and_then(|solver| solver.solve_many(op, &b, &mut solutions))
+        };
+        if outcome.as_ref().err().is_none_or(|error| matches!(error.kind(), ErrorKind::NotSolved(_))) {
+            for (column, solution) in solutions.iter().enumerate() {
+                // SAFETY: the caller's promise; the guess has been copied.
+                unsafe { x.store(column, solution.as_slice()?)? };
+            }
         }
-        let (b, mut solutions) = (self.copies(b, columns)?, self.copies(x, columns)?);
-        let report = self.solver()?.solve_many(op, &b, &mut solutions);
-        for (column, solution) in solutions.iter().enumerate() {
-            x[column * rows..][..rows].copy_from_slice(solution.as_slice()?);
-        }
-        report
+        outcome
     }
 }

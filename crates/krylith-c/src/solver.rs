@@ -34,7 +34,7 @@ pub const KRYLITH_REBUILD: KrylithReuse = 2;
 pub struct KrylithSolver(pub Mutex<State>);
 
 pub struct State {
-    session: Box<dyn AnySession>,
+    pub session: Box<dyn AnySession>,
     pub report: Option<Kept>,
 }
 
@@ -194,7 +194,8 @@ pub unsafe extern "C" fn krylith_solver_update(
 }
 
 /// Solves A x = b from a zero guess, and verifies x on the recomputed residual. `b` and `x` have `rows` items, and
-/// must not overlap. If an iteration fails, `x` holds its last iterate.
+/// must not overlap. If an iteration fails, `x` holds its last iterate. If the input is refused, or memory
+/// runs out, `x` stays as it was.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_solve(
     solver: *mut KrylithSolver,

@@ -155,6 +155,22 @@ static void refuses_bad_matrices(void) {
     INVALID(try_matrix(context, &a, &matrix), "row 2");
 }
 
+static void leaves_x_alone_when_it_refuses(void) {
+    Rows a = tridiagonal(0, N, -1, 4, -1);
+    KrylithSolver *solver = solver_for(context, &a, "");
+    double x[2 * N], bad[2 * N];
+    memcpy(x, b, sizeof b);
+    memcpy(bad, b, sizeof b);
+    bad[N + 2] = NAN;
+    INVALID(krylith_solve(solver, N, bad + N, x), "row 3");
+    INVALID(krylith_solve_many(solver, KRYLITH_PLAIN, N, 2, bad, x, x), "right-hand side 2");
+    INVALID(krylith_solve_many(solver, KRYLITH_PLAIN, N, 1, b, bad + N, x), "initial guess");
+    OK(krylith_solver_set_coordinates(solver, 5, 1, b));
+    INVALID(krylith_solve(solver, N, b, x), "the coordinates have 5 rows");
+    CHECK(!memcmp(x, b, sizeof b));
+    krylith_solver_destroy(solver);
+}
+
 static void refuses_bad_calls(void) {
     Rows a = tridiagonal(0, N, -1, 4, -1);
     KrylithContext *other;
@@ -201,6 +217,7 @@ int main(void) {
     uses_the_further_inputs();
     tells_the_outcomes_apart();
     refuses_bad_matrices();
+    leaves_x_alone_when_it_refuses();
     refuses_bad_calls();
     krylith_context_destroy(context);
     printf("interface %s ... ok\n", krylith_version());

@@ -24,6 +24,7 @@ int main(void) {
         solver = solver_for(contexts[k], &own, options);
         INVALID(krylith_solve(solver, own.rows, rank == 2 ? NULL : b, x), "`b` is a null");
         INVALID(krylith_solve_many(solver, KRYLITH_PLAIN, own.rows, rank == 1 ? 2 : 1, b, NULL, x), "disagree");
+        INVALID(krylith_solver_set_near_null(solver, own.rows, rank == 0, b), "disagree");
         OK(krylith_solve(solver, own.rows, own.rows ? b + cuts[rank] : NULL, own.rows ? x : NULL));
         CHECK(number(solver, "ranks") == 3 && !memcmp(x, expected + cuts[rank], own.rows * sizeof(double)));
         krylith_solver_destroy(solver);
