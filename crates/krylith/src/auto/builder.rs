@@ -116,7 +116,8 @@ impl<T: Scalar> Inputs<T> {
             all_rows / size
         );
         if per_point == 1 && size > 1 {
-            *values = values.chunks(size * dimension).flat_map(|node| node[..dimension].to_vec()).collect();
+            let mut places = 0..;
+            values.retain(|_| places.next().is_some_and(|place| place % (size * dimension) < dimension));
         }
         self.options.block_size = Some(size);
         Ok(())
@@ -210,6 +211,11 @@ impl<T: Scalar> SolverBuilder<T> {
         let agreed = inputs.context.communicator().alike(digest(text.bytes().map(usize::from)))?;
         ensure!(agreed, "the ranks have different options");
         inputs.options.validate()?;
+        let ranks = inputs.context.communicator();
+        let dimension = inputs.hints.coordinates.as_ref().map_or(0, |(_, dimension)| *dimension);
+        ranks.agree_on_columns(Ok(null_vectors.len()), "the null space")?;
+        ranks.agree_on_columns(Ok(inputs.hints.near_null.len()), "the near-null space")?;
+        ranks.agree_on_columns(Ok(dimension), "the coordinates")?;
         inputs.matrix().into_iter().try_for_each(Matrix::check_square)?;
         inputs.pc_matrix.iter().try_for_each(|matrix| inputs.check_matrix(matrix, "the preconditioner's matrix"))?;
         null_vectors.iter().try_for_each(|vector| inputs.layout.check_same(vector.layout(), "a null-space vector"))?;

@@ -47,6 +47,7 @@ pub(super) fn schur<T: Scalar>(a: &Matrix<T>, options: &Options, hints: &Hints<T
     let given = &options.pc.schur;
     let primary = nested(&split.primary, given.primary.as_deref().unwrap_or(&once), first, options)
         .map_err(|error| error.within("the primary block, counting its own rows"))?;
+    let _headroom = a.context().communicator().agree(split.complement.headroom())?;
     let complement = nested(&split.complement, given.complement.as_deref().unwrap_or(&once), second, options)
         .map_err(|error| error.within("the Schur complement, counting its own rows"))?;
     Schur::new(split, primary, complement)

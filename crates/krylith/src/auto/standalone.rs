@@ -37,6 +37,7 @@ impl<T: Scalar> Preconditioner<T> {
     }
 
     pub(super) fn from_inputs(mut inputs: Inputs<T>) -> Result<Self> {
+        let _headroom = inputs.context.communicator().agree(inputs.source().map(Matrix::headroom).transpose())?;
         let (plans, _) = plan(&inputs)?;
         let mut outcome = Err(Error::unsupported("there is no preconditioner to build"));
         for mut plan in plans.into_iter().filter(|plan| plan.options.method != Method::Direct || plan.why.is_empty()) {
@@ -55,6 +56,7 @@ impl<T: Scalar> Preconditioner<T> {
     /// Takes new values on the same pattern, and keeps what depends on the pattern. Collective.
     pub fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
         ensure!(self.matrix.same_pattern(a)?, "the matrix has another pattern than the preconditioner was built from");
+        let _headroom = a.context().communicator().agree(a.headroom())?;
         (self.matrix, self.usable) = (a.clone().with_block_size(self.matrix.block_size())?, false);
         self.built.iter_mut().try_for_each(|built| built.refresh(&self.matrix))?;
         self.usable = true;
@@ -77,6 +79,9 @@ impl<T: Scalar> Operator<T> for Preconditioner<T> {
         [x, y]
             .iter()
             .try_for_each(|vector| self.matrix.layout().check_same(vector.layout(), "the preconditioner's vector"))?;
+        // A transpose is set up here. Ranks do without, since agreeing would cost a collective each time.
+        let is_alone = self.matrix.layout().ranks() == 1;
+        let _headroom = is_alone.then(|| self.matrix.headroom()).transpose()?;
         match &self.built {
             Some(built) => built.apply(op, x, y),
             None => y.copy_from(x),

@@ -43,6 +43,9 @@ fn gathered<T: Scalar>(a: &Matrix<T>) -> Result<Option<Whole>> {
     if ranks.size() == 1 {
         return Whole::new(local.pattern().clone(), local.values()).map(Some);
     }
+    // The first rank holds the parts and their concatenation.
+    let bytes = 2 * (a.entry_count() * (size_of::<u32>() + size_of::<T>()) + 2 * a.shape().0 * size_of::<usize>());
+    let _headroom = ranks.agree(memory::headroom(if ranks.rank() == 0 { bytes } else { 0 }))?;
     let lengths = ranks.gather((0..local.rows()).map(|row| local.span(row).len()).collect(), 0)?;
     let columns = ranks.gather(local.columns().iter().map(|&column| a.global_column(column) as u32).collect(), 0)?;
     let values = ranks.gather(local.values().to_vec(), 0)?;

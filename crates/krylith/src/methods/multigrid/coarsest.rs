@@ -3,6 +3,7 @@
 use super::dense::Elimination;
 use super::diagonal::size;
 use super::spread::Spread;
+use crate::backend::cpu::memory;
 use crate::backend::product::Finish;
 use crate::base::error::Result;
 use crate::base::lock;
@@ -32,6 +33,8 @@ impl<D: Scalar> Coarsest<D> {
         op: Op,
     ) -> Result<Self> {
         let (n, block, owned) = (layout.global_len(), a.local.tile.height, layout.owned());
+        let _headroom =
+            context.communicator().agree(memory::headroom(n * n * (2 * size_of::<D>() + size_of::<usize>())))?;
         let (mut dense, mut sizes) = (vec![D::ZERO; owned.len() * n], Vec::new());
         for (local, line) in dense.chunks_exact_mut(n.max(1)).enumerate() {
             let row = a.local.row(local / block);
