@@ -55,6 +55,7 @@ class Report:
     history: NDArray[np.float64] = dataclasses.field(repr=False)
     """The method's own estimate of the relative residual, at the start and after each iteration."""
     _summary: str = dataclasses.field(repr=False)
+    _warning: str | None = dataclasses.field(repr=False)
 
     def __str__(self) -> str:
         return self._summary

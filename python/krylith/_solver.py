@@ -21,12 +21,8 @@ Callback = Callable[[int, float], object]
 
 
 def warn_at_limit(report: Report, stacklevel: int) -> None:
-    if report.reason == "precision_limit":
-        message = (
-            f"the relative residual stopped at {report.relative_residual:.2e}, the limit of this precision, "
-            "which is above the tolerance"
-        )
-        warnings.warn(message, PrecisionWarning, stacklevel=stacklevel + 1)
+    if report._warning:
+        warnings.warn(report._warning, PrecisionWarning, stacklevel=stacklevel + 1)
 
 
 _REUSES = ("keep", "refresh", "rebuild")
@@ -52,7 +48,8 @@ class Solver:
     coordinates : (points, dimension) array, optional
         A row for each node or each unknown. Multigrid makes rigid-body modes from them.
     fields : (n,) array of integers, optional
-        A label for each unknown. ``pc="schur"`` takes the highest as the constraint.
+        A label for each unknown. Each field's error is judged by its own size; ``pc="schur"`` takes the highest as
+        the constraint.
     block_sizes : array of integers, optional
         The sizes of the diagonal blocks for ``pc="pbjacobi"``, if they vary.
     dtype : optional
@@ -133,7 +130,7 @@ class Solver:
         out: Any = None,
         callback: Callback | None = None,
     ) -> Array:
-        """Solves A x = b, and verifies x on the recomputed residual.
+        """Solves A x = b, and verifies x by its residual and an estimate of its error.
 
         Parameters
         ----------
@@ -158,7 +155,7 @@ class Solver:
         Raises
         ------
         NotSolvedError
-            With the `reason`, the `report` and the last iterate `x`.
+            With the `reason`, the `report` and the best iterate `x`.
         """
         x, report = self._solve(b, x0, trans, out, callback)
         warn_at_limit(report, stacklevel=2)
@@ -291,7 +288,7 @@ def solve(
     Raises
     ------
     NotSolvedError
-        With the `reason`, the `report` and the last iterate `x`.
+        With the `reason`, the `report` and the best iterate `x`.
     InvalidInputError
         For wrong sizes, NaN or an unknown option.
 

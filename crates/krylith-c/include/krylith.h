@@ -66,7 +66,7 @@ typedef int KrylithOp;
 // It is chosen and built anew.
 #define KRYLITH_REBUILD 2
 
-// Success. After a solve: the recomputed residual meets the tolerance.
+// Success. After a solve: the recomputed residual meets the tolerance, and the estimated error is small.
 #define KRYLITH_OK 0
 
 // The input is valid, but a factorisation or an iteration failed on it.
@@ -75,7 +75,7 @@ typedef int KrylithOp;
 // A null pointer, a wrong size, an index out of range, NaN, an unknown option.
 #define KRYLITH_INVALID_INPUT 2
 
-// The solution is delivered, but its residual is at the rounding floor, above the tolerance.
+// The solution is delivered, but rounding keeps its residual above the tolerance, or its error above 1%.
 #define KRYLITH_PRECISION_LIMIT 3
 
 // The host or the device has too little memory, or a stated size limit is passed.
@@ -147,7 +147,7 @@ KrylithStatus krylith_matrix_set_values(KrylithMatrix *matrix, int64_t entries, 
 void krylith_matrix_destroy(KrylithMatrix *matrix);
 
 // A number from the report of the last solve or failed set-up, such as "converged" (0 or 1), "iterations",
-// "relative_residual", "setup_seconds" or "solve_seconds". It is NaN if it does not apply or is not finite.
+// "relative_residual", "error_estimate" or "solve_seconds". It is NaN if it does not apply or is not finite.
 KrylithStatus krylith_report_number(const KrylithSolver *solver, const char *key, double *out);
 
 // Text from that report, such as "reason", "method", "preconditioner" or "options"; what is not text comes as JSON.
@@ -201,8 +201,8 @@ KrylithStatus krylith_solver_update(KrylithSolver *solver,
                                     const KrylithMatrix *pc_matrix,
                                     KrylithReuse reuse);
 
-// Solves A x = b from a zero guess, and verifies x on the recomputed residual. `b` and `x` have `rows` items, and
-// must not overlap. If an iteration fails, `x` holds its last iterate. If the input is refused, or memory
+// Solves A x = b from a zero guess, and verifies x by its residual and its error. `b` and `x` have `rows` items, and
+// must not overlap. If an iteration fails, `x` holds the best iterate. If the input is refused, or memory
 // runs out, `x` stays as it was.
 KrylithStatus krylith_solve(KrylithSolver *solver, int64_t rows, const void *b, void *x);
 

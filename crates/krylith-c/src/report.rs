@@ -51,7 +51,7 @@ unsafe fn store<T>(
 }
 
 /// A number from the report of the last solve or failed set-up, such as "converged" (0 or 1), "iterations",
-/// "relative_residual", "setup_seconds" or "solve_seconds". It is NaN if it does not apply or is not finite.
+/// "relative_residual", "error_estimate" or "solve_seconds". It is NaN if it does not apply or is not finite.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_report_number(
     solver: Option<&KrylithSolver>,

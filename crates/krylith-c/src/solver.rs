@@ -193,8 +193,8 @@ pub unsafe extern "C" fn krylith_solver_update(
     guarded(|| unsafe { with_solver(solver, update) })
 }
 
-/// Solves A x = b from a zero guess, and verifies x on the recomputed residual. `b` and `x` have `rows` items, and
-/// must not overlap. If an iteration fails, `x` holds its last iterate. If the input is refused, or memory
+/// Solves A x = b from a zero guess, and verifies x by its residual and its error. `b` and `x` have `rows` items, and
+/// must not overlap. If an iteration fails, `x` holds the best iterate. If the input is refused, or memory
 /// runs out, `x` stays as it was.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_solve(
@@ -233,14 +233,13 @@ pub unsafe extern "C" fn krylith_solve_many(
             let array = |name, pointer| Array::new::<c_void>(name, pointer, rows, count);
             state.session.solve(op, array("b", b), array("guess", guess), array("x", x))?
         };
-        at_limit = (!report.converged()).then(|| report.relative_residual());
+        at_limit = report.warning();
         state.report = Some(Kept::new(report));
         Ok(())
     };
     // SAFETY: the header's contract.
     let status = guarded(|| unsafe { with_solver(solver, solve) });
-    let Some(residual) = at_limit else { return status };
-    let message = format!("the relative residual stopped at {residual:.2e}, the limit of this precision");
+    let Some(message) = at_limit else { return status };
     guarded(|| Err(Outcome(KRYLITH_PRECISION_LIMIT, message)))
 }
 

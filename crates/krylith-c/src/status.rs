@@ -8,13 +8,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 /// How a call ended. Later versions may add values.
 pub type KrylithStatus = c_int;
 
-/// Success. After a solve: the recomputed residual meets the tolerance.
+/// Success. After a solve: the recomputed residual meets the tolerance, and the estimated error is small.
 pub const KRYLITH_OK: KrylithStatus = 0;
 /// The input is valid, but a factorisation or an iteration failed on it.
 pub const KRYLITH_NOT_SOLVED: KrylithStatus = 1;
 /// A null pointer, a wrong size, an index out of range, NaN, an unknown option.
 pub const KRYLITH_INVALID_INPUT: KrylithStatus = 2;
-/// The solution is delivered, but its residual is at the rounding floor, above the tolerance.
+/// The solution is delivered, but rounding keeps its residual above the tolerance, or its error above 1%.
 pub const KRYLITH_PRECISION_LIMIT: KrylithStatus = 3;
 /// The host or the device has too little memory, or a stated size limit is passed.
 pub const KRYLITH_OUT_OF_MEMORY: KrylithStatus = 4;

@@ -6,11 +6,12 @@ use pyo3::prelude::*;
 use serde_json::{Value, json};
 use std::cell::Cell;
 use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Mutex, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How long Ctrl-C may go unnoticed. Each look needs the GIL.
-pub const PATIENCE: Duration = Duration::from_millis(50);
+const PATIENCE: Duration = Duration::from_millis(50);
 const SET_UP_STACK: usize = 8 << 20;
 
 thread_local! {
@@ -25,6 +26,7 @@ pub fn invalid(message: impl Into<String>) -> Error {
 pub fn report_json(report: &Report) -> Value {
     let mut fields = json!(report);
     fields["summary"] = report.to_string().into();
+    fields["warning"] = report.warning().into();
     fields
 }
 
@@ -44,6 +46,20 @@ pub fn attached<R>(code: impl FnOnce(Python) -> PyResult<R>) -> Result<R> {
             error
         })
     })
+}
+
+/// A test for Ctrl-C inside [`detached`], which looks only now and then.
+pub fn ctrl_c() -> impl Fn() -> bool + Send + Sync {
+    let looked = Mutex::new(Instant::now());
+    move || {
+        let mut looked = looked.lock().unwrap_or_else(PoisonError::into_inner);
+        if looked.elapsed() < PATIENCE {
+            return false;
+        }
+        let was_raised = attached(|py| py.check_signals()).is_err();
+        *looked = Instant::now();
+        was_raised
+    }
 }
 
 /// Calls the library without the GIL.

@@ -1,36 +1,27 @@
 //! A solve in the caller's arrays.
 
 use crate::array::Array;
-use crate::calls::{PATIENCE, attached, detached, report_json};
+use crate::calls::{attached, detached, report_json};
 use crate::handle::{Handle, Space, op_named, typed};
 use crate::solver::lock;
 use krylith::{Error, ErrorKind, Op, Progress, Report, Result, Scalar, Vector};
 use pyo3::prelude::*;
 use std::ops::ControlFlow;
 use std::slice;
-use std::time::Instant;
 
 /// A callback, and the array that gets the iterate before every so many of its calls.
 #[derive(FromPyObject)]
 pub struct Observer(Option<Py<PyAny>>, Option<(Array, usize)>);
 
 impl Observer {
-    /// Whether to stop. Without a callback it only looks for Ctrl-C, now and then.
-    fn observe<T: Scalar>(&mut self, space: &Space, progress: &Progress<T>, looked: &mut Instant) -> Result<bool> {
+    /// Whether to stop.
+    fn observe<T: Scalar>(&mut self, space: &Space, progress: &Progress<T>) -> Result<bool> {
         let Observer(callback, iterate) = self;
         if let Some((array, _)) = iterate.as_mut().filter(|(_, every)| progress.iteration().is_multiple_of(*every)) {
             array.write(space, 0, |x| x.copy_from(&progress.iterate()?))?;
         }
-        if callback.is_none() && looked.elapsed() < PATIENCE {
-            return Ok(false);
-        }
         let state = (progress.iteration(), progress.relative_residual());
-        let stop = attached(|py| {
-            py.check_signals()?;
-            callback.as_ref().map_or(Ok(false), |callback| callback.bind(py).call1(state)?.is_truthy())
-        });
-        *looked = Instant::now();
-        stop
+        attached(|py| callback.as_ref().map_or(Ok(false), |callback| callback.bind(py).call1(state)?.is_truthy()))
     }
 
     /// If observing fails, that stops the solve and is left in `fault`.
@@ -43,13 +34,11 @@ impl Observer {
         fault: &mut Option<Error>,
     ) -> Result<Report> {
         let (space, solver) = (&solver.space, lock(solver.get()?));
-        // Watching would cost a collective an iteration, and the launcher handles Ctrl-C.
-        if self.0.is_none() && space.context.communicator().size() > 1 {
+        if self.0.is_none() {
             return solver.solve_many(op, b, x);
         }
-        let mut looked = Instant::now();
         solver.solve_observed(op, b, x, |progress| {
-            let stop = self.observe(space, progress, &mut looked).unwrap_or_else(|error| {
+            let stop = self.observe(space, progress).unwrap_or_else(|error| {
                 *fault = Some(error);
                 true
             });

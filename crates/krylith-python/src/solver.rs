@@ -1,7 +1,7 @@
 //! Building solvers and preconditioners, and giving them new matrices.
 
 use crate::array::Array;
-use crate::calls::{detached, exception, interruptible, invalid};
+use crate::calls::{ctrl_c, detached, exception, interruptible, invalid};
 use crate::handle::{Handle, typed};
 use crate::operator::{Shared, as_operator};
 use krylith::memory::collected;
@@ -74,7 +74,11 @@ pub fn check_options(py: Python, toml: &str) -> PyResult<()> {
 #[pyfunction]
 pub fn build_solver(py: Python, a: &Handle, inputs: Inputs) -> PyResult<Handle> {
     typed!(a.scalar, T => {
-        let builder = detached(py, || inputs.builder::<T>(a))?;
+        let mut builder = detached(py, || inputs.builder::<T>(a))?;
+        // On several ranks looking would cost a collective an iteration, and the launcher handles Ctrl-C.
+        if a.ranks().size() == 1 {
+            builder = builder.interrupt(ctrl_c());
+        }
         let solver = interruptible(py, a.ranks(), || builder.build())?;
         Ok(Handle::new(a.scalar, a.space.clone(), Arc::new(Mutex::new(solver))))
     })

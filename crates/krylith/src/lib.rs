@@ -11,7 +11,7 @@
 //! # Ok::<(), krylith::Error>(())
 //! ```
 //!
-//! [`solve`] chooses a method from the matrix, and verifies its answer on the recomputed residual.
+//! [`solve`] chooses a method from the matrix, and verifies its answer by its residual and its error.
 //! The result has the same bits on any number of threads.
 //!
 //! | To | Use |

@@ -205,11 +205,8 @@ fn conclude(
     rhs_origin: &str,
     summary: Value,
 ) -> Result<(), Failure> {
-    if let Some(report) = solved.as_ref().ok().filter(|report| !report.converged()) {
-        console.note(format_args!(
-            "the residual stopped at {:.1e}, above the tolerance: that is the limit of this precision",
-            report.relative_residual()
-        ));
+    if let Some(warning) = solved.as_ref().ok().and_then(Report::warning) {
+        console.note(warning);
     }
     match solved.as_ref().map_or_else(Error::report, Some) {
         _ if arguments.running.json => console.print(summary),

@@ -63,7 +63,7 @@ impl Page {
             Ok(report) if report.converged() => {
                 ("good", format!("Solved in {}", counted(report.iterations(), "iteration")))
             }
-            Ok(_) => ("fair", "Solved to the limit of precision, above the tolerance".into()),
+            Ok(_) => ("fair", "Solved to the limit of precision".into()),
             Err(fault) => ("bad", format!("Not solved: {fault}")),
         };
         self.0 += &format!(r#"<p class="verdict {class}">{}</p>"#, escaped(&verdict));
@@ -78,6 +78,9 @@ impl Page {
             ("preconditioner", report.preconditioner().into()),
             ("ran on", format!("{}, {ranks} of {threads}", report.device())),
         ];
+        if let Some(estimate) = report.error_estimate() {
+            facts.insert(1, ("error", format!("{estimate:.1e} relative, estimated")));
+        }
         facts.extend(report.notes().iter().map(|note| ("note", note.clone())));
         facts.push(("--config", report.options().trim().into()));
         self.section("Solver", &definitions(&facts));

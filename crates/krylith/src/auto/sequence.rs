@@ -135,6 +135,9 @@ impl<T: Scalar> Sequence<T> {
                 Err(error) if !is_of_the_plan(&error) => return Err(error),
                 Err(_) if plan.most_flops.is_finite() => {}
                 Err(error) => {
+                    if error.kind() == ErrorKind::Unsupported {
+                        self.untried.retain(|later| later.options.pc != plan.options.pc);
+                    }
                     self.failures.push(format!("{}: {error}", plan.name()));
                     last_error = error;
                 }

@@ -22,10 +22,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 /// A method and a built preconditioner, for many right-hand sides and for sequences of matrices.
 ///
-/// All its calls are collective. A solve starts from what `x` holds. It returns `Ok` if the
-/// recomputed residual meets the tolerance or is at the limit of precision, which
-/// [`Report::converged`] tells apart. Otherwise the error carries the report, and `x` the last
-/// iterate. Repeated solves allocate no vectors; those from several threads take turns.
+/// All its calls are collective. A solve starts from what `x` holds. It returns `Ok` if the answer
+/// is verified or is at the limit of precision, which [`Report::converged`] tells apart. Otherwise
+/// the error carries the report, and `x` the best iterate. Repeated solves allocate no vectors;
+/// those from several threads take turns.
 ///
 /// ```
 /// use krylith::{Context, Matrix, Options, Reuse, Solver};

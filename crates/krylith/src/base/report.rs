@@ -186,6 +186,18 @@ impl Report {
         /// The method's own estimate of the relative residual, at the start and after each iteration.
         history: [f64],
     }
+
+    /// What to tell people of a solution at the limit of precision.
+    pub fn warning(&self) -> Option<String> {
+        (self.reason == Reason::PrecisionLimit).then(|| {
+            let residual = self.relative_residual;
+            let error =
+                self.error_estimate.map_or(String::new(), |error| format!(", and an estimated error of {error:.1e}"));
+            format!(
+                "the solve stopped at the limit of this precision, with a relative residual of {residual:.1e}{error}"
+            )
+        })
+    }
 }
 
 impl fmt::Display for Report {

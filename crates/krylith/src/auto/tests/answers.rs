@@ -11,7 +11,7 @@ fn has_note(report: &Report, words: &str) -> bool {
 #[test]
 fn ranks_find_the_modes_that_a_residual_hides() {
     let stiff = inclusions(24, 1e9);
-    let well = trap(24, 22.0);
+    let well = trap(24, 25.0);
     on_ranks(|context| {
         let iterative = "memory_budget_mb = 0; pc.amg.coarse_rows = 30";
         for (a, exact, options) in [
@@ -24,9 +24,9 @@ fn ranks_find_the_modes_that_a_residual_hides() {
             let (x, report) = run(context, a, &b, &options).unwrap();
             assert!(report.converged() && relative_error(&x, &exact) < 1e-4, "{report}");
         }
-        let unchecked = options("method = 'cg'; pc = 'jacobi'; error_test = false");
-        let (x, report) = run(context, &stiff, &stiff.times(&positive(576, 1)), &unchecked).unwrap();
-        assert!(report.error_estimate().is_none() && relative_error(&x, &positive(576, 1)) > 1e-3, "{report}");
+        let unchecked = options("method = 'bicgstab'; pc = 'ilu0'; error_test = false");
+        let (x, report) = run(context, &well, &well.times(&[1.0; 576]), &unchecked).unwrap();
+        assert!(report.error_estimate().is_none() && relative_error(&x, &[1.0; 576]) > 0.1, "{report}");
     });
 }
 
@@ -146,8 +146,9 @@ fn accurate_solutions_with_large_residuals_are_delivered() {
 
     for n in [3000, 20_000] {
         let single = Reference::<f32>::laplacian(&[n], 0.0);
-        let (x, report) = run(&context, &single, &vec![1.0; n], &Options::default()).unwrap();
-        assert!(report.relative_residual() > 0.01 && relative_error(&x, &parabola(n)) < 1e-2, "{report}");
+        let (x, report) = run(&context, &single, &vec![0.1; n], &Options::default()).unwrap();
+        let exact: Vec<f64> = parabola(n).iter().map(|value| 0.1 * value).collect();
+        assert!(report.relative_residual() > 0.01 && relative_error(&x, &exact) < 1e-2, "{report}");
     }
 
     let growth =

@@ -71,7 +71,7 @@ fn a_failed_choice_falls_back_and_says_so() {
 
 #[test]
 fn when_nothing_works_the_message_says_what_was_tried() {
-    let limited = options("max_iters = 200");
-    let message = run(&alone(1), &floating(&[6, 5]), &[1.0; 30], &limited).unwrap_err().to_string();
+    let limited = options("max_iters = 2; memory_budget_mb = 0; pc.amg.coarse_rows = 5");
+    let message = run(&alone(1), &Reference::laplacian(&[12, 10], 0.0), &[1.0; 120], &limited).unwrap_err().to_string();
     assert!(["Tried:", "cg + amg", "null space"].iter().all(|part| message.contains(part)), "{message}");
 }

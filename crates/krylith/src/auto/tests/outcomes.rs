@@ -26,6 +26,8 @@ fn a_penalised_boundary_does_not_pass_early() {
         options.restart = 60;
         assert_close(&run(&alone(1), &a, &a.times(&x), &options).unwrap().0, &x, 1e-3);
         options.scaled_test = false;
+        assert_close(&run(&alone(1), &a, &a.times(&x), &options).unwrap().0, &x, 1e-3);
+        options.error_test = false;
         let (_, report) = run(&alone(1), &a, &a.times(&x), &options).unwrap();
         assert!(report.iterations() <= 5 && report.scaled_residual().is_none(), "{report}");
     }
