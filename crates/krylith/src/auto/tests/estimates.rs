@@ -47,13 +47,17 @@ fn ratios<T: Scalar>() -> Vec<f64> {
             let size = value * unit(i, by_rows) * unit(j, by_columns);
             if T::IS_COMPLEX { T::from_parts(size * turn.cos(), size * turn.sin()) } else { T::from_real(size) }
         });
-        let b: Vec<T> = match pick(2, 5) {
-            0 => a.times(&values(n, seed)),
-            1 => a.times(&positive(n, seed).into_iter().map(T::from_real).collect::<Vec<_>>()),
-            2 => a.times(&(0..n).map(|i| T::from_real((3.0 * i as f64 / n as f64).sin())).collect::<Vec<_>>()),
-            3 => positive(n, seed).into_iter().map(T::from_real).collect(),
+        let from_reals = |reals: Vec<f64>| reals.into_iter().map(T::from_real).collect::<Vec<_>>();
+        let kind = pick(2, 5);
+        let given = match kind {
+            0 => values(n, seed),
+            1 | 3 => from_reals(positive(n, seed)),
+            2 => from_reals((0..n).map(|i| (3.0 * i as f64 / n as f64).sin()).collect()),
             _ => (0..n).map(|i| if i == pick(3, n) { T::ONE } else { T::ZERO }).collect(),
         };
+        // The first three kinds give x, so that the rounding of b is part of the error too.
+        let meant = (kind < 3).then_some(&given);
+        let b = meant.map_or_else(|| given.clone(), |x| a.times(x));
         let exact = exact_solution(&a, &b);
         let symmetric = [("cg", "jacobi"), ("cg", "amg"), ("cg", "ic0"), ("minres", "jacobi"), ("pipecg", "ic0")];
         let general = [("gmres", "ilut"), ("bicgstab", "ilu0"), ("idr", "ilu0"), ("fgmres", "amg"), ("gmres", "ilu0")];
@@ -67,7 +71,7 @@ fn ratios<T: Scalar>() -> Vec<f64> {
                 Err(error) if must_solve && case % 2 == 0 => panic!("case {case}: {error}"),
                 Err(_) => continue,
             };
-            let error = relative_error(&x, &exact);
+            let error = relative_error(&x, &exact).max(meant.map_or(0.0, |meant| relative_error(&x, meant)));
             let estimate = report.error_estimate().unwrap();
             assert!(30.0 * estimate >= error, "case {case} has an error of {error:.1e}: {report}");
             ratios.push(estimate / error.max(T::EPSILON / 2.0));

@@ -47,6 +47,16 @@ fn ranks_tell_singular_systems_with_solutions_from_those_without() {
 }
 
 #[test]
+fn a_vast_null_space_excuses_no_residual() {
+    let piece = weighted_grid(3, 0.0, |i, j| positive(1, (9 * i + j) as u64)[0]);
+    let a = (0..5).fold(piece, |a, _| joined(&a, &mapped(&a, |_, _, value| 0.7 * value), [0.0; 2]));
+    let mut b = a.times(&values(288, 1));
+    assert_solves(&a, &b, &run(&alone(1), &a, &b, &Options::default()).unwrap());
+    b[100] += 1e-4;
+    assert_no_solution(&run(&alone(1), &a, &b, &Options::default()).unwrap_err());
+}
+
+#[test]
 fn a_matrix_that_only_rounding_makes_regular_has_no_solution() {
     let a = dense(&[&[0.1, 0.2, 0.3], &[0.4, 0.5, 0.6], &[0.7, 0.8, 0.9]]);
     assert_no_solution(&run(&alone(1), &a, &[1.0, 2.0, 3.01], &Options::default()).unwrap_err());

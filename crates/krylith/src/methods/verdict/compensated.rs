@@ -56,14 +56,20 @@ impl<T: Scalar> Equations<'_, T> {
         }
     }
 
-    /// Whether every entry fills at most half its digits, as a stencil of integers does. Such entries
-    /// were not rounded, so the matrix is the one that was meant. Collective.
+    /// Whether every entry fills at most half its digits, alone or as a multiple of the least, as in a stencil
+    /// of integers. Such entries were not rounded, so the matrix is the one that was meant. Collective.
     pub(super) fn has_exact_entries(&self) -> Result<bool> {
         let Some(matrix) = self.matrix else { return Ok(false) };
         let ranks = matrix.context().communicator();
-        let spare_bits = if T::IS_SINGLE { 52 - 12 } else { 26 };
-        let is_short = |part: f64| part.to_bits().trailing_zeros() >= spare_bits;
         let values = ranks.agree(matrix.local())?.values();
-        Ok(!ranks.any(!values.iter().all(|value| is_short(value.real()) && is_short(value.imag())))?)
+        let parts = || values.iter().flat_map(|value| [value.real(), value.imag()]).filter(|&part| part != 0.0);
+        let least = ranks.fold(parts().map(f64::abs).fold(f64::INFINITY, f64::min), f64::min)?;
+        let spare_bits = if T::IS_SINGLE { 52 - 12 } else { 26 };
+        let is_short_multiple = |part: f64, unit: f64| {
+            let multiple = part / unit;
+            multiple.to_bits().trailing_zeros() >= spare_bits && multiple.mul_add(unit, -part) == 0.0
+        };
+        let are_all = |unit: f64| ranks.any(!parts().all(|part| is_short_multiple(part, unit))).map(|other| !other);
+        Ok(are_all(1.0)? || are_all(least)?)
     }
 }

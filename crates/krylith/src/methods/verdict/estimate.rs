@@ -135,7 +135,7 @@ impl<'a, T: Scalar> Solve<'a, '_, T> {
         let (missing, stop) = self.correct(sizes, 0.01 * bound)?;
         self.interrupted |= stop == Stop::Failed(Reason::Stopped);
         let [_, d] = self.memory.corrections.take()?;
-        Ok(bound.min(self.fields.measure(sizes, 1.0, d)? + missing))
+        Ok(self.fields.measure(sizes, 1.0, d)? + missing.min(bound))
     }
 
     /// The estimate for `x`, whose residual is the workspace's and stays so.

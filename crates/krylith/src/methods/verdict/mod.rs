@@ -9,6 +9,7 @@ mod estimate;
 mod fields;
 mod probe;
 mod singular;
+mod watcher;
 
 pub(crate) use fields::Fields;
 pub(crate) use probe::Conditioning;

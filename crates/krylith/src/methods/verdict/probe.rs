@@ -5,10 +5,11 @@
 //! A e = 0 from a known start, where each iterate is its own error. A blind mode then shows as an
 //! error that stays while its residual falls, and a null vector as one that stays for good.
 
+use super::watcher::Watcher;
 use crate::base::error::Result;
 use crate::base::report::Reason;
 use crate::base::scalar::Scalar;
-use crate::data::fused::Fused;
+use crate::data::fused::{Fused, Reduction};
 use crate::data::vector::Vector;
 use crate::methods::krylov::Pool;
 use crate::methods::krylov::equations::{Equations, NEAR_FLOOR, Norms};
@@ -20,11 +21,10 @@ use std::ops::ControlFlow;
 /// The start has about 1 / √n of any mode, and the error must fall to this share of that.
 const SHARE_OF_A_MODE: f64 = 0.01;
 const SHALLOWEST: f64 = 1e-4;
-/// Multigrid misses only modes that are smooth or local, of which the start has much. If it gets
-/// to this depth in so many iterations, there are none.
-const MULTIGRID_DEPTH: f64 = 0.01;
-const MULTIGRID_ITERATIONS: usize = 6;
 const MOST_ROUNDS: usize = 16;
+const MOST_FAILED_ROUNDS: usize = 3;
+/// An amplification above this may be far from the whole, if the rows' sizes differ by as much.
+const DOUBTFUL: f64 = 30.0;
 /// Factors magnify rounding along the null space, so it must be known; and they find it cheaply.
 const MOST_NULL_VECTORS: u64 = 12;
 
@@ -38,6 +38,8 @@ pub(crate) struct Conditioning<T> {
     pub(super) rounding: Option<f64>,
     /// The declared null space and more, if more was found.
     pub(super) null_space: Option<NullSpace<T>>,
+    /// Whether the null space has more vectors than factors were searched for.
+    pub(super) is_vast: bool,
     /// The tolerance that limited the probe's depth, or zero.
     pub(super) tolerance: f64,
 }
@@ -46,65 +48,6 @@ enum Descent {
     Vanished,
     Null,
     Stuck(Reason),
-}
-
-/// Looks at the iterates of A e = 0.
-struct Watcher<T> {
-    /// The error at which the probe is done, and at which it is if it gets there quickly.
-    depth: f64,
-    quick_depth: f64,
-    done: bool,
-    /// The size of the error, and ‖e‖ / ‖M A e‖.
-    samples: Vec<(f64, f64)>,
-    /// The size of the first iterate.
-    first_size: Option<f64>,
-    /// The method's residual at the last look, and the residual and the size at the last sample.
-    looked_at: f64,
-    sampled_at: (f64, f64),
-    pool: Pool<T>,
-}
-
-impl<T: Scalar> Watcher<T> {
-    /// Takes a sample of the first vector of the pool.
-    fn sample(&mut self, equations: &Equations<T>, size: f64) -> Result<()> {
-        let [e, r, z] = self.pool.take()?;
-        equations.apply(e, r)?;
-        equations.precondition(r, z)?;
-        self.samples.push((size, size / z.norm_inf()?));
-        Ok(())
-    }
-
-    fn sample_of(&mut self, equations: &Equations<T>, e: &Vector<T>) -> Result<()> {
-        self.pool.first(1)?[0].copy_from(e)?;
-        self.sample(equations, e.norm_inf()?)
-    }
-
-    fn look(&mut self, equations: &Equations<T>, progress: &Progress<T>) -> Result<()> {
-        let residual = progress.relative_residual();
-        if residual > 0.5 * self.looked_at && !equations.factored {
-            return Ok(());
-        }
-        self.looked_at = residual;
-        let [e] = self.pool.take()?;
-        progress.write_iterate(e)?;
-        let size = e.norm_inf()?;
-        self.first_size.get_or_insert(size);
-        self.done = size <= if progress.iteration() <= MULTIGRID_ITERATIONS { self.quick_depth } else { self.depth };
-        // A sample costs an iteration. It is news only if the error has fallen less than the residual.
-        let fall = residual / self.sampled_at.0;
-        let is_news = fall < 0.01 || 3.0 * fall < size / self.sampled_at.1;
-        if is_news && size > 0.0 && !(self.done && equations.factored) {
-            self.sampled_at = (residual, size);
-            self.sample(equations, size)?;
-        }
-        Ok(())
-    }
-
-    /// The largest amplification among errors above a size.
-    fn amplification_above(&self, size: f64) -> f64 {
-        let samples = self.samples.iter().filter(|sample| sample.0 > size && sample.1.is_finite());
-        samples.map(|sample| sample.1).reduce(f64::max).unwrap_or(1.0)
-    }
 }
 
 /// Whether a change of the entries by their rounding could make the matrix map `e` to zero. Its
@@ -143,26 +86,11 @@ impl<T: Scalar> Probe<'_, '_, T> {
         let mut residual = self.work.verify(equations, None, e)?;
         let first = residual;
         let mut size = e.norm_inf()?;
-        let is_multigrid = equations.preconditioner.is_some_and(|m| !m.hierarchy().is_empty());
-        let is_quick = is_multigrid && equations.null_space.is_none();
-        let mut watcher = Watcher {
-            depth: size * self.depth,
-            quick_depth: size * if is_quick { self.depth.max(MULTIGRID_DEPTH) } else { self.depth },
-            done: false,
-            samples: Vec::new(),
-            first_size: None,
-            looked_at: 1.0,
-            sampled_at: (1.0, size),
-            pool: Pool::new(e.context(), e.layout()),
-        };
+        let mut watcher = Watcher::new(equations, e, self.depth)?;
         if size == 0.0 {
             return Ok((Descent::Vanished, watcher));
         }
-        if equations.factored {
-            watcher.samples.push((size, 1.0));
-        } else {
-            watcher.sample_of(equations, e)?;
-        }
+        let mut failures = 0;
         let mut iterations = 0;
         let mut targets = residual.times(2.0 * NEAR_FLOOR * T::EPSILON);
         let mut reason = Reason::Stagnation;
@@ -200,7 +128,8 @@ impl<T: Scalar> Probe<'_, '_, T> {
                 size = e.norm_inf()?;
             }
             let gained = size < 0.5 * size_before || left.plain < 0.1 * residual.plain;
-            if !(gained || left.scaled < 0.1 * residual.scaled) {
+            failures += usize::from(matches!(stop, Stop::Failed(_)));
+            if !(gained || left.scaled < 0.1 * residual.scaled) || failures == MOST_FAILED_ROUNDS {
                 break;
             }
             residual = self.work.verify(equations, None, e)?;
@@ -212,6 +141,35 @@ impl<T: Scalar> Probe<'_, '_, T> {
         }
         watcher.sample_of(equations, e)?;
         Ok((Descent::Stuck(reason), watcher))
+    }
+
+    /// A slow mode in large rows has a far smaller M A e than what the method leaves in the small rows, and
+    /// so seemed less amplified than it is. One step of inverse iteration on it gives the whole.
+    fn whole_amplification(&mut self, equations: &Equations<T>, watcher: &mut Watcher<T>) -> Result<Option<f64>> {
+        let seen = watcher.amplification_above(0.0);
+        let is_consistent = equations.null_space.is_none_or(|space| space.is_left);
+        if seen <= DOUBTFUL || !is_consistent || !has_unlike_rows(equations)? {
+            return Ok(Some(seen));
+        }
+        let [slowest, load, y] = watcher.slowest_and_spares()?;
+        match equations.row_weights {
+            Some(weights) => load.pointwise_quotient(slowest, weights)?,
+            None => load.copy_from(slowest)?,
+        }
+        equations.enter_range(load)?;
+        y.fill(T::ZERO)?;
+        let residual = self.work.verify(equations, Some(load), y)?;
+        let task = Task { b: Some(&*load), reference: residual.plain, targets: residual.times(0.1), margin: 1.0 };
+        let (stop, left) = reach(equations, task, (y, residual), self.work, &mut self.course.aside())?;
+        if stop == Stop::Failed(Reason::Stopped) {
+            return Ok(None);
+        }
+        if !left.plain.is_finite() {
+            return Ok(Some(seen));
+        }
+        equations.apply(y, load)?;
+        equations.precondition(load, slowest)?;
+        Ok(Some(seen.max(y.norm_inf()? / slowest.norm_inf()?)))
     }
 
     /// Whether constants are null vectors, as is most common, and takes one product to see.
@@ -227,6 +185,16 @@ impl<T: Scalar> Probe<'_, '_, T> {
         }
         Ok(image.plain == 0.0 || !equations.has_exact_entries()?)
     }
+}
+
+/// Without entries, a preconditioner may be what evens out the rows.
+fn has_unlike_rows<T: Scalar>(equations: &Equations<T>) -> Result<bool> {
+    let Some(weights) = equations.row_weights else { return Ok(equations.preconditioner.is_some()) };
+    let mut pass = Fused::new();
+    let weights = pass.read(weights);
+    pass.reduce(Reduction::Minimum(weights));
+    pass.reduce(Reduction::Maximum(weights));
+    pass.values().map(|[least, most]| most.re > DOUBTFUL * least.re)
 }
 
 /// A constant plus noise: much of every smooth or local mode, and some of any other.
@@ -263,6 +231,7 @@ pub(super) fn probe<T: Scalar>(
         unresolved: None,
         rounding: None,
         null_space: None,
+        is_vast: false,
         tolerance: if tolerance > depth { tolerance } else { 0.0 },
     };
     if probe.floats(equations, &mut e)? {
@@ -276,12 +245,16 @@ pub(super) fn probe<T: Scalar>(
         fill_start(&mut e, seed)?;
         equations.leave_null_space(&mut e)?;
         let start = e.norm_inf()?;
-        let (descent, watcher) = probe.descend(equations, &mut e)?;
+        let (descent, mut watcher) = probe.descend(equations, &mut e)?;
         if !matches!(descent, Descent::Null) {
             found.amplification = watcher.amplification_above(0.0);
             found.rounding = watcher.first_size.filter(|_| equations.factored).map(|size| size / start);
             if let Descent::Stuck(reason) = descent {
                 found.unresolved = Some(((e.norm_inf()? / start).min(1.0), reason));
+            } else if let Some(whole) = probe.whole_amplification(equations, &mut watcher)? {
+                found.amplification = whole;
+            } else {
+                found.unresolved = Some((1.0, Reason::Stopped));
             }
             break;
         }
@@ -300,6 +273,7 @@ pub(super) fn probe<T: Scalar>(
             }
         }
         found.null_space = Some(null_space);
+        found.is_vast = seed + 1 == MOST_NULL_VECTORS;
     }
     Ok(found)
 }

@@ -81,8 +81,8 @@ impl<T: Scalar> Equations<'_, T> {
         Ok(share_outside(&constants, b, target)?.map(cause))
     }
 
-    /// The error, if the probe has found null vectors and `b` is outside the range. `transposable`
-    /// says whether the preconditioner has an adjoint.
+    /// The error, if the probe has found null vectors and `b` is outside the range. The workspace holds
+    /// the residual of the best attempt, and `transposable` says whether the preconditioner has an adjoint.
     pub(super) fn inconsistency(
         &self,
         found: &Conditioning<T>,
@@ -92,6 +92,12 @@ impl<T: Scalar> Equations<'_, T> {
         course: &Course<T>,
     ) -> Result<Option<Error>> {
         let Some(right) = found.null_space.as_ref().or(self.null_space) else { return Ok(None) };
+        // Factors magnify rounding along the rest of a vast null space without limit, so a large x proves nothing.
+        let residual = work.split()?.0.norm2()?;
+        if found.is_vast && residual > target.max(T::EPSILON.sqrt() * b.norm2()?) {
+            let share = residual / b.norm2()?;
+            return Ok(Some(no_solution(format_args!("about {share:.1e} of b lies outside its range"))));
+        }
         if right.is_left {
             return self.beyond_doubt(right, found.amplification, (b, target), &mut work.inner);
         }
