@@ -46,9 +46,9 @@ pub(crate) enum RowSummary {
     Diagonal,
     /// The reciprocal of the largest modulus, at most the type's largest number; 1 for a row of zeros.
     InverseLargest,
-    /// 0 if a [strong](STRONG) entry lies in an earlier column, else 1; but 2 if the diagonal is
+    /// 0 if a [strong](STRONG) entry lies before the diagonal, or after it, else 1; but 2 if the diagonal is
     /// not stored, or no other entry is nonzero.
-    Detachment,
+    Detachment { after: bool },
 }
 
 /// An entry of at least this share of its row's largest ties two unknowns together. `rows.c` has it too.

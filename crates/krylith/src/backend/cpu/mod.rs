@@ -11,7 +11,7 @@ pub(crate) mod memory;
 pub(super) mod product;
 pub(super) mod program;
 pub(crate) mod reserve;
-pub(super) mod rows;
+pub(crate) mod rows;
 pub(crate) mod simd;
 mod slicing;
 pub(crate) mod team;

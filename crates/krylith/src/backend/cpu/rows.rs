@@ -5,6 +5,12 @@ use crate::backend::entries::{RowSummary, STRONG};
 use crate::base::csr::Csr;
 use crate::base::scalar::Scalar;
 
+/// The largest modulus.
+#[inline]
+pub(crate) fn largest<T: Scalar>(values: &[T]) -> f64 {
+    values.iter().fold(0.0, |most, value| if value.modulus() > most { value.modulus() } else { most })
+}
+
 pub(crate) fn summarise<T: Scalar>(team: &Team, a: &Csr<T>, summary: RowSummary, out: &mut [T]) {
     let out = &mut out[..a.rows()];
     match summary {
@@ -13,22 +19,17 @@ pub(crate) fn summarise<T: Scalar>(team: &Team, a: &Csr<T>, summary: RowSummary,
             columns.iter().position(|&column| column as usize == row).map_or(T::ZERO, |at| values[at])
         }),
         RowSummary::InverseLargest => team.fill(out, |row| {
-            let largest = a
-                .row(row)
-                .1
-                .iter()
-                .fold(0.0, |most, value| if value.modulus() > most { value.modulus() } else { most });
+            let largest = largest(a.row(row).1);
             let limit = if T::IS_SINGLE { f32::MAX as f64 } else { f64::MAX };
             T::from_real(if largest == 0.0 { 1.0 } else { largest.recip().min(limit) })
         }),
-        RowSummary::Detachment => team.fill(out, |row| {
+        RowSummary::Detachment { after } => team.fill(out, |row| {
             let (columns, values) = a.row(row);
-            let largest = |values: &[T]| values.iter().fold(0.0, |most, value| value.modulus().max(most));
             // Without a diagonal entry the place of the row among the ghost columns is not known.
             let Some(at) = columns.iter().position(|&column| column as usize == row) else { return T::from_real(2.0) };
-            let earlier = largest(&values[..at]);
-            let others = earlier.max(largest(&values[at + 1..]));
-            let tied = earlier >= STRONG * others.max(values[at].modulus());
+            let sides = [largest(&values[..at]), largest(&values[at + 1..])];
+            let others = sides[0].max(sides[1]);
+            let tied = sides[usize::from(after)] >= STRONG * others.max(values[at].modulus());
             T::from_real(if others == 0.0 { 2.0 } else { f64::from(u8::from(!tied)) })
         }),
     }

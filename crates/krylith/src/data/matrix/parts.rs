@@ -2,6 +2,7 @@
 
 use super::Matrix;
 use crate::backend::cpu::memory;
+use crate::backend::cpu::rows::largest;
 use crate::backend::cpu::team::{Team, pieces};
 use crate::backend::entries::{RowSummary, STRONG};
 use crate::base::csr::Csr;
@@ -61,7 +62,7 @@ impl Forest {
 }
 
 fn strong_columns<T: Scalar>(a: &Csr<T>, row: usize) -> impl Iterator<Item = u32> {
-    let largest = a.row(row).1.iter().fold(0.0, |most, value| value.modulus().max(most));
+    let largest = largest(a.row(row).1);
     a.pairs(row).filter(move |entry| entry.1 != T::ZERO && entry.1.modulus() >= STRONG * largest).map(|entry| entry.0)
 }
 
@@ -120,9 +121,11 @@ fn join_ranks(ranks: &Communicator, layout: &Layout, ties: Vec<[usize; 2]>) -> R
 impl Parts {
     /// Collective.
     pub(super) fn new<T: Scalar>(a: &Matrix<T>) -> Result<Self> {
-        // Most orders tie each row to an earlier one, which a device can show without the host.
-        let detachment = a.summarise(RowSummary::Detachment)?;
-        if detachment.norm1()? <= 1.0 {
+        // Most orders tie each row to an earlier one, or each to a later one. A device shows that by itself.
+        let detachment = a.summarise(RowSummary::Detachment { after: false })?;
+        if detachment.norm1()? <= 1.0
+            || (detachment.norm_inf()? < 2.0 && a.summarise(RowSummary::Detachment { after: true })?.norm1()? <= 1.0)
+        {
             return Ok(Parts::default());
         }
         let ranks = a.context().communicator();

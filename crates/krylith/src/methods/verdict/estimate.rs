@@ -7,7 +7,7 @@ use crate::base::report::Reason;
 use crate::base::scalar::{Scalar, larger};
 use crate::data::fused::{Fused, Reduction};
 use crate::data::vector::Vector;
-use crate::methods::krylov::equations::Equations;
+use crate::methods::krylov::equations::NEAR_FLOOR;
 use crate::methods::krylov::legs::{Stop, Task, reach};
 use num_complex::Complex64;
 
@@ -21,12 +21,7 @@ const NOISY: f64 = 1000.0;
 const BIAS: f64 = 0.01;
 const MOST_CORRECTIONS: usize = 30;
 
-impl<'a, T: Scalar> Solve<'a, '_, T> {
-    /// The equations apart from all that is known of the null space.
-    pub(super) fn deflated<'e>(equations: &Equations<'e, T>, found: &'e super::Conditioning<T>) -> Equations<'e, T> {
-        Equations { null_space: found.null_space.as_ref().or(equations.null_space), ..*equations }
-    }
-
+impl<T: Scalar> Solve<'_, '_, T> {
     fn is_noisy(&mut self, x: &Vector<T>) -> Result<bool> {
         if self.equations.row_weights.is_some() {
             return Ok(self.residual.scaled <= NOISY * T::EPSILON * x.norm2()?);
@@ -37,19 +32,25 @@ impl<'a, T: Scalar> Solve<'a, '_, T> {
     /// A load of one sign with a smooth solution drives every slow mode, so none can hide. Where the
     /// inverse has one sign too, the error is at most max |r| / |b|; b is averaged over each row's
     /// neighbours, so that a single small entry does not count.
-    fn share_of_load(&mut self, x: &Vector<T>) -> Result<Option<f64>> {
+    fn share_of_load(&mut self, x: &Vector<T>, sizes: &Sizes) -> Result<Option<f64>> {
         let Some(weights) = self.equations.row_weights.filter(|_| !T::IS_COMPLEX) else { return Ok(None) };
         let mut pass = Fused::new();
         let b = pass.read(self.b);
         let x = pass.read(x);
-        pass.reduce(Reduction::Minimum(b));
-        pass.reduce(Reduction::Maximum(b));
+        for vector in [b, x] {
+            pass.reduce(Reduction::Minimum(vector));
+            pass.reduce(Reduction::Maximum(vector));
+        }
         pass.norm2(x);
-        let [least, most, norm] = pass.values()?.map(|value| value.re);
+        let [least_b, most_b, least_x, most_x, norm] = pass.values()?.map(|value| value.re);
         let is_smooth = self.b_norms.scaled <= 0.1 * norm;
-        if (least < 0.0 && most > 0.0) || !is_smooth || self.residual.scaled <= NOISY * T::EPSILON * norm {
+        let is_rounding = self.residual.scaled <= NEAR_FLOOR * T::EPSILON * norm;
+        if (least_b < 0.0 && most_b > 0.0) || !is_smooth || is_rounding {
             return Ok(None);
         }
+        // Where x has both signs, a field may be small by cancellation, and still have the others' error.
+        let may_cancel = least_x < 0.0 && most_x > 0.0;
+        let contrast = if may_cancel { self.fields.contrast(sizes, self.b.context().communicator())? } else { 1.0 };
         let (r, pool) = self.memory.work.split()?;
         let [scaled, averaged, spare] = pool.take()?;
         scaled.pointwise_product(weights, self.b)?;
@@ -59,7 +60,7 @@ impl<'a, T: Scalar> Solve<'a, '_, T> {
         let averaged = pass.read(averaged);
         let share = pass.guarded_quotient(r, averaged);
         pass.reduce(Reduction::NormInf(share));
-        pass.values().map(|[share]| Some(share.re))
+        pass.values().map(|[share]| Some(contrast * share.re))
     }
 
     /// The sizes of the fields of `x`, with those that vanish raised.
@@ -79,7 +80,7 @@ impl<'a, T: Scalar> Solve<'a, '_, T> {
         let found = self.conditioning.as_ref().expect("the probe has run");
         let (r, pool) = self.memory.work.split()?;
         let [z] = pool.take()?;
-        Self::deflated(&self.equations, found).precondition(r, z)?;
+        found.precondition(&self.equations, r, z)?;
         self.fields.measure(sizes, SAFETY * found.amplification, z)
     }
 
@@ -116,7 +117,7 @@ impl<'a, T: Scalar> Solve<'a, '_, T> {
         let [load, d] = self.memory.corrections.take()?;
         let targets = residual.times((0.1 * enough / bound).clamp(T::EPSILON.powf(0.75), 0.01));
         let task = Task { b: Some(&*load), reference: residual.plain, targets, margin: 1.0 };
-        let equations = Self::deflated(&self.equations, found);
+        let equations = found.deflated(&self.equations);
         let (stop, _) = reach(&equations, task, (d, residual), &mut self.memory.work, &mut self.course.aside())?;
         Ok((self.bound(sizes)?, stop))
     }
@@ -126,7 +127,7 @@ impl<'a, T: Scalar> Solve<'a, '_, T> {
         self.fill_noise(x, exact, seed)?;
         let found = self.conditioning.as_ref().expect("the probe has run");
         let [noise, z] = self.memory.corrections.take()?;
-        Self::deflated(&self.equations, found).precondition(noise, z)?;
+        found.precondition(&self.equations, noise, z)?;
         let bound = self.fields.measure(sizes, found.amplification, z)?;
         if bound <= self.error_target || found.amplification <= SAFETY || found.unresolved.is_some() {
             return Ok(bound);
@@ -145,33 +146,40 @@ impl<'a, T: Scalar> Solve<'a, '_, T> {
         if self.conditioning.is_none()
             && !self.equations.factored
             && self.holds()
-            && let Some(share) = self.share_of_load(x)?
-        {
-            let estimate = share * self.fields.contrast(&sizes, ranks)?;
+            && let Some(estimate) = self.share_of_load(x, &sizes)?
             // A little over the target, a few more iterations cost less than the probe.
-            if estimate <= 100.0 * self.error_target.min(1e-6) || estimate <= self.error_target {
-                return Ok(estimate);
-            }
+            && estimate <= self.error_target.max(100.0 * self.error_target.min(1e-6))
+        {
+            return Ok(estimate);
         }
         let found = self.probe(x)?;
-        let unresolved = found.unresolved.map_or(0.0, |(share, _)| share);
+        let contrast = self.fields.contrast(&sizes, ranks)?;
         if let Some(sample) = found.rounding.filter(|_| self.stop == Stop::Floor && self.holds()) {
-            let estimate = SAMPLE_SAFETY * sample.max(T::EPSILON) * self.fields.contrast(&sizes, ranks)?;
+            let estimate = SAMPLE_SAFETY * sample.max(T::EPSILON) * contrast;
             if estimate <= 0.01 * self.error_target {
                 return Ok(estimate);
             }
         }
         let mut estimate = self.bound(&sizes)?;
-        if estimate > self.error_target && !self.fields.is_single() {
+        if !self.fields.is_single() && (estimate > self.error_target || sizes.may_vanish(ranks)?) {
             sizes = self.raised_sizes(x)?;
             estimate = self.bound(&sizes)?;
         }
-        if estimate <= self.error_target && self.is_noisy(x)? {
-            sizes = self.raised_sizes(x)?;
-            estimate = larger(estimate, self.rounding_error(x, &sizes, false, 0)?);
-            self.verify(x)?;
+        if estimate <= self.error_target {
+            let noise = match found.noise {
+                Some(noise) if !self.is_noisy(x)? => noise,
+                _ => self.renew_noise(x, &sizes)?,
+            };
+            estimate = larger(estimate, noise);
         }
-        Ok(larger(estimate, unresolved.max(T::EPSILON)))
+        Ok(larger(estimate, found.unresolved.map_or(0.0, |(share, _)| share).max(T::EPSILON)))
+    }
+
+    fn renew_noise(&mut self, x: &mut Vector<T>, sizes: &Sizes) -> Result<f64> {
+        let noise = self.rounding_error(x, sizes, false, 0)?;
+        self.conditioning.as_mut().expect("the probe has run").noise =
+            Some(noise).filter(|&noise| noise <= self.error_target);
+        self.verify(x).map(|()| noise)
     }
 
     /// At the floor the residual is mostly rounding, which hides what is left of the error. This removes that by

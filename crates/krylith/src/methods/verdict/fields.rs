@@ -80,6 +80,13 @@ fn telling_sizes<T: Scalar>(a: &Matrix<T>, magnitudes: &Vector<T>) -> Result<Vec
     Ok(sizes)
 }
 
+impl Sizes {
+    /// Whether some field is so small beside the whole that it may be zero. Collective.
+    pub fn may_vanish(&self, ranks: &Communicator) -> Result<bool> {
+        ranks.any(self.fields.iter().flatten().any(|&size| size < NEGLIGIBLE * self.whole))
+    }
+}
+
 impl Fields {
     /// Collective.
     pub fn new<T: Scalar>(

@@ -125,6 +125,7 @@ pub(crate) struct Solve<'a, 'c, T: Scalar> {
 struct Findings {
     unresolved: Option<(f64, Reason)>,
     rounding: Option<f64>,
+    noise: Option<f64>,
     singular: bool,
 }
 
@@ -178,12 +179,17 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
         }
         let found = self.conditioning.as_ref().expect("just made");
         self.interrupted |= found.unresolved.is_some_and(|(_, reason)| reason == Reason::Stopped);
-        Ok(Findings { unresolved: found.unresolved, rounding: found.rounding, singular: found.null_space.is_some() })
+        Ok(Findings {
+            unresolved: found.unresolved,
+            rounding: found.rounding,
+            noise: found.noise,
+            singular: found.null_space.is_some(),
+        })
     }
 
     fn iterate(&mut self, x: &mut Vector<T>, targets: Norms, margin: f64) -> Result<()> {
         let equations = match self.conditioning.as_ref().filter(|_| self.stop == Stop::Floor) {
-            Some(found) => Self::deflated(&self.equations, found),
+            Some(found) => found.deflated(&self.equations),
             None => self.equations,
         };
         let task = Task { b: Some(self.b), reference: self.b_norms.plain, targets, margin };
@@ -300,7 +306,7 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
 
     fn leave_found_null_space(&mut self, x: &mut Vector<T>) -> Result<()> {
         let found = self.conditioning.as_ref().expect("the probe has run");
-        Self::deflated(&self.equations, found).leave_null_space(x)?;
+        found.deflated(&self.equations).leave_null_space(x)?;
         self.verify(x)?;
         self.iterate(x, self.targets, ALLOWANCE)
     }

@@ -21,6 +21,8 @@ use std::ops::ControlFlow;
 /// The start has about 1 / √n of any mode, and the error must fall to this share of that.
 const SHARE_OF_A_MODE: f64 = 0.01;
 const SHALLOWEST: f64 = 1e-4;
+/// Up to this share of the diagonal, the rest of a row leaves a bound that needs no probe.
+const DOMINANT: f64 = 0.95;
 const MOST_ROUNDS: usize = 16;
 const MOST_FAILED_ROUNDS: usize = 3;
 /// An amplification above this may be far from the whole, if the rows' sizes differ by as much.
@@ -32,6 +34,10 @@ const MOST_NULL_VECTORS: u64 = 12;
 pub(crate) struct Conditioning<T> {
     /// The largest ‖e‖ / ‖M A e‖ that was seen, apart from the null space.
     pub(super) amplification: f64,
+    /// Whether the diagonal dominates, so that the amplification is a true bound, with the rows' scaling for M.
+    pub(super) is_dominant: bool,
+    /// What rounding did to the last solution for which that was found.
+    pub(super) noise: Option<f64>,
     /// The share of its error that the probe could not remove, and why.
     pub(super) unresolved: Option<(f64, Reason)>,
     /// The error that one solve with factors left, which is what rounding does to any solution.
@@ -42,6 +48,19 @@ pub(crate) struct Conditioning<T> {
     pub(super) is_vast: bool,
     /// The tolerance that limited the probe's depth, or zero.
     pub(super) tolerance: f64,
+}
+
+impl<T: Scalar> Conditioning<T> {
+    /// The equations apart from all that is known of the null space.
+    pub(super) fn deflated<'e>(&'e self, equations: &Equations<'e, T>) -> Equations<'e, T> {
+        Equations { null_space: self.null_space.as_ref().or(equations.null_space), ..*equations }
+    }
+
+    /// `z` = M `r`, for the M that the amplification goes with.
+    pub(super) fn precondition(&self, equations: &Equations<T>, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
+        let preconditioner = equations.preconditioner.filter(|_| !self.is_dominant);
+        Equations { preconditioner, ..self.deflated(equations) }.precondition(r, z)
+    }
 }
 
 enum Descent {
@@ -187,6 +206,28 @@ impl<T: Scalar> Probe<'_, '_, T> {
     }
 }
 
+/// The most that a row's other entries add up to beside its diagonal, if that is well under 1.
+fn off_diagonal_share<T: Scalar>(
+    equations: &Equations<T>,
+    ones: &mut Vector<T>,
+    pool: &mut Pool<T>,
+) -> Result<Option<f64>> {
+    let (Some(matrix), Some(weights)) = (equations.matrix, equations.row_weights) else { return Ok(None) };
+    if equations.factored {
+        return Ok(None);
+    }
+    let [sums, shares] = pool.take()?;
+    ones.fill(T::ONE)?;
+    equations.magnitudes(ones, sums, shares)?;
+    // This much shows without the diagonal, whose entries are at most their rows' largest.
+    shares.pointwise_product(sums, weights)?;
+    if shares.norm_inf()? > 1.0 + DOMINANT {
+        return Ok(None);
+    }
+    shares.pointwise_quotient(sums, &matrix.diagonal()?)?;
+    Ok(Some(shares.norm_inf()? - 1.0).filter(|&share| share <= DOMINANT))
+}
+
 /// Without entries, a preconditioner may be what evens out the rows.
 fn has_unlike_rows<T: Scalar>(equations: &Equations<T>) -> Result<bool> {
     let Some(weights) = equations.row_weights else { return Ok(equations.preconditioner.is_some()) };
@@ -228,12 +269,19 @@ pub(super) fn probe<T: Scalar>(
     let mut probe = Probe { work, course, depth: depth.max(tolerance.min(0.1)) };
     let mut found = Conditioning {
         amplification: 1.0,
+        is_dominant: false,
+        noise: None,
         unresolved: None,
         rounding: None,
         null_space: None,
         is_vast: false,
         tolerance: if tolerance > depth { tolerance } else { 0.0 },
     };
+    if let Some(share) = off_diagonal_share(equations, &mut e, &mut probe.work.inner)? {
+        let amplification = (1.0 - share).recip();
+        let noise = Some(amplification * T::EPSILON);
+        return Ok(Conditioning { amplification, is_dominant: true, noise, tolerance: 0.0, ..found });
+    }
     if probe.floats(equations, &mut e)? {
         found.null_space = Some(extended(equations, &e, &mut probe.work.inner)?);
     }

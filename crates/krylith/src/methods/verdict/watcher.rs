@@ -22,6 +22,8 @@ pub(super) struct Watcher<T> {
     /// The error at which the probe is done, and at which it is if it gets there quickly.
     pub depth: f64,
     quick_depth: f64,
+    /// Whether M A is near the identity if all goes well, so that only trouble needs a sample.
+    is_like_inverse: bool,
     pub done: bool,
     /// The error after the first iteration.
     pub first_size: Option<f64>,
@@ -46,6 +48,7 @@ impl<T: Scalar> Watcher<T> {
         let mut watcher = Watcher {
             depth: size * share,
             quick_depth: size * if is_quick { share.max(MULTIGRID_DEPTH) } else { share },
+            is_like_inverse: equations.factored || is_multigrid,
             done: false,
             first_size: None,
             samples: Vec::new(),
@@ -55,10 +58,12 @@ impl<T: Scalar> Watcher<T> {
             slowness: 0.0,
             pool: Pool::new(start.context(), start.layout()),
         };
-        if equations.factored {
+        if watcher.is_like_inverse {
             watcher.samples.push(Sample { size, amplification: 1.0 });
         } else {
             watcher.sample_of(equations, start)?;
+        }
+        if !equations.factored {
             watcher.pool.first(1)?[0].copy_from(start)?;
         }
         Ok(watcher)
@@ -92,7 +97,8 @@ impl<T: Scalar> Watcher<T> {
         // A sample costs an iteration. It is news only if the error has fallen less than the residual.
         let fall = residual / self.sampled_at;
         let is_news = fall < 0.01 || 3.0 * fall < size / self.sampled_size;
-        if !is_news || size == 0.0 || (self.done && equations.factored) {
+        let went_well = self.done && self.is_like_inverse && progress.iteration() <= MULTIGRID_ITERATIONS;
+        if !is_news || size == 0.0 || went_well {
             return Ok(());
         }
         self.sampled_at = residual;
