@@ -9,6 +9,7 @@ use crate::data::fused::{Fused, Reduction};
 use crate::data::vector::Vector;
 use crate::methods::krylov::equations::NEAR_FLOOR;
 use crate::methods::krylov::legs::{Stop, Task, reach};
+use crate::methods::krylov::unit_for;
 use num_complex::Complex64;
 
 /// The probe sees the amplification from below.
@@ -42,8 +43,17 @@ impl<T: Scalar> Solve<'_, '_, T> {
             pass.reduce(Reduction::Maximum(vector));
         }
         pass.norm2(x);
-        let [least_b, most_b, least_x, most_x, norm] = pass.values()?.map(|value| value.re);
-        let is_smooth = self.b_norms.scaled <= 0.1 * norm;
+        // The Rayleigh quotient of x in the scaled matrix, in units that cannot overflow.
+        let scale = unit_for::<T>(sizes.whole).recip();
+        let weights_ = pass.read(weights);
+        let unit = pass.temporary();
+        let weighted = pass.temporary();
+        pass.combine(unit, [(scale, x)]);
+        pass.divide(weighted, unit, weights_);
+        pass.dot(unit, b);
+        pass.dot(unit, weighted);
+        let [least_b, most_b, least_x, most_x, norm, energy, square] = pass.values()?.map(|value| value.re);
+        let is_smooth = (scale * energy).abs() <= 0.1 * square;
         let is_rounding = self.residual.scaled <= NEAR_FLOOR * T::EPSILON * norm;
         if (least_b < 0.0 && most_b > 0.0) || !is_smooth || is_rounding {
             return Ok(None);

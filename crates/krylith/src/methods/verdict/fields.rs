@@ -23,7 +23,7 @@ pub(crate) struct Fields {
 
 /// What the errors of one solution are relative to.
 pub(super) struct Sizes {
-    whole: f64,
+    pub whole: f64,
     /// For each partition and label.
     fields: Vec<Vec<f64>>,
 }
