@@ -84,7 +84,8 @@ impl<'a, T: Scalar> Attempts<'a, T> {
         // CG lowers the error even while its residual grows, so a caller who limits it gets where it stands.
         let was_cut_short = is_only && outcome.reason == Reason::IterationLimit;
         let at_start = outcome.history.first().copied().unwrap_or(1.0);
-        if rank(&outcome).0 == 2 && !was_cut_short && !(outcome.relative_residual <= at_start) {
+        let has_gained = outcome.relative_residual <= at_start;
+        if rank(&outcome).0 == 2 && !was_cut_short && !has_gained {
             self.restart(x)?;
             outcome.relative_residual = at_start;
             outcome.scaled_residual = None;
