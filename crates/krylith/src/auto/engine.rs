@@ -114,7 +114,7 @@ pub(super) struct Engine<T: Scalar> {
     /// Of the matrix and of its transpose.
     row_weights: [Option<Vector<T>>; 2],
     transposed_null_space: Option<NullSpace<T>>,
-    fields: Option<Fields>,
+    fields: Option<Fields<T>>,
     /// For the plain, the transposed and the adjoint system.
     conditioning: [Option<Conditioning<T>>; 3],
     memory: Memory<T>,

@@ -20,6 +20,20 @@ pub(crate) fn gather<T: Scalar>(from: &Array<T>, indices: &Array<u32>, out: &mut
     Ok(())
 }
 
+/// Fills `out` with one component of each block of `size` entries.
+pub(crate) fn component<T: Scalar>(from: &Array<T>, component: usize, size: usize, out: &mut Array<T>) -> Result<()> {
+    assert!(component < size);
+    let executor = from.executor();
+    let len = out.len();
+    executor.tally.kernel::<T>(0, len * 2 * size_of::<T>());
+    if let Some(gpu) = &executor.gpu {
+        return gpu.component(Kind::of::<T>(), from.device(gpu)?, [component, size, len], out.device_output(gpu, len)?);
+    }
+    let from = from.host()?;
+    executor.team.fill(out.host_mut()?, |block| from[block * size + component]);
+    Ok(())
+}
+
 /// Treats `sums[k]` as the sum of row `rows[k]` of a product with `x`, and finishes that row of
 /// `y`; the rest of `y` stays. The rows are distinct.
 pub(crate) fn scatter<T: Scalar>(

@@ -32,6 +32,15 @@ impl Gpu {
         unsafe { self.launch(MOVES, "gather_words", len * words, &arguments) }
     }
 
+    /// `out[k] = from[k * size + component]` for `len` blocks.
+    pub fn component(&self, kind: Kind, from: &Buffer, [component, size, len]: [usize; 3], out: &Buffer) -> Result<()> {
+        let words = kind.bytes() / 4;
+        let from = from.holding::<u32>(len * size * words);
+        let arguments = arguments![len, words, component, size, from, out.holding::<u32>(len * words)];
+        // SAFETY: the lengths were just checked, and the caller's component is within a block.
+        unsafe { self.launch(MOVES, "gather_strided", len * words, &arguments) }
+    }
+
     /// The values at `u64` positions, conjugated if asked.
     ///
     /// # Safety

@@ -1,24 +1,32 @@
 //! The measure of an error: relative, in the maximum norm, and the worst over the fields.
 
 use crate::backend::cpu::memory;
+use crate::backend::indexed::component;
 use crate::base::error::Result;
+use crate::base::lock;
 use crate::base::scalar::{Scalar, larger};
 use crate::comm::communicator::Communicator;
+use crate::comm::layout::Layout;
 use crate::data::matrix::Matrix;
 use crate::data::matrix::parts::{Partition, Parts};
 use crate::data::vector::Vector;
 use crate::methods::krylov::equations::ratio;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// A field that is zero has no relative error. So one that is under this share of the terms that it
 /// is added to is measured against that share.
 const NEGLIGIBLE: f64 = 1e-3;
 
+/// Larger blocks would take too many passes for their components.
+const MOST_GATHERED: usize = 8;
+
 /// The ways in which the unknowns fall into fields.
-pub(crate) struct Fields {
-    /// By the caller's labels, and by the components of a block.
+pub(crate) struct Fields<T> {
+    /// By the components of a block first, and by the caller's labels.
     declared: Vec<Partition>,
     parts: Option<Arc<Parts>>,
+    /// Room for one component, so that a device finds their norms without the host.
+    component: Option<Mutex<Vector<T>>>,
 }
 
 /// What the errors of one solution are relative to.
@@ -55,11 +63,6 @@ fn greatest(ranks: &Communicator, partition: &Partition, values: impl Iterator<I
     Ok(greatest)
 }
 
-fn maximum_norms<T: Scalar>(partition: &Partition, x: &Vector<T>) -> Result<Vec<f64>> {
-    let ranks = x.context().communicator();
-    greatest(ranks, partition, ranks.agree(x.as_slice())?.iter().map(|entry| entry.modulus()))
-}
-
 /// For each unknown, the least size at which it would match all the terms of an equation, which
 /// are `magnitudes`. Collective.
 fn telling_sizes<T: Scalar>(a: &Matrix<T>, magnitudes: &Vector<T>) -> Result<Vec<f64>> {
@@ -87,22 +90,40 @@ impl Sizes {
     }
 }
 
-impl Fields {
+impl<T: Scalar> Fields<T> {
     /// Collective.
-    pub fn new<T: Scalar>(
+    pub fn new(
         like: &Vector<T>,
         matrix: Option<&Matrix<T>>,
         labels: Option<&[u32]>,
         block_size: usize,
     ) -> Result<Self> {
         let ranks = like.context().communicator();
-        let mut declared = Vec::from_iter(labels.map(|labels| numbered(ranks, labels)).transpose()?);
+        let mut declared = Vec::new();
+        let mut component = None;
         if block_size > 1 {
             let components = like.layout().owned().map(|row| (row % block_size) as u32);
             let labels = ranks.agree(memory::collected(components))?;
             declared.push(Partition { labels, count: block_size, shared: block_size });
         }
-        Ok(Fields { declared, parts: matrix.map(Matrix::parts).transpose()? })
+        if (2..=MOST_GATHERED).contains(&block_size) {
+            let nodes = Layout::from_local_len(ranks, like.layout().local_len() / block_size)?;
+            component = Some(Mutex::new(Vector::zeros(like.context(), &nodes)?));
+        }
+        declared.extend(labels.map(|labels| numbered(ranks, labels)).transpose()?);
+        Ok(Fields { declared, parts: matrix.map(Matrix::parts).transpose()?, component })
+    }
+
+    /// For each label of one of the partitions. Collective.
+    fn maximum_norms(&self, partition: &Partition, x: &Vector<T>) -> Result<Vec<f64>> {
+        if let Some(room) = self.component.as_ref().filter(|_| std::ptr::eq(partition, &self.declared[0])) {
+            let room = &mut *lock(room);
+            let norm =
+                |number| component(x.array(), number, partition.count, room.array_mut()).and_then(|()| room.norm_inf());
+            return (0..partition.count).map(norm).collect();
+        }
+        let ranks = x.context().communicator();
+        greatest(ranks, partition, ranks.agree(x.as_slice())?.iter().map(|entry| entry.modulus()))
     }
 
     /// Each with the labels that are single rows.
@@ -116,14 +137,14 @@ impl Fields {
     }
 
     /// The maximum norms of a solution. Collective.
-    pub(super) fn sizes<T: Scalar>(&self, x: &Vector<T>) -> Result<Sizes> {
-        let fields = self.partitions().map(|(partition, _)| maximum_norms(partition, x));
+    pub(super) fn sizes(&self, x: &Vector<T>) -> Result<Sizes> {
+        let fields = self.partitions().map(|(partition, _)| self.maximum_norms(partition, x));
         Ok(Sizes { whole: x.norm_inf()?, fields: fields.collect::<Result<_>>()? })
     }
 
     /// Raises the sizes of fields that vanish, whose errors no iteration could bring below them.
     /// `terms` is the matrix and |A||x|. Collective.
-    pub(super) fn raise_vanishing<T: Scalar>(
+    pub(super) fn raise_vanishing(
         &self,
         sizes: &mut Sizes,
         b: &Vector<T>,
@@ -132,7 +153,7 @@ impl Fields {
         let ranks = b.context().communicator();
         let telling = terms.map_or(Ok(Vec::new()), |(a, magnitudes)| telling_sizes(a, magnitudes))?;
         for ((partition, _), fields) in self.partitions().zip(&mut sizes.fields) {
-            let loads = maximum_norms(partition, b)?;
+            let loads = self.maximum_norms(partition, b)?;
             let telling = greatest(ranks, partition, telling.iter().copied())?;
             for (label, size) in fields.iter_mut().enumerate() {
                 // A field without a load may be exactly zero, or the tail of another's decay.
@@ -145,13 +166,13 @@ impl Fields {
 
     /// The measure of `factor` × `error`. Single rows, which nothing amplifies, are spared a factor above 1.
     /// Collective.
-    pub(super) fn measure<T: Scalar>(&self, sizes: &Sizes, factor: f64, error: &Vector<T>) -> Result<f64> {
+    pub(super) fn measure(&self, sizes: &Sizes, factor: f64, error: &Vector<T>) -> Result<f64> {
         let mut worst = ratio(factor * error.norm_inf()?, sizes.whole);
         if self.is_single() {
             return Ok(worst);
         }
         for ((partition, is_lone), fields) in self.partitions().zip(&sizes.fields) {
-            for (label, norm) in maximum_norms(partition, error)?.into_iter().enumerate() {
+            for (label, norm) in self.maximum_norms(partition, error)?.into_iter().enumerate() {
                 let factor = if is_lone.get(label) == Some(&true) { factor.min(1.0) } else { factor };
                 worst = larger(worst, ratio(factor * norm, fields[label]));
             }

@@ -105,7 +105,7 @@ impl Outcome {
 pub(crate) struct Solve<'a, 'c, T: Scalar> {
     equations: Equations<'a, T>,
     rule: Rule,
-    fields: &'a Fields,
+    fields: &'a Fields<T>,
     b: &'a Vector<T>,
     memory: &'a mut Memory<T>,
     conditioning: &'a mut Option<Conditioning<T>>,
@@ -131,7 +131,7 @@ struct Findings {
 
 impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
     pub fn new(
-        (equations, rule, fields): (Equations<'a, T>, Rule, &'a Fields),
+        (equations, rule, fields): (Equations<'a, T>, Rule, &'a Fields<T>),
         b: &'a Vector<T>,
         (memory, conditioning): (&'a mut Memory<T>, &'a mut Option<Conditioning<T>>),
         mut course: Course<'c, T>,

@@ -25,7 +25,7 @@ const SHALLOWEST: f64 = 1e-4;
 const DOMINANT: f64 = 0.95;
 const MOST_ROUNDS: usize = 16;
 const MOST_FAILED_ROUNDS: usize = 3;
-/// An amplification above this may be far from the whole, if the rows' sizes differ by as much.
+/// An error that lags this far behind its residual may be amplified far more, if the rows' sizes differ by as much.
 const DOUBTFUL: f64 = 30.0;
 /// Factors magnify rounding along the null space, so it must be known; and they find it cheaply.
 const MOST_NULL_VECTORS: u64 = 12;
@@ -167,7 +167,7 @@ impl<T: Scalar> Probe<'_, '_, T> {
     fn whole_amplification(&mut self, equations: &Equations<T>, watcher: &mut Watcher<T>) -> Result<Option<f64>> {
         let seen = watcher.amplification_above(0.0);
         let is_consistent = equations.null_space.is_none_or(|space| space.is_left);
-        if seen <= DOUBTFUL || !is_consistent || !has_unlike_rows(equations)? {
+        if seen.max(watcher.lag()) <= DOUBTFUL || !is_consistent || !has_unlike_rows(equations)? {
             return Ok(Some(seen));
         }
         let [slowest, load, y] = watcher.slowest_and_spares()?;

@@ -32,7 +32,8 @@ pub(super) struct Watcher<T> {
     looked_at: f64,
     sampled_at: f64,
     sampled_size: f64,
-    /// The largest error for its residual so far.
+    /// The error for its residual: at the first look, and the largest so far.
+    first_slowness: f64,
     slowness: f64,
     /// The iterate that had it, the present one, and its residual as it is and preconditioned.
     pool: Pool<T>,
@@ -55,6 +56,7 @@ impl<T: Scalar> Watcher<T> {
             looked_at: 1.0,
             sampled_at: 1.0,
             sampled_size: size,
+            first_slowness: f64::INFINITY,
             slowness: 0.0,
             pool: Pool::new(start.context(), start.layout()),
         };
@@ -92,7 +94,10 @@ impl<T: Scalar> Watcher<T> {
         let [_, e] = self.pool.take()?;
         progress.write_iterate(e)?;
         let size = e.norm_inf()?;
-        self.first_size.get_or_insert(size);
+        if self.first_size.is_none() {
+            self.first_size = Some(size);
+            self.first_slowness = size / residual;
+        }
         self.done = size <= if progress.iteration() <= MULTIGRID_ITERATIONS { self.quick_depth } else { self.depth };
         // A sample costs an iteration. It is news only if the error has fallen less than the residual.
         let fall = residual / self.sampled_at;
@@ -115,6 +120,11 @@ impl<T: Scalar> Watcher<T> {
     pub fn amplification_above(&self, size: f64) -> f64 {
         let samples = self.samples.iter().filter(|sample| sample.size > size && sample.amplification.is_finite());
         samples.map(|sample| sample.amplification).reduce(f64::max).unwrap_or(1.0)
+    }
+
+    /// How many times more the method's residual fell than the error, at most.
+    pub fn lag(&self) -> f64 {
+        self.slowness / self.first_slowness
     }
 
     /// The iterate that was richest in slow modes, and two vectors to work in.

@@ -8,6 +8,12 @@ KERNEL gather_words(u64 len, u64 words, u64 flip, IN(u32) from, IN(u32) narrow, 
     out[ITEM] = from[(narrow ? narrow[k] : wide[k]) * words + word] ^ (word == words - 1 ? (u32)flip : 0);
 }
 
+// out[k] = from[first + k * stride], likewise.
+KERNEL gather_strided(u64 len, u64 words, u64 first, u64 stride, IN(u32) from, OUT(u32) out) {
+    u64 k = ITEM >> (words / 2), word = ITEM & (words - 1);
+    if (k < len) out[ITEM] = from[(first + k * stride) * words + word];
+}
+
 FUNCTION void store_real(GLOBAL u32 *array, u64 is_single, u64 k, double value) {
     if (is_single) ((GLOBAL float *)array)[k] = (float)value;
     else ((GLOBAL double *)array)[k] = value;
