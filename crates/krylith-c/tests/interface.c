@@ -22,7 +22,8 @@ static void solves_in_every_form(void) {
     OK(krylith_solve_many(solver, KRYLITH_TRANSPOSE, N, 2, b, NULL, x));
     CHECK(solves(&transposed, b, x) && solves(&transposed, b + N, x + N));
     OK(krylith_solve_many(solver, KRYLITH_TRANSPOSE, N, 2, b, x, x));
-    CHECK(number(solver, "iterations") == 0);
+    OK(krylith_report_history(solver, &count, &history));
+    CHECK(history[0] < 1e-8 && number(solver, "error_estimate") < 1e-6);
     OK(krylith_solver_set_tolerances(solver, 0.1, 0));
     OK(krylith_solve(solver, N, b, x));
     CHECK(!solves(&a, b, x) && number(solver, "relative_residual") <= 0.1);

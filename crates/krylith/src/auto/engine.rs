@@ -110,6 +110,8 @@ fn blamed_on_caller<T: Scalar>(inputs: &Inputs<T>, error: Error) -> Error {
 pub(super) struct Engine<T: Scalar> {
     pub plan: Plan,
     pub preconditioner: Built<T>,
+    /// Whether the preconditioner has the matrix's present values.
+    is_current: bool,
     decoupled: Option<Decoupled<T>>,
     /// Of the matrix and of its transpose.
     row_weights: [Option<Vector<T>>; 2],
@@ -127,6 +129,7 @@ impl<T: Scalar> Engine<T> {
         let mut engine = Engine {
             plan: plan.clone(),
             preconditioner: None,
+            is_current: false,
             decoupled: None,
             row_weights: [None, None],
             transposed_null_space: None,
@@ -144,6 +147,7 @@ impl<T: Scalar> Engine<T> {
                 .map_err(|error| blamed_on_caller(inputs, error))?,
             (None, None) => None,
         };
+        engine.is_current = true;
         engine.prepare(inputs, Op::Plain)?;
         Ok(engine)
     }
@@ -161,7 +165,9 @@ impl<T: Scalar> Engine<T> {
     pub fn follow_matrix(&mut self, inputs: &Inputs<T>) -> Result<()> {
         self.row_weights = [None, None];
         self.transposed_null_space = None;
+        self.is_current = false;
         self.fields = None;
+        self.memory.diagonal = None;
         self.conditioning = Default::default();
         if self.plan.options.decouple_fixed_rows {
             self.decoupled = Some(Decoupled::new(
@@ -172,6 +178,7 @@ impl<T: Scalar> Engine<T> {
     }
 
     pub fn refresh(&mut self, inputs: &Inputs<T>) -> Result<()> {
+        self.is_current = true;
         match (self.source(inputs), &mut self.preconditioner) {
             (Some(a), Some(preconditioner)) => preconditioner.refresh(&a),
             _ => Ok(()),
@@ -213,6 +220,7 @@ impl<T: Scalar> Engine<T> {
             method: options.method.krylov(options.restart, options.shadow_vectors),
             preconditioner: self.preconditioner.as_deref(),
             factored,
+            is_own: self.is_current && inputs.pc_matrix.is_none(),
             row_weights: self.row_weights[usize::from(op != Op::Plain)].as_ref(),
             null_space: match op {
                 Op::Plain => declared,

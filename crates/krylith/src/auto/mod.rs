@@ -8,6 +8,7 @@ mod choose;
 mod config;
 mod engine;
 pub(crate) mod inspect;
+mod load;
 pub(crate) mod options;
 mod preconditioner;
 mod reporting;
@@ -16,6 +17,7 @@ pub(crate) mod sequence;
 pub(crate) mod solution;
 pub(crate) mod solver;
 pub(crate) mod standalone;
+mod symmetry;
 
 #[cfg(test)]
 mod tests;

@@ -5,20 +5,19 @@ use super::builder::{Inputs, Map};
 use super::choose::{Plan, advice};
 use super::engine::{Engine, plan};
 use super::inspect::Inspection;
+use super::load::{Load, empty_row_with_load, finite_size};
 use super::options::Options;
 use super::reporting::{combined, explain, report};
-use crate::base::error::{Error, ErrorKind, Result, ensure, invalid};
+use crate::base::error::{Error, ErrorKind, Result, ensure};
 use crate::base::random::hash;
 use crate::base::report::{Reason, Report};
 use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
-use crate::data::operator::Operator;
 use crate::data::vector::Vector;
 use crate::methods::krylov::Pool;
-use crate::methods::krylov::equations::ratio;
 use crate::methods::krylov::monitor::{Callback, Course, Progress};
 use crate::methods::stopwatch::Stopwatch;
-use crate::methods::verdict::{Outcome, loaded_empty_row};
+use crate::methods::verdict::Outcome;
 
 /// With a solution in hand, even the last plan must make headway.
 const PATIENCE_TO_IMPROVE: usize = 300;
@@ -48,27 +47,25 @@ pub(super) struct Sequence<T: Scalar> {
     /// Whether the plans were made for earlier values.
     stale: bool,
     failures: Vec<String>,
-    /// Whether the null space has been compared with the present matrix.
-    examined: bool,
-    iterates: Pool<T>,
-    /// Holds b without its part in the null space.
-    projected: Pool<T>,
+    vectors: Option<Vectors<T>>,
     watch: Stopwatch,
+}
+
+/// What a right-hand side needs, whichever plan solves it.
+struct Vectors<T> {
+    load: Load<T>,
+    iterates: Pool<T>,
+}
+
+impl<T: Scalar> Vectors<T> {
+    fn new(inputs: &Inputs<T>) -> Self {
+        Vectors { load: Load::new(inputs), iterates: Pool::new(&inputs.context, &inputs.layout) }
+    }
 }
 
 /// Whether another plan may do better.
 fn is_of_the_plan(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::NotSolved(_) | ErrorKind::OutOfMemory | ErrorKind::Unsupported)
-}
-
-/// The largest modulus, or an error that names the first entry that is not finite.
-fn finite_size<T: Scalar>(vector: &Vector<T>, what: &str) -> Result<f64> {
-    let size = vector.norm_inf()?;
-    if size.is_finite() {
-        return Ok(size);
-    }
-    let row = vector.position(|entry| !entry.modulus().is_finite())?.unwrap_or(0);
-    Err(invalid!("row {} of {what} is not finite (NaN or infinity)", row + 1).at_row(row))
 }
 
 impl<T: Scalar> Sequence<T> {
@@ -80,9 +77,7 @@ impl<T: Scalar> Sequence<T> {
             kept_from: None,
             stale: false,
             failures: Vec::new(),
-            examined: false,
-            iterates: Pool::new(&inputs.context, &inputs.layout),
-            projected: Pool::new(&inputs.context, &inputs.layout),
+            vectors: None,
             watch: Stopwatch::new(&inputs.context),
             inputs,
         };
@@ -164,7 +159,7 @@ impl<T: Scalar> Sequence<T> {
             (self.kept_from.take().or(self.inputs.source().cloned()), self.inputs.source().map(Matrix::block_size));
         if let Some(a) = a {
             self.inputs.a = Map::Entries(a.clone());
-            self.examined = false;
+            self.vectors.iter_mut().for_each(|vectors| vectors.load.follow_matrix());
         }
         self.inputs.pc_matrix = pc_matrix.cloned().or(self.inputs.pc_matrix.take());
         let same_pattern = match (&earlier, self.inputs.source()) {
@@ -281,63 +276,18 @@ impl<T: Scalar> Sequence<T> {
         self.watch.enter("verify");
         finite_size(b, "the right-hand side")?;
         let has_guess = finite_size(x, "the initial guess")? > 0.0;
-        let mut pools = [&mut self.iterates, &mut self.projected]
-            .map(|pool| std::mem::replace(pool, Pool::new(&self.inputs.context, &self.inputs.layout)));
-        let [iterates, projected] = &mut pools;
-        let (b, projected) = self.without_null_space(op, b, projected)?;
-        let solved = match self.empty_row_with_load(op, b, x)? {
+        // They are taken out, so that they can be borrowed beside the rest.
+        let mut vectors = self.vectors.take().unwrap_or_else(|| Vectors::new(&self.inputs));
+        let (b, projected) = vectors.load.without_null_space(&mut self.inputs, op, b)?;
+        let (plan, outcome) = match empty_row_with_load(&self.inputs, op, b, x)? {
             Some(outcome) => {
                 let plan = self.engine.as_ref().map(|engine| engine.plan.clone());
                 (plan.unwrap_or_else(|| Plan::as_named(&self.inputs.options)), outcome)
             }
-            None => self.try_plans(op, (b, x), iterates, has_guess, callback)?,
+            None => self.try_plans(op, (b, x), &mut vectors.iterates, has_guess, callback)?,
         };
-        [self.iterates, self.projected] = pools;
-        Ok((solved.0, Outcome { projected, ..solved.1 }))
-    }
-
-    /// b as the options ask for it, and the share that was removed.
-    fn without_null_space<'b>(
-        &mut self,
-        op: Op,
-        b: &'b Vector<T>,
-        pool: &'b mut Pool<T>,
-    ) -> Result<(&'b Vector<T>, f64)> {
-        let Some(null_space) = &mut self.inputs.null_space else { return Ok((b, 0.0)) };
-        if !std::mem::replace(&mut self.examined, true) {
-            let scratch = &mut Pool::new(&self.inputs.context, &self.inputs.layout);
-            null_space.examine(self.inputs.a.operator(), Op::Plain, scratch)?;
-        }
-        if !self.inputs.options.project_rhs {
-            return Ok((b, 0.0));
-        }
-        let [projected] = pool.take()?;
-        projected.copy_from(b)?;
-        let conjugate = |vector: &mut Vector<T>| if op == Op::Transpose { vector.conjugate() } else { Ok(()) };
-        conjugate(projected)?;
-        let share = ratio(null_space.part_of(projected)?, b.norm2()?);
-        // The second pass removes what rounding left of the first.
-        null_space.remove_from(projected)?;
-        null_space.remove_from(projected)?;
-        conjugate(projected)?;
-        Ok((projected, share))
-    }
-
-    fn empty_row_with_load(&self, op: Op, b: &Vector<T>, x: &Vector<T>) -> Result<Option<Outcome>> {
-        let Some(a) = self.inputs.matrix().map(|a| a.form(op)).transpose()? else { return Ok(None) };
-        let options = &self.inputs.options;
-        let Some(cause) = loaded_empty_row(&a, b, options.rtol_for::<T>(), options.atol)? else { return Ok(None) };
-        let mut r = b.zeros_like()?;
-        a.apply(x, &mut r)?;
-        r.axpy(-T::ONE, b)?;
-        let relative_residual = r.norm2()? / b.norm2()?;
-        Ok(Some(Outcome {
-            reason: Reason::Singular,
-            relative_residual,
-            history: vec![relative_residual],
-            hopeless: Some(cause),
-            ..Outcome::default()
-        }))
+        self.vectors = Some(vectors);
+        Ok((plan, Outcome { projected, ..outcome }))
     }
 
     /// Runs one plan after another, until one has the last word. Leaves the best iterate in `x`.

@@ -46,12 +46,12 @@ pub(crate) enum RowSummary {
     Diagonal,
     /// The reciprocal of the largest modulus, at most the type's largest number; 1 for a row of zeros.
     InverseLargest,
-    /// 0 if a [strong](STRONG) entry lies before the diagonal, or after it, else 1; but 2 if the diagonal is
-    /// not stored, or no other entry is nonzero.
-    Detachment { after: bool },
+    /// How many of the diagonal's two sides lack a [strong](STRONG) entry; but 3 if the diagonal is not stored,
+    /// or no other entry is nonzero.
+    Detachment,
 }
 
-/// An entry of at least this share of its row's largest ties two unknowns together. `rows.c` has it too.
+/// An entry of at least this share of its row's largest can tie two unknowns together. `rows.c` has it too.
 pub(crate) const STRONG: f64 = 1e-4;
 
 impl<T: Scalar> Entries<T> {

@@ -31,6 +31,45 @@ fn ranks_find_the_modes_that_a_residual_hides() {
 }
 
 #[test]
+fn a_uniform_load_does_not_vouch_for_the_modes_that_it_misses() {
+    // Curl-curl on a grid's edges: gradients cost almost nothing, and a constant field has no divergence.
+    let side = 10;
+    let edge = |axis: usize, i: usize, j: usize| axis * side * side + i % side * side + j % side;
+    let mut entries = vec![std::collections::BTreeMap::new(); 2 * side * side];
+    for (i, j) in (0..side * side).map(|cell| (cell / side, cell % side)) {
+        let curl = [(edge(0, i, j), 1.0), (edge(1, i + 1, j), 1.0), (edge(0, i, j + 1), -1.0), (edge(1, i, j), -1.0)];
+        let weight = positive(1, (i * side + j) as u64)[0];
+        for ((row, left), (column, right)) in curl.into_iter().flat_map(|row| curl.map(|column| (row, column))) {
+            *entries[row].entry(column).or_insert(0.0) += weight * left * right;
+        }
+    }
+    let a = shifted(&Reference(entries.into_iter().map(|row| row.into_iter().collect()).collect()), 1e-9);
+    let b = a.times(&values(200, 1)).iter().map(|value| 1.0 + 0.1 * value).collect::<Vec<_>>();
+    for b in [vec![1.0; 200], b] {
+        let (x, report) = run(&alone(1), &a, &b, &named("cg", "jacobi")).unwrap();
+        let error = relative_error(&x, &exact_solution(&a, &b));
+        assert!(error < 1e-4 && error <= 30.0 * report.error_estimate().unwrap(), "{error:e}: {report}");
+    }
+}
+
+#[test]
+fn only_an_m_matrix_or_a_random_load_spares_the_probe() {
+    let grid = Reference::<f64>::laplacian(&[110, 100], 0.0);
+    let mixed = mapped(&grid, |i, j, value| if i.abs_diff(j) == 1 { -0.5 * value } else { value });
+    let is_probed = |a: &Reference<f64>, b: &[f64]| {
+        let solved = run(&alone(1), a, b, &named("cg", "ic0")).unwrap();
+        assert_solves(a, b, &solved);
+        let flops = |name| solved.1.stages().iter().find(|stage| stage.name() == name).unwrap().counters().flops();
+        4 * flops("verify") > flops("iterate")
+    };
+    let random = positive(11_000, 1);
+    let rough: Vec<f64> = grid.times(&random).iter().map(|value| 9.0 + value).collect();
+    assert!(!is_probed(&grid, &vec![1.0; 11_000]) && is_probed(&grid, &values(11_000, 1)));
+    let mixed = mapped(&mixed, |i, j, value| if i == j { 3.01 } else { value });
+    assert!(!is_probed(&mixed, &random) && is_probed(&mixed, &vec![1.0; 11_000]) && is_probed(&mixed, &rough));
+}
+
+#[test]
 fn multigrid_keeps_the_small_pivots_of_stiff_inclusions() {
     let a = inclusions(48, 1e11);
     let (_, report) =
@@ -44,22 +83,26 @@ fn ranks_judge_each_part_by_its_own_size() {
     let large = shifted(&grid, 100.0);
     let small = positive(72, 2);
     let exact = [positive(72, 1).iter().map(|value| 1e12 * value).collect(), small.clone()].concat();
-    for ties in [[0.0, 0.0], [1e-13, 1e-13]] {
+    for ties in [[0.0, 0.0], [1e-13, 1e-13], [1.0, 0.0]] {
         let a = joined(&large, &grid, ties);
         let b = a.times(&exact);
-        let (expected, _) = run(&alone(1), &a, &b, &named("cg", "jacobi")).unwrap();
+        let (expected, _) = run(&alone(1), &a, &b, &named("bicgstab", "jacobi")).unwrap();
         assert!(relative_error(&expected[72..], &small) < 1e-5);
-        on_ranks(|context| assert!(bits(&run(context, &a, &b, &named("cg", "jacobi")).unwrap().0) == bits(&expected)));
+        on_ranks(|context| {
+            assert!(bits(&run(context, &a, &b, &named("bicgstab", "jacobi")).unwrap().0) == bits(&expected))
+        });
     }
 }
 
 #[test]
 fn ranks_judge_labelled_fields_and_components_by_their_own_sizes() {
-    // The large field depends strongly on the small one, so the matrix is one part.
+    // One strong tie both ways makes the matrix one part. The large field is zero there.
     let grid = Reference::<f64>::laplacian(&[9, 8], 0.0);
-    let a = joined(&shifted(&grid, 100.0), &grid, [1.0, 0.0]);
+    let a = mapped(&joined(&shifted(&grid, 100.0), &grid, [1.0, 1.0]), |i, j, value| {
+        if i / 72 == j / 72 || i % 72 == 0 { value } else { 0.0 }
+    });
     let small = positive(72, 2);
-    let b = a.times(&[vec![1e10; 72], small.clone()].concat());
+    let b = a.times(&[vec![0.0], vec![1e10; 71], small.clone()].concat());
     let place = |i: usize| 2 * (i % 72) + i / 72;
     let mut interleaved = Reference(vec![Vec::new(); 144]);
     let mut interleaved_b = b.clone();

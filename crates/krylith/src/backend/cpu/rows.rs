@@ -23,14 +23,14 @@ pub(crate) fn summarise<T: Scalar>(team: &Team, a: &Csr<T>, summary: RowSummary,
             let limit = if T::IS_SINGLE { f32::MAX as f64 } else { f64::MAX };
             T::from_real(if largest == 0.0 { 1.0 } else { largest.recip().min(limit) })
         }),
-        RowSummary::Detachment { after } => team.fill(out, |row| {
+        RowSummary::Detachment => team.fill(out, |row| {
             let (columns, values) = a.row(row);
             // Without a diagonal entry the place of the row among the ghost columns is not known.
-            let Some(at) = columns.iter().position(|&column| column as usize == row) else { return T::from_real(2.0) };
+            let Some(at) = columns.iter().position(|&column| column as usize == row) else { return T::from_real(3.0) };
             let sides = [largest(&values[..at]), largest(&values[at + 1..])];
             let others = sides[0].max(sides[1]);
-            let tied = sides[usize::from(after)] >= STRONG * others.max(values[at].modulus());
-            T::from_real(if others == 0.0 { 2.0 } else { f64::from(u8::from(!tied)) })
+            let strong = STRONG * others.max(values[at].modulus());
+            T::from_real(if others == 0.0 { 3.0 } else { sides.iter().filter(|&&side| side < strong).count() as f64 })
         }),
     }
 }

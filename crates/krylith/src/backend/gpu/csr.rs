@@ -158,7 +158,7 @@ impl DevicePattern {
         let what: usize = match summary {
             RowSummary::Diagonal => 0,
             RowSummary::InverseLargest => 1,
-            RowSummary::Detachment { after } => 3 + usize::from(after),
+            RowSummary::Detachment => 3,
         };
         // SAFETY: a summary reads no vector.
         unsafe { self.by_rows(gpu, kind, values, arguments![what, ABSENT, 0, ABSENT], out) }

@@ -4,6 +4,7 @@ mod build;
 mod device;
 pub(crate) mod parts;
 pub(crate) mod product;
+pub(crate) mod ties;
 mod transpose;
 
 #[cfg(test)]

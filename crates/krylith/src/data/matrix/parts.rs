@@ -1,17 +1,14 @@
 //! The parts of a matrix: sets of unknowns that are apart from the rest, or only weakly tied to it.
 
 use super::Matrix;
+use super::ties::{Forest, Ties};
 use crate::backend::cpu::memory;
-use crate::backend::cpu::rows::largest;
-use crate::backend::cpu::team::{Team, pieces};
-use crate::backend::entries::{RowSummary, STRONG};
+use crate::backend::entries::RowSummary;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::comm::communicator::Communicator;
 use crate::comm::layout::Layout;
-
-const ROWS_PER_TASK: usize = 8192;
 
 /// A number for each of a rank's rows.
 pub(crate) struct Partition {
@@ -34,66 +31,6 @@ pub(crate) struct Parts {
     pub has_fixed_rows: bool,
 }
 
-/// Disjoint sets, in which each member's parent comes no later than it does.
-struct Forest(Vec<u32>);
-
-impl Forest {
-    fn root(&mut self, mut member: u32) -> u32 {
-        while self.0[member as usize] != member {
-            let grandparent = self.0[self.0[member as usize] as usize];
-            self.0[member as usize] = grandparent;
-            member = grandparent;
-        }
-        member
-    }
-
-    fn join(&mut self, a: u32, b: u32) {
-        let a = self.root(a);
-        let b = self.root(b);
-        self.0[a.max(b) as usize] = a.min(b);
-    }
-
-    /// Makes each member's parent its root.
-    fn flatten(&mut self) {
-        for member in 0..self.0.len() {
-            self.0[member] = self.0[self.0[member] as usize];
-        }
-    }
-}
-
-fn strong_columns<T: Scalar>(a: &Csr<T>, row: usize) -> impl Iterator<Item = u32> {
-    let largest = largest(a.row(row).1);
-    a.pairs(row).filter(move |entry| entry.1 != T::ZERO && entry.1.modulus() >= STRONG * largest).map(|entry| entry.0)
-}
-
-/// For each row, the first row of its part. Columns past the rows are left out.
-pub(crate) fn local_parts<T: Scalar>(team: &Team, a: &Csr<T>) -> Result<Vec<u32>> {
-    // One tie for each row leaves few trees, so that few entries are left for the serial joins.
-    let mut forest = Forest(memory::zeroed(a.rows())?);
-    team.fill(&mut forest.0, |row| {
-        strong_columns(a, row).find(|&column| (column as usize) < row).unwrap_or(row as u32)
-    });
-    forest.flatten();
-    let trees = &forest.0;
-    let ties = team.map(pieces(a.rows(), ROWS_PER_TASK), |rows| {
-        let mut ties = Vec::new();
-        for row in rows {
-            let other_tree = |column: u32| trees.get(column as usize).copied().filter(|&tree| tree != trees[row]);
-            if a.columns_of(row).iter().any(|&column| other_tree(column).is_some()) {
-                memory::reserve(&mut ties, a.span(row).len())?;
-                ties.extend(strong_columns(a, row).filter_map(other_tree).map(|tree| (trees[row], tree)));
-            }
-        }
-        ties.dedup();
-        Ok(ties)
-    });
-    for ties in ties.into_iter().collect::<Result<Vec<_>>>()? {
-        ties.into_iter().for_each(|(a, b)| forest.join(a, b));
-    }
-    forest.flatten();
-    Ok(forest.0)
-}
-
 /// Joins the ranks' parts, named by their first global rows, along `ties`. Gives the number of joined
 /// parts, and pairs of a name of this rank's and its label. Collective.
 fn join_ranks(ranks: &Communicator, layout: &Layout, ties: Vec<[usize; 2]>) -> Result<(usize, Vec<[usize; 2]>)> {
@@ -102,11 +39,11 @@ fn join_ranks(ranks: &Communicator, layout: &Layout, ties: Vec<[usize; 2]>) -> R
     names.sort_unstable();
     names.dedup();
     let place = |name: usize| names.partition_point(|&other| other < name) as u32;
-    let mut forest = Forest((0..names.len() as u32).collect());
+    let mut forest = ranks.agree(Forest::new(names.len()))?;
     ties.iter().for_each(|&[a, b]| forest.join(place(a), place(b)));
     forest.flatten();
     let mut count = 0;
-    let mut labelled: Vec<[usize; 2]> = memory::with_capacity(names.len())?;
+    let mut labelled: Vec<[usize; 2]> = ranks.agree(memory::with_capacity(names.len()))?;
     for (member, &root) in forest.0.iter().enumerate() {
         let label = labelled.get(root as usize).map_or(count, |first| first[1]);
         count += usize::from(root as usize == member);
@@ -121,18 +58,16 @@ fn join_ranks(ranks: &Communicator, layout: &Layout, ties: Vec<[usize; 2]>) -> R
 impl Parts {
     /// Collective.
     pub(super) fn new<T: Scalar>(a: &Matrix<T>) -> Result<Self> {
-        // Most orders tie each row to an earlier one, or each to a later one. A device shows that by itself.
-        let detachment = a.summarise(RowSummary::Detachment { after: false })?;
-        if detachment.norm1()? <= 1.0
-            || (detachment.norm_inf()? < 2.0 && a.summarise(RowSummary::Detachment { after: true })?.norm1()? <= 1.0)
-        {
+        // In a grid's order only the first and the last row lack a neighbour on one side. A device shows that by itself.
+        let detachment = a.summarise(RowSummary::Detachment)?;
+        if detachment.norm1()? <= 2.0 {
             return Ok(Parts::default());
         }
         let ranks = a.context().communicator();
         let local = ranks.agree(a.local())?;
         let mut parts = Parts::default();
         for (row, &detachment) in ranks.agree(detachment.as_slice())?.iter().enumerate() {
-            if detachment.real() < 2.0 {
+            if detachment.real() < 3.0 {
                 continue;
             }
             match local.pairs(row).find(|entry| entry.1 != T::ZERO) {
@@ -149,16 +84,18 @@ impl Parts {
     fn label<T: Scalar>(&mut self, a: &Matrix<T>, local: &Csr<T>) -> Result<()> {
         let ranks = a.context().communicator();
         let first = a.layout().owned().start;
-        let roots = ranks.agree(local_parts(a.context().team(), local))?;
+        let team = a.context().team();
+        let mut entries = ranks.agree(Ties::prepare(team, local, first, &a.halo().ghosts))?;
+        entries.share(team, a.halo())?;
+        let roots = ranks.agree(entries.local_parts(team))?;
         let names: Vec<usize> = a.halo().shared.iter().map(|&row| first + roots[row as usize] as usize).collect();
         let ghost_names = a.halo().begin_forward(&names)?.finish()?;
         let mut ties = Vec::new();
         for row in (0..local.rows()).filter(|_| !ghost_names.is_empty()) {
-            if local.columns_of(row).iter().any(|&column| column as usize >= local.rows()) {
-                let ghosts =
-                    strong_columns(local, row).filter_map(|column| (column as usize).checked_sub(local.rows()));
-                ties.extend(ghosts.map(|ghost| [first + roots[row] as usize, ghost_names[ghost]]));
-            }
+            let ghosts = entries.of_row(row, |column| column as usize >= local.rows());
+            ties.extend(
+                ghosts.map(|column| [first + roots[row] as usize, ghost_names[column as usize - local.rows()]]),
+            );
         }
         ties.sort_unstable();
         ties.dedup();

@@ -4,7 +4,7 @@ use crate::backend::cpu::team::Team;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
-use crate::data::matrix::parts::local_parts;
+use crate::data::matrix::ties::Ties;
 use crate::methods::ordering::scaling::{Scaling, size};
 
 /// Scaled entries that differ by no more are taken as equal: assembly leaves such differences, and
@@ -43,7 +43,7 @@ impl Symmetry {
                 if (symmetric || hermitian) && (size(value) - size(image)).abs() > 1e-3 * size(value) {
                     let parts = match &mut parts {
                         Some(parts) => parts,
-                        none => none.insert(local_parts(team, a)?),
+                        none => none.insert(Ties::new(team, a)?.local_parts(team)?),
                     };
                     symmetric &= parts[row] == parts[column];
                     hermitian &= parts[row] == parts[column];

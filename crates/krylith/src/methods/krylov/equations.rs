@@ -62,6 +62,8 @@ pub(crate) struct Equations<'a, T: Scalar> {
     pub preconditioner: Option<&'a dyn Preconditioning<T>>,
     /// Whether the preconditioner is a complete factorisation.
     pub factored: bool,
+    /// Whether it was built from this very matrix, and not from an earlier or a simpler one.
+    pub is_own: bool,
     /// The reciprocal of each row's largest entry, if the entries are known.
     pub row_weights: Option<&'a Vector<T>>,
     pub null_space: Option<&'a NullSpace<T>>,

@@ -298,11 +298,19 @@ impl<T: Scalar> Legs<'_, '_, T> {
             }
             self.course.enter("iterate");
             let before = self.residual;
-            let [r, d] = self.work.outer.take()?;
+            let has_passed = before.within(self.task.targets);
+            let [r, d, passed @ ..] = self.work.outer.first(2 + usize::from(has_passed))? else { unreachable!() };
+            passed.iter_mut().try_for_each(|passed| passed.copy_from(x))?;
             self.equations.enter_range(r)?;
             self.equations.precondition(r, d)?;
             x.axpy(T::ONE, d)?;
             self.verify(x)?;
+            // The factors of a singular matrix can blow rounding up along its null space.
+            let is_spoilt = has_passed && !self.residual.within(before.times(NEAR_FLOOR).min(self.task.targets));
+            if is_spoilt {
+                x.copy_from(&self.work.outer.first(3)?[2])?;
+                self.verify(x)?;
+            }
             if self.course.record(self.residual.plain / self.task.reference, x, 0.0, &|out| out.fill(T::ZERO))? {
                 return Ok(Some(Stop::Failed(Reason::Stopped)));
             }
@@ -310,7 +318,7 @@ impl<T: Scalar> Legs<'_, '_, T> {
             if error <= NEAR_FLOOR * T::EPSILON {
                 return Ok(Some(Stop::Floor));
             }
-            if !(error < 0.5 * last_error || self.residual.scaled < 0.1 * before.scaled) {
+            if is_spoilt || !(error < 0.5 * last_error || self.residual.scaled < 0.1 * before.scaled) {
                 break;
             }
             last_error = error;

@@ -1,15 +1,15 @@
 //! Estimates the error of an iterate, as cheaply as the evidence allows.
 
-use super::Solve;
 use super::fields::Sizes;
+use super::load::Load;
+use super::solve::Solve;
 use crate::base::error::Result;
 use crate::base::report::Reason;
 use crate::base::scalar::{Scalar, larger};
-use crate::data::fused::{Fused, Reduction};
+use crate::data::fused::Fused;
 use crate::data::vector::Vector;
-use crate::methods::krylov::equations::NEAR_FLOOR;
+use crate::methods::krylov::equations::{NEAR_FLOOR, ratio};
 use crate::methods::krylov::legs::{Stop, Task, reach};
-use crate::methods::krylov::unit_for;
 use num_complex::Complex64;
 
 /// The probe sees the amplification from below.
@@ -23,54 +23,42 @@ const BIAS: f64 = 0.01;
 const MOST_CORRECTIONS: usize = 30;
 
 impl<T: Scalar> Solve<'_, '_, T> {
-    fn is_noisy(&mut self, x: &Vector<T>) -> Result<bool> {
+    /// Whether the residual is within so many times its floor. With scaled rows that is about ε‖x‖.
+    fn is_near_floor(&mut self, x: &Vector<T>, factor: f64) -> Result<bool> {
         if self.equations.row_weights.is_some() {
-            return Ok(self.residual.scaled <= NOISY * T::EPSILON * x.norm2()?);
+            return Ok(self.residual.scaled <= factor * T::EPSILON * x.norm2()?);
         }
-        Ok(self.residual.plain <= NOISY * self.equations.floor(x, &mut self.memory.work.inner)?.plain)
+        Ok(self.residual.plain <= factor * self.equations.floor(x, &mut self.memory.work.inner)?.plain)
     }
 
-    /// A load of one sign with a smooth solution drives every slow mode, so none can hide. Where the
-    /// inverse has one sign too, the error is at most max |r| / |b|; b is averaged over each row's
-    /// neighbours, so that a single small entry does not count.
-    fn share_of_load(&mut self, x: &Vector<T>, sizes: &Sizes) -> Result<Option<f64>> {
-        let Some(weights) = self.equations.row_weights.filter(|_| !T::IS_COMPLEX) else { return Ok(None) };
-        let mut pass = Fused::new();
-        let b = pass.read(self.b);
-        let x = pass.read(x);
-        for vector in [b, x] {
-            pass.reduce(Reduction::Minimum(vector));
-            pass.reduce(Reduction::Maximum(vector));
+    /// The estimate, if the load makes the probe needless. A little over the target is accepted, since a few
+    /// more iterations cost less than the probe.
+    fn estimate_from_load(&mut self, x: &Vector<T>, sizes: &Sizes) -> Result<Option<f64>> {
+        let Some(matrix) = self.equations.matrix else { return Ok(None) };
+        if self.is_near_floor(x, NEAR_FLOOR)? {
+            return Ok(None);
         }
-        pass.norm2(x);
-        // The Rayleigh quotient of x in the scaled matrix, in units that cannot overflow.
-        let scale = unit_for::<T>(sizes.whole).recip();
-        let weights_ = pass.read(weights);
-        let unit = pass.temporary();
-        let weighted = pass.temporary();
-        pass.combine(unit, [(scale, x)]);
-        pass.divide(weighted, unit, weights_);
-        pass.dot(unit, b);
-        pass.dot(unit, weighted);
-        let [least_b, most_b, least_x, most_x, norm, energy, square] = pass.values()?.map(|value| value.re);
-        let is_smooth = (scale * energy).abs() <= 0.1 * square;
-        let is_rounding = self.residual.scaled <= NEAR_FLOOR * T::EPSILON * norm;
-        if (least_b < 0.0 && most_b > 0.0) || !is_smooth || is_rounding {
+        let Some(load) = Load::new(&self.equations, self.b)? else { return Ok(None) };
+        let most = self.error_target.max(100.0 * self.error_target.min(1e-6));
+        let (r, pool) = self.memory.work.split()?;
+        let share = load.residual_share(r, pool)?;
+        if share > most {
+            return Ok(None);
+        }
+        let diagonal = match &mut self.memory.diagonal {
+            Some(diagonal) => diagonal,
+            none => none.insert(matrix.diagonal()?),
+        };
+        if load.shows_m_matrix(diagonal, [x, r], pool)? {
+            return Ok(Some(share));
+        }
+        if !load.is_random(diagonal, pool)? {
             return Ok(None);
         }
         // Where x has both signs, a field may be small by cancellation, and still have the others' error.
-        let may_cancel = least_x < 0.0 && most_x > 0.0;
-        let contrast = if may_cancel { self.fields.contrast(sizes, self.b.context().communicator())? } else { 1.0 };
-        let (r, pool) = self.memory.work.split()?;
-        let [scaled, averaged, spare] = pool.take()?;
-        scaled.pointwise_product(weights, self.b)?;
-        self.equations.magnitudes(scaled, averaged, spare)?;
-        let mut pass = Fused::new();
-        let r = pass.read(r);
-        let averaged = pass.read(averaged);
-        let share = pass.guarded_quotient(r, averaged);
-        pass.reduce(Reduction::NormInf(share));
-        pass.values().map(|[share]| Some(contrast * share.re))
+        let may_cancel = x.minimum()?.real() < 0.0 && x.maximum()?.real() > 0.0;
+        let contrast = if may_cancel { self.fields.contrast(sizes, x.context().communicator())? } else { 1.0 };
+        Ok(Some(contrast * share).filter(|&estimate| estimate <= most))
     }
 
     /// The sizes of the fields of `x`, with those that vanish raised.
@@ -153,16 +141,22 @@ impl<T: Scalar> Solve<'_, '_, T> {
     pub(super) fn estimate(&mut self, x: &mut Vector<T>) -> Result<f64> {
         let ranks = self.b.context().communicator();
         let mut sizes = self.fields.sizes(x)?;
+        if sizes.whole == 0.0 {
+            return Ok(1.0);
+        }
         if self.conditioning.is_none()
             && !self.equations.factored
             && self.holds()
-            && let Some(estimate) = self.share_of_load(x, &sizes)?
-            // A little over the target, a few more iterations cost less than the probe.
-            && estimate <= self.error_target.max(100.0 * self.error_target.min(1e-6))
+            && let Some(estimate) = self.estimate_from_load(x, &sizes)?
         {
             return Ok(estimate);
         }
         let found = self.probe(x)?;
+        if found.is_vast {
+            // The factors' corrections are lost in the null space, so they tell nothing. The rest of the
+            // matrix is taken to be no worse conditioned than 1 / √ε.
+            return Ok(ratio(self.residual.scaled, self.b_norms.scaled).max(T::EPSILON) / T::EPSILON.sqrt());
+        }
         let contrast = self.fields.contrast(&sizes, ranks)?;
         if let Some(sample) = found.rounding.filter(|_| self.stop == Stop::Floor && self.holds()) {
             let estimate = SAMPLE_SAFETY * sample.max(T::EPSILON) * contrast;
@@ -177,7 +171,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
         }
         if estimate <= self.error_target {
             let noise = match found.noise {
-                Some(noise) if !self.is_noisy(x)? => noise,
+                Some(noise) if !self.is_near_floor(x, NOISY)? => noise,
                 _ => self.renew_noise(x, &sizes)?,
             };
             estimate = larger(estimate, noise);
@@ -220,7 +214,11 @@ impl<T: Scalar> Solve<'_, '_, T> {
             }
         }
         self.verify(x)?;
-        let exact = !self.holds() && self.equations.has_exact_entries()?;
+        // If the residual tests hold, b may be a product with x, whose rounding the caller sees as error.
+        let [r] = self.memory.corrections.take()?;
+        self.equations.exact_residual(Some(self.b), x, r)?;
+        let is_exact_solution = r.norm_inf()? == 0.0;
+        let exact = (is_exact_solution || !self.holds()) && self.equations.has_exact_entries()?;
         // If one mode dominates, a single sample may by chance have little of it.
         let rounding = larger(self.rounding_error(x, &sizes, exact, 0)?, self.rounding_error(x, &sizes, exact, 1)?);
         self.verify(x)?;

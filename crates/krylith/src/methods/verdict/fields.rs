@@ -1,6 +1,8 @@
 //! The measure of an error: relative, in the maximum norm, and the worst over the fields.
 
 use crate::backend::cpu::memory;
+use crate::backend::cpu::rows::largest;
+use crate::backend::entries::STRONG;
 use crate::backend::indexed::component;
 use crate::base::error::Result;
 use crate::base::lock;
@@ -63,14 +65,15 @@ fn greatest(ranks: &Communicator, partition: &Partition, values: impl Iterator<I
     Ok(greatest)
 }
 
-/// For each unknown, the least size at which it would match all the terms of an equation, which
-/// are `magnitudes`. Collective.
+/// For each unknown, the size at which it would match all the terms of its equation, which are `magnitudes`.
+/// If it has little part in its own, as a pressure has, the least such size for any equation. Collective.
 fn telling_sizes<T: Scalar>(a: &Matrix<T>, magnitudes: &Vector<T>) -> Result<Vec<f64>> {
     let ranks = a.context().communicator();
     let local = ranks.agree(a.local())?;
     let columns = local.rows() + a.halo().ghosts.len();
     let mut sizes = ranks.agree(memory::collected(std::iter::repeat_n(f64::INFINITY, columns)))?;
-    for (row, terms) in ranks.agree(magnitudes.as_slice())?.iter().enumerate() {
+    let magnitudes = ranks.agree(magnitudes.as_slice())?;
+    for (row, terms) in magnitudes.iter().enumerate() {
         for (column, value) in local.pairs(row) {
             sizes[column as usize] = sizes[column as usize].min(terms.real() / value.modulus());
         }
@@ -78,6 +81,12 @@ fn telling_sizes<T: Scalar>(a: &Matrix<T>, magnitudes: &Vector<T>) -> Result<Vec
     let from_others = a.halo().begin_reverse(&sizes[local.rows()..])?.finish()?;
     for (&column, size) in a.halo().shared.iter().zip(from_others) {
         sizes[column as usize] = sizes[column as usize].min(size);
+    }
+    for (row, terms) in magnitudes.iter().enumerate() {
+        let diagonal = local.pairs(row).find(|entry| entry.0 as usize == row).map_or(0.0, |entry| entry.1.modulus());
+        if diagonal > STRONG * largest(local.row(row).1) {
+            sizes[row] = terms.real() / diagonal;
+        }
     }
     sizes.iter_mut().filter(|size| size.is_infinite()).for_each(|size| *size = 0.0);
     Ok(sizes)

@@ -79,18 +79,23 @@ fn is_null<T: Scalar>(equations: &Equations<T>, e: &Vector<T>, residual: Norms, 
     equations.has_no_energy(e, pool)
 }
 
-/// One step with a compensated residual, if that halves the error: the matrix is then regular,
-/// though closer to a singular one than its precision.
-fn contracts<T: Scalar>(equations: &Equations<T>, e: &mut Vector<T>, pool: &mut Pool<T>) -> Result<bool> {
+/// Takes one step, if it removes so much of `e` that this can be no null vector. With `exact` entries the
+/// residual is compensated, and shows a matrix to be regular even beyond its precision.
+fn contracts<T: Scalar>(equations: &Equations<T>, e: &mut Vector<T>, exact: bool, pool: &mut Pool<T>) -> Result<bool> {
     let [r, z] = pool.take()?;
-    equations.exact_residual(None, e, r)?;
+    if exact {
+        equations.exact_residual(None, e, r)?
+    } else {
+        equations.residual(None, e, r)?
+    }
     equations.precondition(r, z)?;
     z.axpy(T::ONE, e)?;
-    let halves = z.norm_inf()? < 0.5 * e.norm_inf()?;
-    if halves {
+    // Rounding alone changes a null vector by a random factor.
+    let contracts = z.norm_inf()? < if exact { 0.5 } else { 1e-4 } * e.norm_inf()?;
+    if contracts {
         e.copy_from(z)?;
     }
-    Ok(halves)
+    Ok(contracts)
 }
 
 struct Probe<'a, 'c, T: Scalar> {
@@ -140,10 +145,11 @@ impl<T: Scalar> Probe<'_, '_, T> {
                 return Ok((Descent::Null, watcher));
             }
             if is_null(equations, e, left, &mut self.work.inner)? {
-                if !(equations.has_exact_entries()? && contracts(equations, e, &mut self.work.inner)?) {
+                let exact = equations.has_exact_entries()?;
+                if !contracts(equations, e, exact, &mut self.work.inner)? {
                     return Ok((Descent::Null, watcher));
                 }
-                while e.norm_inf()? > watcher.depth && contracts(equations, e, &mut self.work.inner)? {}
+                while e.norm_inf()? > watcher.depth && contracts(equations, e, exact, &mut self.work.inner)? {}
                 size = e.norm_inf()?;
             }
             let gained = size < 0.5 * size_before || left.plain < 0.1 * residual.plain;
@@ -294,9 +300,14 @@ pub(super) fn probe<T: Scalar>(
         equations.leave_null_space(&mut e)?;
         let start = e.norm_inf()?;
         let (descent, mut watcher) = probe.descend(equations, &mut e)?;
+        if seed > 0 && matches!(descent, Descent::Stuck(reason) if reason != Reason::Stopped) {
+            found.is_vast = true;
+            break;
+        }
         if !matches!(descent, Descent::Null) {
             found.amplification = watcher.amplification_above(0.0);
-            found.rounding = watcher.first_size.filter(|_| equations.factored).map(|size| size / start);
+            found.rounding =
+                watcher.first_size.filter(|_| equations.factored && equations.is_own).map(|size| size / start);
             if let Descent::Stuck(reason) = descent {
                 found.unresolved = Some(((e.norm_inf()? / start).min(1.0), reason));
             } else if let Some(whole) = probe.whole_amplification(equations, &mut watcher)? {

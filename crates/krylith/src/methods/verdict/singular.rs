@@ -18,6 +18,13 @@ fn no_solution(cause: impl std::fmt::Display) -> Error {
     Error::not_solved(Reason::Singular, format!("{}: {cause}", Reason::Singular))
 }
 
+/// The same where it was computed, and so holds only within rounding.
+fn none_in_precision<T: Scalar>(cause: std::fmt::Arguments) -> Error {
+    let advice = if T::IS_SINGLE { "; if it should be regular, try double precision" } else { "" };
+    let message = format!("the matrix is singular to working precision, and there is no solution: {cause}{advice}");
+    Error::not_solved(Reason::Singular, message)
+}
+
 /// The error, if the loads on rows without a nonzero pass the tolerance. Collective.
 pub(crate) fn loaded_empty_row<T: Scalar>(a: &Matrix<T>, b: &Vector<T>, rtol: f64, atol: f64) -> Result<Option<Error>> {
     let parts = a.parts()?;
@@ -54,18 +61,22 @@ pub(super) fn load_in_null_space<T: Scalar>(space: &NullSpace<T>, b: &Vector<T>,
 impl<T: Scalar> Equations<'_, T> {
     /// Whether eᴴA e is within what the rounding of the entries could add to it.
     pub(super) fn has_no_energy(&self, e: &Vector<T>, pool: &mut Pool<T>) -> Result<bool> {
+        // Assembly leaves a few roundings in each entry; single precision is usually rounded from double, once.
+        let rounding = if T::IS_SINGLE { T::EPSILON } else { 8.0 * T::EPSILON };
         let [sizes, r] = pool.take()?;
         self.magnitudes(e, sizes, r)?;
         self.exact_residual(None, e, r)?;
         let mut pass = Fused::new();
-        let e = pass.read(e);
-        let r = pass.read(r);
-        let sizes = pass.read(sizes);
+        let [e, r, sizes] = [e, r, sizes].map(|vector| pass.read(vector));
         let terms = pass.temporary();
         pass.dot(e, r);
         pass.multiply(terms, e, sizes);
         pass.reduce(Reduction::Norm1(terms));
-        pass.values().map(|[energy, terms]| energy.norm() <= T::EPSILON * terms.re)
+        pass.norm2(e);
+        pass.norm2(sizes);
+        let [energy, terms, length, size] = pass.values()?.map(|value| value.norm());
+        // A saddle point's constraints have no terms of their own, and so no energy to tell by.
+        Ok(energy <= rounding * terms || terms <= T::EPSILON.powf(0.75) * length * size)
     }
 
     /// The error, if the columns sum to zero and `b` does not: a net source in a closed domain.
@@ -77,12 +88,16 @@ impl<T: Scalar> Equations<'_, T> {
         if !(constants.is_left && self.has_no_energy(&constants.basis()[0], pool)?) {
             return Ok(None);
         }
-        let cause = |share| no_solution(format_args!("its columns sum to zero, but {share:.1e} of b is a net source"));
+        let cause = |share| {
+            none_in_precision::<T>(format_args!(
+                "its columns sum to zero within rounding, but {share:.1e} of b is a net source"
+            ))
+        };
         Ok(share_outside(&constants, b, target)?.map(cause))
     }
 
-    /// The error, if the probe has found null vectors and `b` is outside the range. The workspace holds
-    /// the residual of the best attempt, and `transposable` says whether the preconditioner has an adjoint.
+    /// The error, if the probe has found null vectors and `b` is outside the range. `transposable`
+    /// says whether the preconditioner has an adjoint.
     pub(super) fn inconsistency(
         &self,
         found: &Conditioning<T>,
@@ -92,11 +107,8 @@ impl<T: Scalar> Equations<'_, T> {
         course: &Course<T>,
     ) -> Result<Option<Error>> {
         let Some(right) = found.null_space.as_ref().or(self.null_space) else { return Ok(None) };
-        // Factors magnify rounding along the rest of a vast null space without limit, so a large x proves nothing.
-        let residual = work.split()?.0.norm2()?;
-        if found.is_vast && residual > target.max(T::EPSILON.sqrt() * b.norm2()?) {
-            let share = residual / b.norm2()?;
-            return Ok(Some(no_solution(format_args!("about {share:.1e} of b lies outside its range"))));
+        if found.is_vast {
+            return Ok(None);
         }
         if right.is_left {
             return self.beyond_doubt(right, found.amplification, (b, target), &mut work.inner);
@@ -106,7 +118,7 @@ impl<T: Scalar> Equations<'_, T> {
         let weights = matrix.form(op)?.summarise(RowSummary::InverseLargest)?;
         let adjoint = Equations { op, row_weights: Some(&weights), null_space: None, ..*self };
         let found = probe(&adjoint, 0.0, work, course)?;
-        let Some(left) = &found.null_space else { return Ok(None) };
+        let Some(left) = found.null_space.as_ref().filter(|_| !found.is_vast) else { return Ok(None) };
         let mut b = b.duplicate()?;
         if self.op == Op::Transpose {
             b.conjugate()?;
@@ -130,7 +142,7 @@ impl<T: Scalar> Equations<'_, T> {
             equations.precondition(r, z)?;
             doubt = doubt.hypot(amplification * z.norm2()?);
         }
-        let cause = |share| no_solution(format_args!("at least {share:.1e} of b lies outside its range"));
+        let cause = |share| none_in_precision::<T>(format_args!("at least {share:.1e} of b lies outside its range"));
         Ok(share_outside(space, b, target.max(doubt.min(0.01) * b.norm2()?))?.map(cause))
     }
 

@@ -49,7 +49,7 @@ impl<T: Scalar> Watcher<T> {
         let mut watcher = Watcher {
             depth: size * share,
             quick_depth: size * if is_quick { share.max(MULTIGRID_DEPTH) } else { share },
-            is_like_inverse: equations.factored || is_multigrid,
+            is_like_inverse: equations.is_own && (equations.factored || is_multigrid),
             done: false,
             first_size: None,
             samples: Vec::new(),
@@ -65,9 +65,7 @@ impl<T: Scalar> Watcher<T> {
         } else {
             watcher.sample_of(equations, start)?;
         }
-        if !equations.factored {
-            watcher.pool.first(1)?[0].copy_from(start)?;
-        }
+        watcher.pool.first(1)?[0].copy_from(start)?;
         Ok(watcher)
     }
 

@@ -4,13 +4,11 @@
 #define DIAGONAL_ENTRY 0
 #define INVERSE_LARGEST 1
 #define MAGNITUDE_PRODUCT 2
-#define DETACHMENT_BEFORE 3
-#define DETACHMENT_AFTER 4
+#define DETACHMENT 3
 #define STRONG 1e-4
 
 // One thread reads the row, however long: its parts do not join into a single number.
-FUNCTION double detachment(u64 what, u64 row, u64 begin, u64 end, GLOBAL const u32 *columns,
-                           GLOBAL const scalar *values) {
+FUNCTION double detachment(u64 row, u64 begin, u64 end, GLOBAL const u32 *columns, GLOBAL const scalar *values) {
     double diagonal = -1.0, before = 0.0, after = 0.0;
     for (u64 k = begin; k < end; k++) {
         double size = modulus(values[k]);
@@ -19,8 +17,9 @@ FUNCTION double detachment(u64 what, u64 row, u64 begin, u64 end, GLOBAL const u
         else after = fmax(after, size);
     }
     double others = fmax(before, after);
-    if (diagonal < 0.0 || others == 0.0) return 2.0;
-    return (what == DETACHMENT_AFTER ? after : before) >= STRONG * fmax(others, diagonal) ? 0.0 : 1.0;
+    if (diagonal < 0.0 || others == 0.0) return 3.0;
+    double strong = STRONG * fmax(others, diagonal);
+    return (before < strong ? 1.0 : 0.0) + (after < strong ? 1.0 : 0.0);
 }
 
 // Measures every `stride`-th entry of a row from `first` on. Measures join by their sum in a magnitude product, and
@@ -57,7 +56,7 @@ KERNEL summarise_rows(u64 rows, IN(u64) starts, IN(u32) columns, IN(scalar) valu
     BARRIER();
     if (ITEM < rows) {
         u64 row = ITEM, begin = starts[row], end = starts[row + 1];
-        if (what >= DETACHMENT_BEFORE) out[row] = from_parts(detachment(what, row, begin, end, columns, values), 0.0);
+        if (what == DETACHMENT) out[row] = from_parts(detachment(row, begin, end, columns, values), 0.0);
         else if (end - begin > GROUP) long_rows[ATOMIC_ADD(&long_count, 1u)] = (u32)row;
         else out[row] = summary(what, measure(what, row, begin, end, 1, columns, values, x, owned, ghosts), values);
     }
