@@ -22,6 +22,8 @@ pub(super) struct Header {
     pub columns_only: bool,
     pub comments: String,
     pub warnings: Vec<String>,
+    /// What the file holds besides comments that reading does not deliver.
+    pub unread: Option<String>,
     /// For a text file, which all ranks parse.
     pub grammar: Option<Grammar>,
 }

@@ -146,10 +146,16 @@ impl InputFile {
         self.header.columns_only
     }
 
-    /// What the user should know: that objects are left out, that values are rounded, or that the
-    /// matrix may be half of a symmetric one. Each is a `tracing` event too.
+    /// What the user should know: that objects are left out, that values are rounded or may have another
+    /// type, or that the matrix may be half of a symmetric one. Each is a `tracing` event too.
     pub fn warnings(&self) -> &[String] {
         &self.header.warnings
+    }
+
+    /// What a copy of the values would lack, in words such as `its comments` or `its further objects`.
+    pub fn unread(&self) -> Option<&str> {
+        let has_comments = self.header.comments.chars().any(char::is_alphanumeric);
+        self.header.unread.as_deref().or(has_comments.then_some("its comments"))
     }
 
     /// The first 16 KiB of the comments before a text file's data.

@@ -179,13 +179,17 @@ impl OutputFile {
         Ok(OutputFile { context: context.clone(), path: path.into(), format, gzipped, file })
     }
 
-    /// Fails if writing would replace `other`, an input or another output that need not exist yet.
+    /// Whether writing would replace `other`, an input or another output that need not exist yet.
     /// Links, and other spellings of a path, are seen through. Collective.
+    pub fn replaces(&self, other: impl AsRef<Path>) -> Result<bool> {
+        self.context.communicator().any(self.file.is_some() && is_same_file(&self.path, other.as_ref()))
+    }
+
+    /// Fails if writing [`replaces`](Self::replaces) `other`. Collective.
     pub fn check_apart(&self, other: impl AsRef<Path>) -> Result<()> {
         let other = other.as_ref();
-        let clashes = self.context.communicator().any(self.file.is_some() && is_same_file(&self.path, other))?;
         ensure!(
-            !clashes,
+            !self.replaces(other)?,
             "{}: writing there would replace {}: choose another name",
             self.path.display(),
             other.display()

@@ -8,6 +8,10 @@ use crate::io::relay::Feed;
 use crate::io::source::{Contents, Reader};
 use zip::ZipArchive;
 
+const SPARSE_ARRAYS: [&str; 10] =
+    ["format", "shape", "data", "indptr", "indices", "row", "col", "coords", "offsets", "_is_array"];
+const FURTHER_MEMBERS: &str = "the further members of the archive";
+
 /// Each clone can read one member at a time.
 #[derive(Clone)]
 struct Archive {
@@ -77,7 +81,12 @@ fn open_archive(contents: &Contents) -> Result<(Header, Storage)> {
             )
         })?;
         let header = header(&archive.array(&name)?, None)?;
-        return Ok((header, Storage::Member(archive, name)));
+        let unread = match (archive.zip.len(), &*name) {
+            (1, "arr_0") => None,
+            (1, _) => Some("the name of its array".into()),
+            _ => Some(FURTHER_MEMBERS.into()),
+        };
+        return Ok((Header { unread, ..header }, Storage::Member(archive, name)));
     }
     let sparse = match &*array::word(archive.member("format")?.0)? {
         "csr" => Sparse::Csr,
@@ -95,7 +104,9 @@ fn open_archive(contents: &Contents) -> Result<(Header, Storage)> {
     };
     ensure!(shape.iter().all(|&len| len as isize >= 0), "the matrix has a negative size");
     let header = header(&archive.array("data")?, Some(shape))?;
-    Ok((header, Storage::Sparse(archive, sparse)))
+    let is_foreign = |name: &str| !SPARSE_ARRAYS.iter().any(|array| name.strip_suffix(".npy") == Some(array));
+    let unread = archive.zip.file_names().any(is_foreign).then(|| FURTHER_MEMBERS.into());
+    Ok((Header { unread, ..header }, Storage::Sparse(archive, sparse)))
 }
 
 impl NumpyFile {

@@ -4,10 +4,12 @@
 //! values. A vector is its class, its length and its values. Nothing says which type the values
 //! have. Their width shows in where the `objects` end, and the rest in their `plausibility`.
 
+mod description;
 mod numbers;
 mod objects;
 mod plausibility;
 mod read;
+mod sample;
 pub(crate) mod scalar;
 mod triangle;
 mod write;

@@ -2,9 +2,11 @@
 
 use super::numbers::Encoded;
 use super::objects::Objects;
+use super::plausibility::{self, Finding};
+use super::sample::Sample;
 use super::scalar::PetscScalar::{self, ComplexDouble, ComplexQuad, ComplexSingle, RealDouble, RealQuad, RealSingle};
 use super::scalar::Precision;
-use super::{plausibility, triangle};
+use super::triangle;
 use crate::base::error::{Result, ensure, invalid};
 use crate::io::header::Header;
 use crate::io::relay::Feed;
@@ -15,13 +17,15 @@ const HOW_TO_NAME: &str = "(in Rust, `InputFile::open_as`)";
 pub(in crate::io) struct PetscFile {
     file: Encoded,
     objects: Objects,
+    /// Another type that the values may have.
+    rival: Option<PetscScalar>,
 }
 
 impl PetscFile {
     pub fn open(contents: Contents, index_bytes: u64, scalar: Option<PetscScalar>) -> Result<(Header, Self)> {
         let walk = |scalar| {
             let file = Encoded { contents: contents.clone(), index_bytes, scalar };
-            PetscFile { objects: Objects::of(&file), file }
+            PetscFile { objects: Objects::of(&file), file, rival: None }
         };
         let found = match scalar {
             Some(scalar) => walk(scalar).sound().map_err(|fault| fault.within(format_args!("with {scalar} values")))?,
@@ -51,7 +55,7 @@ impl PetscFile {
             ComplexDouble => RealQuad,
             RealSingle if self.objects.boundaries == 0 => {
                 // The first half of a file of doubles ends in the same place.
-                let pairs = plausibility::sample(&self.file, &self.objects, RealDouble.bytes())?;
+                let pairs = Sample::of_pairs(&self.file, &self.objects)?;
                 ensure!(
                     plausibility::saving(&pairs, RealDouble, ComplexSingle) >= 0.0,
                     "the file is truncated, or else in single precision: if so, give --petsc-scalar {usual} {HOW_TO_NAME}"
@@ -60,13 +64,17 @@ impl PetscFile {
             }
             _ => return Ok(self),
         };
-        let words = plausibility::sample(&self.file, &self.objects, usual.bytes())?;
-        self.file.scalar = plausibility::choose(&words, usual, other).ok_or_else(|| {
-            invalid!(
-                "the values may be {usual} or {other}, and a PETSc file does not say which: \
+        match plausibility::judge(&Sample::of(&self.file, &self.objects)?, usual, other) {
+            Finding::Usual => {}
+            Finding::ProbablyUsual => self.rival = Some(other),
+            Finding::Other => self.file.scalar = other,
+            Finding::Undecided => {
+                return Err(invalid!(
+                    "the values may be {usual} or {other}, and a PETSc file does not say which: \
                  give --petsc-scalar {usual} or --petsc-scalar {other} {HOW_TO_NAME}"
-            )
-        })?;
+                ));
+            }
+        }
         Ok(self)
     }
 
@@ -74,6 +82,12 @@ impl PetscFile {
         let Objects { matrix, vectors, has_more, .. } = &self.objects;
         let scalar = self.file.scalar;
         let mut warnings = Vec::new();
+        if let Some(rival) = self.rival {
+            warnings.push(format!(
+                "the values are taken as {scalar}; if PETSc was built for {rival}, which they also fit, \
+                 give --petsc-scalar {rival} {HOW_TO_NAME}"
+            ));
+        }
         if scalar.precision() == Precision::Quad {
             warnings.push(format!("the values are {scalar}, and are rounded to double precision"));
         }
@@ -97,6 +111,16 @@ impl PetscFile {
         Ok(warnings)
     }
 
+    fn unread(&self) -> Option<&str> {
+        if self.objects.has_more {
+            Some("its further objects")
+        } else if self.file.scalar.precision() != Precision::Double {
+            Some("its precision")
+        } else {
+            self.rival.map(|_| "its values, should their type be another")
+        }
+    }
+
     fn header(&self) -> Result<Header> {
         let Objects { matrix, vectors, vector_fault, .. } = &self.objects;
         let first = matrix.unwrap_or_else(|| vectors[0]);
@@ -112,6 +136,7 @@ impl PetscFile {
             stored_vectors: matrix.map_or(0, |_| vectors.len()),
             stored_vector_fault: vector_fault.as_ref().map(ToString::to_string),
             warnings: self.warnings()?,
+            unread: self.unread().map(Into::into),
             ..Header::default()
         })
     }

@@ -47,6 +47,9 @@ fn vector_as(scalar: PetscScalar, bytes: &[u8]) -> Result<Vec<Value>> {
     file.read_vectors(&layout)?.remove(0).into_vec()
 }
 
+/// The `families` with so few bits that they make plain doubles too.
+const SHORT: std::ops::RangeInclusive<usize> = 6..=9;
+
 /// Kinds of numbers that systems have.
 fn families(len: usize) -> Vec<Vec<f64>> {
     let random = values::<f64>(len, len as u64);
@@ -85,7 +88,7 @@ fn every_type_of_system_is_told_by_its_content() {
 }
 
 #[test]
-fn doubles_are_always_read_and_no_type_is_misread() {
+fn doubles_are_always_read_and_no_type_is_misread_silently() {
     for (family, parts) in [20, 100, 3000].into_iter().flat_map(|len| families(len).into_iter().enumerate()) {
         let real: Vec<_> = parts.iter().map(|&re| Value::new(re, 0.0)).collect();
         let complex: Vec<_> = parts.iter().zip(parts.iter().rev()).map(|(&re, &im)| Value::new(re, im)).collect();
@@ -93,7 +96,12 @@ fn doubles_are_always_read_and_no_type_is_misread() {
             let (bytes, stored) = vector_file(scalar, values);
             let case = format!("{scalar}, {} of family {family}", parts.len());
             match vectors::<Value>(&bytes) {
-                Ok(read) => assert!(read[0] == stored, "{case}"),
+                Ok(read) if read[0] == stored => {}
+                Ok(_) => {
+                    let warnings = open(&alone(1), &bytes).unwrap().warnings().concat();
+                    assert!(warnings.contains(&format!("--petsc-scalar {scalar}")), "{case}");
+                    assert!(matches!(scalar, ComplexSingle | RealQuad) && SHORT.contains(&family), "{case}");
+                }
                 Err(fault) => {
                     assert!(matches!(scalar, ComplexSingle | RealQuad), "{case}: {fault}");
                     assert!(fault.to_string().contains(&format!("--petsc-scalar {scalar}")), "{case}: {fault}");
@@ -104,11 +112,65 @@ fn doubles_are_always_read_and_no_type_is_misread() {
     }
 }
 
+/// A matrix whose every row is a stencil, wrapped around.
+fn stencil_file(scalar: PetscScalar, centre: Value, neighbour: f64, len: usize) -> (Vec<u8>, Value) {
+    let n = len as i64;
+    let entries = (0..len * len).map(|at| if at % (len + 1) == 0 { centre } else { neighbour.into() });
+    let (bytes, stored) = encoded(scalar, &entries.collect::<Vec<_>>());
+    let indices = [MATRIX, n, n, n * n].into_iter().chain((0..n).map(|_| n)).chain((0..n * n).map(|at| at % n));
+    ([object(4, &indices.collect::<Vec<_>>(), &[]), bytes].concat(), stored[0])
+}
+
+#[test]
+fn plain_vectors_of_doubles_are_read_unchanged() {
+    let powers = || (-100..=100).map(|exponent| 2f64.powi(exponent));
+    let mut cases: Vec<_> = powers().map(|power| vec![power; 3]).collect();
+    cases.extend(powers().step_by(5).map(|power| vec![1.0, 0.0, power]));
+    cases.extend([0.01, 0.1, 9.81, 1e-30, 1.6e-19].map(|single: f32| vec![single.into()]));
+    cases.push(powers().collect());
+    cases.push(vec![1.0, 2f64.powi(100), 1.0 / 3.0]);
+    cases.push(vec![1.000_000_5_f32.into(), 1.000_000_2_f32.into()]);
+    cases.push((1..20).map(|count| (1..=count).map(f64::from).product()).collect());
+    cases.push(values::<f64>(500, 1).iter().map(|x| (x * 1_048_576.0).round() / 1_048_576.0).collect());
+    for (parts, scalar) in cases.iter().flat_map(|parts| [(parts, RealDouble), (parts, ComplexDouble)]) {
+        let (bytes, stored) = vector_file(scalar, &parts.iter().map(Value::from).collect::<Vec<_>>());
+        let read = vectors::<Value>(&bytes).unwrap_or_else(|fault| panic!("{parts:?}: {fault}"));
+        assert_eq!(read, [stored], "{scalar}");
+    }
+}
+
+#[test]
+fn stencils_are_read_if_double_and_never_misread() {
+    let scales = (0..12).map(|level| 4f64.powi(level)).chain([9.0, 100.0, 2601.0, 1.0 / 3.0]);
+    let shifts = [Value::new(0.0, 0.0), Value::new(0.0, 0.5), Value::new(-0.01, -0.005)];
+    for (scale, len) in scales.flat_map(|scale| [3, 5, 7].map(|len| (scale, len))) {
+        for (scalar, shift) in ALL.into_iter().flat_map(|scalar| shifts.map(|shift| (scalar, shift))) {
+            let (bytes, centre) = stencil_file(scalar, (shift + (len - 1) as f64) * scale, -scale, len);
+            let case = format!("{scalar}, {len} points times {scale}, shifted by {shift}");
+            match open(&alone(1), bytes).and_then(InputFile::read_matrix::<Value>) {
+                Ok(a) => assert_eq!(a.diagonal().unwrap().as_slice().unwrap()[0], centre, "{case}"),
+                Err(fault) => {
+                    assert!(!matches!(scalar, RealDouble | ComplexDouble), "{case}: {fault}");
+                    assert!(fault.to_string().contains(&format!("--petsc-scalar {scalar}")), "{case}: {fault}");
+                }
+            }
+        }
+    }
+}
+
 #[test]
 fn a_few_long_fractions_outweigh_many_that_could_be_singles() {
     let mut parts: Vec<_> = (0..200).map(|at| f64::from(1_000_001 + 4 * at) / 2f64.powi(at % 30)).collect();
     parts.extend([125_641.06, 502_564.12]);
     assert_eq!(vectors::<f64>(object(4, &[VECTOR, parts.len() as i64], &parts)).unwrap(), [parts]);
+}
+
+#[test]
+fn what_is_plain_in_both_types_is_double_with_a_warning() {
+    let (bytes, _) = vector_file(ComplexSingle, &[Value::new(1.0, 0.0); 3]);
+    assert_eq!(vectors::<f64>(&bytes).unwrap(), [[1.0 / 128.0; 3]]);
+    let warnings = open(&alone(1), &bytes).unwrap().warnings().concat();
+    assert!(warnings.contains("taken as real-double") && warnings.contains("--petsc-scalar complex-single"));
 }
 
 #[test]

@@ -75,6 +75,7 @@ impl CsvFile {
             entries: rows * columns,
             dense: true,
             columns_only: true,
+            unread: (headings > 0).then(|| "its heading".into()),
             ..Header::default()
         };
         Ok((header, file))
