@@ -57,8 +57,16 @@ fn convert<T: Scalar>(
     if arguments.coordinates.is_some() && problem.is_none() {
         return Err(Failure::bad_input("only a built-in problem has coordinates to write"));
     }
-    // Not even the input: no format keeps all of a file, such as its comments, its precision or its further objects.
-    let out = apart(OutputFile::create(context, path)?, [&arguments.input].into_iter().chain(&arguments.rhs))?;
+    let out = apart(OutputFile::create(context, path)?, &arguments.rhs)?;
+    let has_vectors = source.file().is_some_and(|file| file.stored_vector_count() > 0);
+    let keeps_vectors = has_vectors && rhs.is_none() && has_extension(path, ".petsc");
+    let dropped = (has_vectors && !keeps_vectors).then_some("the vectors after its matrix");
+    if let Some(lost) = dropped.or(source.file().and_then(InputFile::unread))
+        && out.replaces(&arguments.input)?
+    {
+        let cause = format!("writing there would replace the input, and lose {lost}: choose another name");
+        return Err(Failure::bad_input(format!("{}: {cause}", path.display())));
+    }
     let coordinates_file = arguments.coordinates.as_ref().map(|path| OutputFile::create(context, path)).transpose()?;
     let coordinates_file = coordinates_file.map(|file| apart(file, arguments.rhs.iter().chain([path]))).transpose()?;
     let writing = || console.progress(format!("writing {}", path.display()));
@@ -76,13 +84,11 @@ fn convert<T: Scalar>(
         }
         source => source,
     };
-    let has_vectors = source.file().is_some_and(|file| file.stored_vector_count() > 0);
-    let keeps_vectors = has_vectors && rhs.is_none() && has_extension(path, ".petsc");
     let (a, mut vectors) = match keeps_vectors {
         true => source.load_with_vectors::<T>(context, console, None)?,
         false => (source.load(context, console, None)?, Vec::new()),
     };
-    if has_vectors && !keeps_vectors {
+    if dropped.is_some() {
         let why = if rhs.is_some() { "--rhs takes their place" } else { "only a .petsc file holds both" };
         console.note(format_args!("the vectors after the matrix are left out, since {why}"));
     }

@@ -18,8 +18,7 @@ fn no_output_replaces_an_input_or_another_output() {
         "solve a.mtx --null-space b.txt --out b.txt",
         "solve a.mtx --out new --report here/new",
         "solve a.mtx --out dangling --report new",
-        "convert a.mtx here/a.mtx",
-        "convert a.petsc a.petsc --rhs b.txt",
+        "convert a.mtx b --rhs here/b",
         "convert elasticity:2 k.mtx --coordinates ./k.mtx",
         "convert elasticity:2 k.petsc --rhs b.txt --coordinates b.txt",
     ];
@@ -30,6 +29,33 @@ fn no_output_replaces_an_input_or_another_output() {
     folder.run("krylith solve a.mtx --out /dev/null --report /dev/null", 0);
     folder.run("cp b.txt x.txt; krylith solve a.mtx --rhs x.txt --x0 x.txt --out x.txt", 0);
     folder.assert_solution(&[1.0, 2.0, 3.0]);
+}
+
+#[test]
+fn converting_in_place_works_unless_something_would_be_lost() {
+    let folder = Folder::new();
+    folder.run("krylith convert a.mtx a.petsc; cat a.petsc a.petsc > two.petsc; krylith convert a.mtx a.npz", 0);
+    folder.run("krylith convert a.mtx ./a.mtx && krylith convert a.npz a.npz && krylith convert b.txt b.txt", 0);
+    folder.run("krylith convert a.petsc a.petsc --rhs b.txt && krylith convert a.petsc a.petsc", 0);
+    folder.write("noted.mtx", &MATRIX.replacen('\n', "\n% in newtons\n", 1));
+    folder.write("named.txt", "load\n1\n2\n");
+    folder.run("cp a.petsc system", 0);
+    let losses = [
+        ("two.petsc", "", "further objects"),
+        ("a.petsc", "--rhs b.txt", "vectors after"),
+        ("system", "", "vectors after"),
+        ("noted.mtx", "", "comments"),
+        ("named.txt", "", "heading"),
+    ];
+    for (name, flags, lost) in losses {
+        folder.run(&format!("cp {name} before"), 0);
+        folder.refuse(&format!("krylith convert {name} ./{name} {flags}"), 2, lost);
+        folder.run(&format!("cmp {name} before"), 0);
+    }
+    for system in ["a.petsc", "a.mtx --rhs b.txt", "a.npz --rhs b.txt"] {
+        folder.run(&format!("krylith solve {system} --out x.txt"), 0);
+        folder.assert_solution(&[1.0, 2.0, 3.0]);
+    }
 }
 
 #[test]
@@ -49,13 +75,13 @@ fn a_made_up_right_hand_side_is_disclosed() {
 fn every_command_takes_the_type_of_a_petsc_file() {
     let folder = Folder::new();
     let complex = |re: f32| (u64::from(re.to_bits()) << 32).to_be_bytes();
-    let a = object(&[1_211_216, 2, 2, 2, 1, 1, 0, 1], &[4.0, -1.0].map(complex));
+    let a = object(&[1_211_216, 2, 2, 4, 2, 2, 0, 1, 0, 1], &[1024.0, -512.0, -512.0, 1024.0].map(complex));
     std::fs::write(folder.0.path().join("a.bin"), a).unwrap();
     for command in ["solve a.bin", "trisolve a.bin --lower", "info a.bin", "bench a.bin", "convert a.bin c.mtx"] {
         folder.refuse(&format!("krylith {command}"), 2, "--petsc-scalar complex-single");
         folder.run(&format!("krylith {command} --petsc-scalar complex-single"), 0);
     }
-    assert!(folder.read("c.mtx").ends_with("1 1 4 0\n2 2 -1 0\n"));
+    assert!(folder.read("c.mtx").ends_with("2 1 -512 0\n2 2 1024 0\n"));
 }
 
 #[test]
