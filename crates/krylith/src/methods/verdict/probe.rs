@@ -109,7 +109,8 @@ impl<T: Scalar> Probe<'_, '_, T> {
     fn descend(&mut self, equations: &Equations<T>, e: &mut Vector<T>) -> Result<(Descent, Watcher<T>)> {
         let mut residual = self.work.verify(equations, None, e)?;
         let first = residual;
-        let mut size = e.norm_inf()?;
+        let start = e.norm_inf()?;
+        let mut size = start;
         let mut watcher = Watcher::new(equations, e, self.depth)?;
         if size == 0.0 {
             return Ok((Descent::Vanished, watcher));
@@ -147,6 +148,10 @@ impl<T: Scalar> Probe<'_, '_, T> {
             if is_null(equations, e, left, &mut self.work.inner)? {
                 let exact = equations.has_exact_entries()?;
                 if !contracts(equations, e, exact, &mut self.work.inner)? {
+                    // Far more than the start held is rounding that has grown, as along a steep recurrence.
+                    if size * T::EPSILON.sqrt() > start {
+                        break;
+                    }
                     return Ok((Descent::Null, watcher));
                 }
                 while e.norm_inf()? > watcher.depth && contracts(equations, e, exact, &mut self.work.inner)? {}

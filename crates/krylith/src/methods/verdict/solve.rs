@@ -4,7 +4,7 @@ use super::singular::load_in_null_space;
 use super::{Conditioning, Fields, Memory, Outcome, Rule, probe};
 use crate::base::error::{Error, Result};
 use crate::base::report::Reason;
-use crate::base::scalar::Scalar;
+use crate::base::scalar::{Scalar, larger};
 use crate::data::vector::Vector;
 use crate::methods::krylov::equations::{Equations, NEAR_FLOOR, Norms, ratio};
 use crate::methods::krylov::legs::{Stop, Task, reach};
@@ -241,6 +241,10 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
     /// The verdict on an iterate that will not be improved further.
     fn deliver(&mut self, x: &mut Vector<T>, estimate: f64) -> Result<Outcome> {
         let at_floor = self.stop == Stop::Floor;
+        // A part of x in the null space raises the floor and shrinks the estimate, but does no good.
+        let is_singular = self.conditioning.as_ref().is_some_and(|found| found.null_space.is_some());
+        let least = if is_singular && !self.holds() { ratio(self.residual.scaled, self.b_norms.scaled) } else { 0.0 };
+        let estimate = larger(estimate, least);
         let unresolved = self.conditioning.as_ref().and_then(|found| found.unresolved);
         let is_solved = estimate <= SOLVED.max(self.error_target);
         let reason = if self.holds() && is_solved {
