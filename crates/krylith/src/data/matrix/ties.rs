@@ -10,6 +10,7 @@ use crate::base::scalar::Scalar;
 use crate::comm::halo::Halo;
 
 const ROWS_PER_TASK: usize = 8192;
+const SHORT_ROW: usize = 128;
 const NONE: u32 = u32::MAX;
 
 /// Disjoint sets, in which each member's parent comes no later than it does.
@@ -56,9 +57,9 @@ pub(crate) struct Ties<'a, T> {
     /// column and a modulus.
     ghost_starts: Vec<usize>,
     ghost_entries: Vec<[f64; 2]>,
-    /// For each row, the first and the last column to which it has a mutual tie.
+    /// For each row, the first and the last earlier row to which it has a plainly mutual tie.
     ends: Vec<[u32; 2]>,
-    /// For each column, whether its row has none.
+    /// For each column, whether its row has no mutual tie at all.
     is_single: Vec<u8>,
 }
 
@@ -66,7 +67,7 @@ impl<'a, T: Scalar> Ties<'a, T> {
     /// For a whole matrix with sorted rows.
     pub fn new(team: &Team, a: &'a Csr<T>) -> Result<Self> {
         let mut ties = Self::prepare(team, a, 0, &[])?;
-        ties.find_mutual(team);
+        ties.find_single(team);
         Ok(ties)
     }
 
@@ -77,13 +78,31 @@ impl<'a, T: Scalar> Ties<'a, T> {
             a,
             first,
             ghosts,
-            largest: memory::zeroed(columns)?,
+            largest: Vec::new(),
             ghost_starts: Vec::new(),
             ghost_entries: Vec::new(),
-            ends: memory::zeroed(a.rows())?,
+            ends: Vec::new(),
             is_single: memory::zeroed(columns)?,
         };
-        team.fill(&mut ties.largest[..a.rows()], |row| largest(a.row(row).1));
+        let mut sizes: Vec<f64> = memory::zeroed(columns)?;
+        let mut ends: Vec<[u32; 2]> = memory::zeroed(a.rows())?;
+        let tasks =
+            pieces(a.rows(), ROWS_PER_TASK).zip(sizes.chunks_mut(ROWS_PER_TASK)).zip(ends.chunks_mut(ROWS_PER_TASK));
+        team.map(tasks, |((rows, sizes), ends)| {
+            for ((row, size), ends) in rows.zip(sizes).zip(ends) {
+                *size = largest(a.row(row).1);
+                // Earlier rows are still in cache.
+                let is_mutual = |&(column, value): &(u32, T)| {
+                    let is_strong = (column as usize) < row && value != T::ZERO && value.modulus() >= STRONG * *size;
+                    is_strong && ties.mirrored(row, column) >= STRONG * value.modulus()
+                };
+                let mut mutual = a.pairs(row).filter(is_mutual).map(|entry| entry.0);
+                let first = mutual.next().unwrap_or(NONE);
+                *ends = [first, mutual.next_back().unwrap_or(first)];
+            }
+        });
+        ties.largest = sizes;
+        ties.ends = ends;
         Ok(ties)
     }
 
@@ -96,7 +115,7 @@ impl<'a, T: Scalar> Ties<'a, T> {
             let outside = self.a.pairs(row).filter(|entry| entry.0 as usize >= rows);
             list.extend(outside.map(|(column, value)| [self.global(column) as f64, value.modulus()]));
         })?;
-        self.find_mutual(team);
+        self.find_single(team);
         let is_single = halo.fetch(&self.is_single)?;
         self.is_single[rows..].copy_from_slice(&is_single);
         Ok(())
@@ -108,12 +127,19 @@ impl<'a, T: Scalar> Ties<'a, T> {
     }
 
     /// The modulus of the entry that mirrors this one.
+    #[inline(always)]
     fn mirrored(&self, row: usize, column: u32) -> f64 {
         let wanted = self.first + row;
         let Some(ghost) = (column as usize).checked_sub(self.a.rows()) else {
             let (columns, values) = self.a.row(column as usize);
-            let found = columns.binary_search_by_key(&wanted, |&column| self.global(column));
-            return found.map_or(0.0, |at| values[at].modulus());
+            // Counting has no branch to mispredict, but ghost columns at a row's start are out of order.
+            let is_owned = |column: Option<&u32>| column.is_some_and(|&column| (column as usize) < self.a.rows());
+            let at = if columns.len() <= SHORT_ROW && is_owned(columns.first()) {
+                columns.iter().map(|&column| u32::from(column < row as u32)).sum::<u32>() as usize
+            } else {
+                columns.partition_point(|&column| self.global(column) < wanted)
+            };
+            return if columns.get(at) == Some(&(row as u32)) { values[at].modulus() } else { 0.0 };
         };
         let entries = &self.ghost_entries[self.ghost_starts[ghost]..self.ghost_starts[ghost + 1]];
         entries.binary_search_by_key(&wanted, |entry| entry[0] as usize).map_or(0.0, |at| entries[at][1])
@@ -124,23 +150,19 @@ impl<'a, T: Scalar> Ties<'a, T> {
     }
 
     /// Whether a strong entry has a mirror image that counts, beside it or in its own row.
+    #[inline(always)]
     fn is_returned(&self, row: usize, (column, value): (u32, T)) -> bool {
         let mirrored = self.mirrored(row, column);
         mirrored > 0.0 && mirrored >= STRONG * value.modulus().min(self.largest[column as usize])
     }
 
-    fn find_mutual(&mut self, team: &Team) {
-        let mut ends = std::mem::take(&mut self.ends);
-        team.fill(&mut ends, |row| {
-            let mut mutual =
-                self.a.pairs(row).filter(|&entry| self.is_strong(row, entry) && self.is_returned(row, entry));
-            let first = mutual.next().map_or(NONE, |entry| entry.0);
-            [first, mutual.next_back().map_or(first, |entry| entry.0)]
+    fn find_single(&mut self, team: &Team) {
+        let mut is_single = std::mem::take(&mut self.is_single);
+        team.fill(&mut is_single[..self.a.rows()], |row| {
+            let is_mutual = |entry| self.is_strong(row, entry) && self.is_returned(row, entry);
+            u8::from(self.ends[row][0] == NONE && !self.a.pairs(row).any(is_mutual))
         });
-        for (is_single, ends) in self.is_single.iter_mut().zip(&ends) {
-            *is_single = u8::from(ends[0] == NONE);
-        }
-        self.ends = ends;
+        self.is_single = is_single;
     }
 
     /// The columns to which a row is tied, among the `wanted` ones.
@@ -169,6 +191,9 @@ impl<'a, T: Scalar> Ties<'a, T> {
             let mut joins = Vec::new();
             for row in rows {
                 let in_other_tree = |column: u32| trees.get(column as usize).is_some_and(|&tree| tree != trees[row]);
+                if !self.a.columns_of(row).iter().any(|&column| in_other_tree(column)) {
+                    continue;
+                }
                 memory::reserve(&mut joins, self.a.span(row).len())?;
                 joins.extend(self.of_row(row, in_other_tree).map(|column| (trees[row], trees[column as usize])));
             }

@@ -49,16 +49,15 @@ impl<T: Scalar> Solve<'_, '_, T> {
             Some(diagonal) => diagonal,
             none => none.insert(matrix.diagonal()?),
         };
-        if load.shows_m_matrix(diagonal, [x, r], pool)? {
-            return Ok(Some(share));
+        if load.is_random(diagonal, pool)? {
+            // Where x has both signs, a field may be small by cancellation, and still have the others' error.
+            let may_cancel = !self.fields.is_single() && x.minimum()?.real() < 0.0 && x.maximum()?.real() > 0.0;
+            let contrast = if may_cancel { self.fields.contrast(sizes, x.context().communicator())? } else { 1.0 };
+            if contrast * share <= most {
+                return Ok(Some(contrast * share));
+            }
         }
-        if !load.is_random(diagonal, pool)? {
-            return Ok(None);
-        }
-        // Where x has both signs, a field may be small by cancellation, and still have the others' error.
-        let may_cancel = x.minimum()?.real() < 0.0 && x.maximum()?.real() > 0.0;
-        let contrast = if may_cancel { self.fields.contrast(sizes, x.context().communicator())? } else { 1.0 };
-        Ok(Some(contrast * share).filter(|&estimate| estimate <= most))
+        Ok(load.shows_m_matrix(diagonal, [x, r], pool)?.then_some(share))
     }
 
     /// The sizes of the fields of `x`, with those that vanish raised.
