@@ -113,3 +113,11 @@ def test_an_operator_may_keep_its_argument():
 def test_what_a_triangular_solve_ignores_may_be_nan():
     A = sp.csr_array([[np.nan, np.nan], [2.0, np.nan]])
     assert list(krylith.spsolve_triangular(A, [1.0, 5.0], unit_diagonal=True)) == [1.0, 3.0]
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_guess_that_meets_the_tolerance_is_returned_as_it_is(name: str) -> None:
+    A, b = poisson(), random(64)
+    guess = sla.spsolve(sp.csc_array(A), b) + 1e-8
+    x, info = getattr(krylith, name)(A, b, guess)
+    assert info == 0 and (x == guess).all()

@@ -64,7 +64,8 @@ def test_guesses_and_outputs() -> None:
     A, b = poisson(), random(64)
     solver, out = krylith.Solver(A, options=CG), np.full(64, np.nan)
     assert solver.solve(b, out=out) is out and solves(A, out, b)
-    assert solver.solve(b, out, out=out) is out and solver.report and solver.report.iterations == 0
+    assert solver.solve(b, out, out=out) is out and solver.report
+    assert 100 * solver.report.relative_residual <= solver.report.history[0] <= 1e-8
     in_place, guess = b.copy(), np.ones(64)
     assert solves(A, solver.solve(in_place, guess, out=in_place), b) and (guess == 1).all()
     for wrong in (np.zeros(64, np.float32), np.zeros(128)[::2], np.zeros(63), [0.0] * 64):
@@ -249,3 +250,19 @@ def test_out_may_overlap_the_guess_in_part() -> None:
     both = random(65)
     expected = solver.solve(b, both[:64])
     assert (solver.solve(b, both[:64], out=both[1:]) == expected).all()
+
+
+def test_the_report_estimates_the_error() -> None:
+    A, exact = poisson() @ poisson(), random(64)
+    x, report = krylith.solve(A, A @ exact, options=CG, return_report=True)
+    assert abs(x - exact).max() / 30 <= report.error_estimate <= 1e-6 and "estimated" in str(report)
+    assert krylith.solve(A, A @ exact, error_test=False, return_report=True)[1].error_estimate is None
+
+
+def test_a_system_without_a_solution_is_called_singular() -> None:
+    A = poisson() - sp.diags_array(poisson() @ np.ones(64))
+    with pytest.raises(krylith.NotSolvedError, match="singular") as caught:
+        krylith.solve(A, np.ones(64) + random(64))
+    assert caught.value.reason == "singular" and caught.value.x.shape == (64,)
+    b = random(64)
+    assert solves(A, krylith.solve(A, b, null_space=np.ones(64), project_rhs=True), b - b.mean())

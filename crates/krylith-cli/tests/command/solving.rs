@@ -1,7 +1,7 @@
 use super::*;
 
-const KEYS: &str = "converged reason iterations relative_residual scaled_residual method preconditioner device ranks \
-                    threads levels read_seconds setup_seconds solve_seconds";
+const KEYS: &str = "converged reason iterations relative_residual scaled_residual error_estimate method preconditioner \
+                    device ranks threads levels read_seconds setup_seconds solve_seconds";
 
 #[test]
 fn solve_reports_what_ran_and_is_silent_when_piped() {

@@ -20,6 +20,8 @@ const SAMPLE_SAFETY: f64 = 30.0;
 const NOISY: f64 = 1000.0;
 /// Rows of a uniform mesh round alike, so this share of the noise has one sign.
 const BIAS: f64 = 0.01;
+/// The residual's share of the load is a bound, which only a residual with the load's own shape attains.
+const SHARE_OF_BOUND: f64 = 0.25;
 const MOST_CORRECTIONS: usize = 30;
 
 impl<T: Scalar> Solve<'_, '_, T> {
@@ -41,7 +43,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
         let Some(load) = Load::new(&self.equations, self.b)? else { return Ok(None) };
         let most = self.error_target.max(100.0 * self.error_target.min(1e-6));
         let (r, pool) = self.memory.work.split()?;
-        let share = load.residual_share(r, pool)?;
+        let share = SHARE_OF_BOUND * load.residual_share(r, pool)?;
         if share > most {
             return Ok(None);
         }
