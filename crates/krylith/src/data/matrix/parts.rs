@@ -3,12 +3,17 @@
 use super::Matrix;
 use super::ties::{Forest, Ties};
 use crate::backend::cpu::memory;
-use crate::backend::entries::RowSummary;
+use crate::backend::cpu::rows::largest;
+use crate::backend::entries::{RowSummary, STRONG};
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::comm::communicator::Communicator;
 use crate::comm::layout::Layout;
+
+/// Up to this share of detached rows, following their entries costs less than finding the parts.
+const FEW: f64 = 0.02;
+const LONGEST_FOLLOWED: usize = 256;
 
 /// A number for each of a rank's rows.
 pub(crate) struct Partition {
@@ -55,18 +60,45 @@ fn join_ranks(ranks: &Communicator, layout: &Layout, ties: Vec<[usize; 2]>) -> R
     Ok((ranks.total(count)?, own))
 }
 
+/// Whether strong entries lead in two steps from a row to an earlier one and to a later one, where there are any.
+/// If all rows do, no set of them is closed to the rest.
+fn reaches_both_sides<T: Scalar>(a: &Matrix<T>, local: &Csr<T>, row: usize) -> bool {
+    let strong = |row: usize| {
+        let is_short = local.span(row).len() <= LONGEST_FOLLOWED;
+        let entries = local.pairs(row).take(if is_short { usize::MAX } else { 0 });
+        let least = if is_short { STRONG * largest(local.row(row).1) } else { 0.0 };
+        entries.filter(move |entry| entry.1 != T::ZERO && entry.1.modulus() >= least).map(|entry| entry.0)
+    };
+    let reached = || {
+        let owned = strong(row).filter(|&column| (column as usize) < local.rows());
+        strong(row).chain(owned.flat_map(|column| strong(column as usize))).map(|column| a.global_column(column))
+    };
+    let own = a.layout().owned().start + row;
+    let has_earlier = own == 0 || reached().any(|column| column < own);
+    let has_later = own + 1 == a.shape().0 || reached().any(|column| column > own);
+    has_earlier && has_later
+}
+
 impl Parts {
     /// Collective.
     pub(super) fn new<T: Scalar>(a: &Matrix<T>) -> Result<Self> {
         // In a grid's order only the first and the last row lack a neighbour on one side. A device shows that by itself.
         let detachment = a.summarise(RowSummary::Detachment)?;
-        if detachment.norm1()? <= 2.0 {
+        let detached = detachment.norm1()?;
+        if detached <= 2.0 {
             return Ok(Parts::default());
         }
         let ranks = a.context().communicator();
         let local = ranks.agree(a.local())?;
+        let detachment = ranks.agree(detachment.as_slice())?;
+        if detached <= FEW * a.shape().0 as f64 {
+            let is_tied = |row: usize| detachment[row] == T::ZERO || reaches_both_sides(a, local, row);
+            if !ranks.any(!(0..local.rows()).all(is_tied))? {
+                return Ok(Parts::default());
+            }
+        }
         let mut parts = Parts::default();
-        for (row, &detachment) in ranks.agree(detachment.as_slice())?.iter().enumerate() {
+        for (row, &detachment) in detachment.iter().enumerate() {
             if detachment.real() < 3.0 {
                 continue;
             }
@@ -121,5 +153,26 @@ impl Parts {
             self.partition = Some(Partition { labels, count, shared });
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{Reference, on_ranks};
+
+    #[test]
+    fn ranks_tell_a_detached_row_from_a_detached_part() {
+        let cut = |is_cut: &(dyn Fn(usize, usize) -> bool + Sync)| {
+            let mut grid = Reference::<f64>::laplacian(&[30, 20], 0.0);
+            grid.0.iter_mut().enumerate().for_each(|(i, row)| row.retain(|entry| !is_cut(i, entry.0)));
+            grid
+        };
+        let detached_row = cut(&|i, j| i == 75 && j < i);
+        let one_way = cut(&|i, j| i >= 570 && j < 570);
+        let apart = cut(&|i, j| (i < 300) != (j < 300));
+        on_ranks(|context| {
+            let has_parts = |a: &Reference<f64>| a.matrix(context).parts().unwrap().partition.is_some();
+            assert!(!has_parts(&detached_row) && has_parts(&one_way) && has_parts(&apart));
+        });
     }
 }
