@@ -63,10 +63,6 @@ impl<T: Scalar> Inputs<T> {
         if let Map::Entries(matrix) = &self.a { Some(matrix) } else { None }
     }
 
-    pub fn operator(&self) -> &dyn Operator<T> {
-        self.a.operator()
-    }
-
     /// The matrix that preconditioners are built from.
     pub fn source(&self) -> Option<&Matrix<T>> {
         self.pc_matrix.as_ref().or(self.matrix())
@@ -217,7 +213,8 @@ impl<T: Scalar> SolverBuilder<T> {
         self
     }
 
-    /// A label for each unknown. Each field's error is judged by its own size, and `schur` takes the highest label as the constraint, such as pressure.
+    /// A label for each unknown. Each field's error is judged by its own size, and `schur` takes the highest
+    /// label as the constraint, such as pressure.
     pub fn fields(mut self, labels: Vec<u32>) -> Self {
         self.inputs.hints.fields = Some(labels);
         self

@@ -214,7 +214,7 @@ impl<T: Scalar> Engine<T> {
         let is_hermitian = options.method.needs_symmetry() || options.symmetry.is_hermitian::<T>();
         let declared = inputs.null_space.as_ref();
         let equations = Equations {
-            operator: inputs.operator(),
+            operator: inputs.a.operator(),
             matrix: inputs.matrix(),
             op,
             method: options.method.krylov(options.restart, options.shadow_vectors),

@@ -90,16 +90,6 @@ impl<'a, T: Scalar> Fused<'a, T> {
         self.steps.push(Step::Divide { out, a, b });
     }
 
-    /// `a / sizes` for sizes that are not negative, where 0 / 0 is 0.
-    pub fn guarded_quotient(&mut self, a: Slot, sizes: Slot) -> Slot {
-        let least = if T::IS_SINGLE { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
-        let out = self.temporary();
-        self.fill(out, least.into());
-        self.axpy(out, 1.0, sizes);
-        self.divide(out, a, out);
-        out
-    }
-
     pub fn reduce(&mut self, reduction: Reduction) {
         self.steps.push(Step::Reduce(reduction));
     }
@@ -135,6 +125,17 @@ impl<'a, T: Scalar> Fused<'a, T> {
     /// Runs a pass that has no reductions.
     pub fn run(self) -> Result<()> {
         self.begin().map(drop)
+    }
+
+    /// Runs a pass without other reductions for max |a| / sizes, where no size is negative and 0 / 0 is 0.
+    pub fn largest_share(mut self, a: Slot, sizes: Slot) -> Result<f64> {
+        let least = if T::IS_SINGLE { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+        let share = self.temporary();
+        self.fill(share, least.into());
+        self.axpy(share, 1.0, sizes);
+        self.divide(share, a, share);
+        self.reduce(Reduction::NormInf(share));
+        self.values().map(|[share]| share.re)
     }
 
     /// Runs the pass and waits for its `N` reductions.

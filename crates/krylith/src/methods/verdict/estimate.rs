@@ -104,13 +104,13 @@ impl<T: Scalar> Solve<'_, '_, T> {
 
     /// Solves for the second correction vector from the first, until the bound on what is missing is under
     /// `enough`. Gives that bound, and overwrites the workspace's residual.
-    fn correct(&mut self, sizes: &Sizes, enough: f64) -> Result<(f64, Stop)> {
+    fn correct(&mut self, sizes: &Sizes, enough: f64) -> Result<f64> {
         let [load, d] = self.memory.corrections.take()?;
         d.fill(T::ZERO)?;
         let residual = self.memory.work.verify(&self.equations, Some(load), d)?;
         let bound = self.bound(sizes)?;
         if bound == 0.0 {
-            return Ok((0.0, Stop::Reached));
+            return Ok(0.0);
         }
         let found = self.conditioning.as_ref().expect("the probe has run");
         let [load, d] = self.memory.corrections.take()?;
@@ -118,7 +118,8 @@ impl<T: Scalar> Solve<'_, '_, T> {
         let task = Task { b: Some(&*load), reference: residual.plain, targets, margin: 1.0 };
         let equations = found.deflated(&self.equations);
         let (stop, _) = reach(&equations, task, (d, residual), &mut self.memory.work, &mut self.course.aside())?;
-        Ok((self.bound(sizes)?, stop))
+        self.interrupted |= stop == Stop::Failed(Reason::Stopped);
+        self.bound(sizes)
     }
 
     /// A sample of what rounding the data and the residual does to the solution.
@@ -132,8 +133,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
             return Ok(bound);
         }
         // The bound takes all the noise for the worst mode, which gets only its share.
-        let (missing, stop) = self.correct(sizes, 0.01 * bound)?;
-        self.interrupted |= stop == Stop::Failed(Reason::Stopped);
+        let missing = self.correct(sizes, 0.01 * bound)?;
         let [_, d] = self.memory.corrections.take()?;
         Ok(self.fields.measure(sizes, 1.0, d)? + missing.min(bound))
     }
@@ -158,9 +158,8 @@ impl<T: Scalar> Solve<'_, '_, T> {
             // matrix is taken to be no worse conditioned than 1 / √ε.
             return Ok(ratio(self.residual.scaled, self.b_norms.scaled).max(T::EPSILON) / T::EPSILON.sqrt());
         }
-        let contrast = self.fields.contrast(&sizes, ranks)?;
         if let Some(sample) = found.rounding.filter(|_| self.stop == Stop::Floor && self.holds()) {
-            let estimate = SAMPLE_SAFETY * sample.max(T::EPSILON) * contrast;
+            let estimate = SAMPLE_SAFETY * sample.max(T::EPSILON) * self.fields.contrast(&sizes, ranks)?;
             if estimate <= 0.01 * self.error_target {
                 return Ok(estimate);
             }
@@ -187,6 +186,12 @@ impl<T: Scalar> Solve<'_, '_, T> {
         self.verify(x).map(|()| noise)
     }
 
+    fn is_exact_solution(&mut self, x: &Vector<T>) -> Result<bool> {
+        let [r] = self.memory.corrections.take()?;
+        self.equations.exact_residual(Some(self.b), x, r)?;
+        Ok(r.norm_inf()? == 0.0)
+    }
+
     /// At the floor the residual is mostly rounding, which hides what is left of the error. This removes that by
     /// corrections from compensated residuals, and gives the estimate after them.
     pub(super) fn polish(&mut self, x: &mut Vector<T>) -> Result<f64> {
@@ -195,8 +200,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
         for _ in 0..MOST_CORRECTIONS {
             let [r] = self.memory.corrections.take()?;
             self.equations.exact_residual(Some(self.b), x, r)?;
-            let (missing, stop) = self.correct(&sizes, self.error_target.min(0.01))?;
-            self.interrupted |= stop == Stop::Failed(Reason::Stopped);
+            let missing = self.correct(&sizes, self.error_target.min(0.01))?;
             let [_, d] = self.memory.corrections.take()?;
             let step = self.fields.measure(&sizes, 1.0, d)?;
             // A correction that may be wrong by more than its size does no good.
@@ -216,10 +220,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
         }
         self.verify(x)?;
         // If the residual tests hold, b may be a product with x, whose rounding the caller sees as error.
-        let [r] = self.memory.corrections.take()?;
-        self.equations.exact_residual(Some(self.b), x, r)?;
-        let is_exact_solution = r.norm_inf()? == 0.0;
-        let exact = (is_exact_solution || !self.holds()) && self.equations.has_exact_entries()?;
+        let exact = (!self.holds() || self.is_exact_solution(x)?) && self.equations.has_exact_entries()?;
         // If one mode dominates, a single sample may by chance have little of it.
         let rounding = larger(self.rounding_error(x, &sizes, exact, 0)?, self.rounding_error(x, &sizes, exact, 1)?);
         self.verify(x)?;

@@ -45,9 +45,7 @@ impl<'a, T: Scalar> Load<'a, T> {
         let mut pass = Fused::new();
         let r = pass.read(r);
         let averaged = pass.read(averaged);
-        let share = pass.guarded_quotient(r, averaged);
-        pass.reduce(Reduction::NormInf(share));
-        pass.values().map(|[share]| share.re)
+        pass.largest_share(r, averaged)
     }
 
     /// Whether in each row of A x = b − r the diagonal's term has the load's sign, and all others the opposite.
@@ -60,9 +58,7 @@ impl<'a, T: Scalar> Load<'a, T> {
         let defect = pass.temporary();
         pass.multiply(defect, diagonal, x);
         pass.combine(defect, [(-2.0 * self.sign, defect), (1.0, sizes), (self.sign, b), (-self.sign, r)]);
-        let share = pass.guarded_quotient(defect, sizes);
-        pass.reduce(Reduction::NormInf(share));
-        pass.values().map(|[share]| share.re <= 100.0 * T::EPSILON)
+        Ok(pass.largest_share(defect, sizes)? <= 100.0 * T::EPSILON)
     }
 
     /// Whether the load varies as white noise does: everywhere, and with no regard to the matrix's couplings.

@@ -137,7 +137,7 @@ impl<T: Scalar> Probe<'_, '_, T> {
             if watcher.done || size <= watcher.depth {
                 return Ok((Descent::Vanished, watcher));
             }
-            reason = if let Stop::Failed(reason) = stop { reason } else { Reason::Stagnation };
+            reason = stop.failure().unwrap_or(Reason::Stagnation);
             if matches!(reason, Reason::Stopped | Reason::NonFinite) {
                 return Ok((Descent::Stuck(reason), watcher));
             }
@@ -158,7 +158,7 @@ impl<T: Scalar> Probe<'_, '_, T> {
                 size = e.norm_inf()?;
             }
             let gained = size < 0.5 * size_before || left.plain < 0.1 * residual.plain;
-            failures += usize::from(matches!(stop, Stop::Failed(_)));
+            failures += usize::from(stop.failure().is_some());
             if !(gained || left.scaled < 0.1 * residual.scaled) || failures == MOST_FAILED_ROUNDS {
                 break;
             }
@@ -204,7 +204,9 @@ impl<T: Scalar> Probe<'_, '_, T> {
 
     /// Whether constants are null vectors, as is most common, and takes one product to see.
     fn floats(&mut self, equations: &Equations<T>, ones: &mut Vector<T>) -> Result<bool> {
-        let Some(_) = equations.row_weights.filter(|_| equations.null_space.is_none()) else { return Ok(false) };
+        if equations.row_weights.is_none() || equations.null_space.is_some() {
+            return Ok(false);
+        }
         ones.fill(T::ONE)?;
         let (r, pool) = self.work.split()?;
         equations.apply(ones, r)?;

@@ -41,7 +41,7 @@ pub(crate) struct Solve<'a, 'c, T: Scalar> {
 }
 
 /// What the probe found, without the vectors.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Findings {
     pub(super) unresolved: Option<(f64, Reason)>,
     pub(super) rounding: Option<f64>,
@@ -98,9 +98,14 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
             *self.conditioning = Some(probe::probe(&self.equations, tolerance, &mut self.memory.work, &self.course)?);
             self.verify(x)?;
         }
-        let found = self.conditioning.as_ref().expect("just made");
+        let found = self.findings();
         self.interrupted |= found.unresolved.is_some_and(|(_, reason)| reason == Reason::Stopped);
-        Ok(Findings {
+        Ok(found)
+    }
+
+    /// Nothing, if the probe has not run.
+    fn findings(&self) -> Findings {
+        self.conditioning.as_ref().map_or_else(Findings::default, |found| Findings {
             unresolved: found.unresolved,
             rounding: found.rounding,
             noise: found.noise,
@@ -194,11 +199,12 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
                 _ if self.holds() && !self.rule.error_test => return Ok(self.outcome(Reason::Converged, None)),
                 _ => {}
             }
+            let found = if self.holds() { Findings::default() } else { self.probe(x)? };
             // Along a null space that is not all known, x can be so large as to excuse any residual.
-            if self.residual.plain > T::EPSILON.sqrt() * self.b_norms.plain && !self.holds() && self.probe(x)?.is_vast {
+            if found.is_vast && self.residual.plain > T::EPSILON.sqrt() * self.b_norms.plain {
                 return self.fail(x, Reason::Stagnation, None);
             }
-            if !self.holds() && self.probe(x)?.singular && !self.probe(x)?.is_vast {
+            if found.singular && !found.is_vast {
                 if let Some(cause) = self.inconsistency(x)? {
                     return Ok(self.hopeless(cause));
                 }
@@ -209,8 +215,7 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
                 }
             }
             let estimate = self.estimate(x)?;
-            let is_vast = self.conditioning.as_ref().is_some_and(|found| found.is_vast);
-            if estimate <= self.error_target || self.interrupted || is_vast {
+            if estimate <= self.error_target || self.interrupted || self.findings().is_vast {
                 return self.deliver(x, estimate);
             }
             if self.stop == Stop::Floor || self.residual.plain == 0.0 {
@@ -241,23 +246,20 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
     /// The verdict on an iterate that will not be improved further.
     fn deliver(&mut self, x: &mut Vector<T>, estimate: f64) -> Result<Outcome> {
         let at_floor = self.stop == Stop::Floor;
+        let Findings { singular, unresolved, is_vast, .. } = self.findings();
         // A part of x in the null space raises the floor and shrinks the estimate, but does no good.
-        let is_singular = self.conditioning.as_ref().is_some_and(|found| found.null_space.is_some());
-        let least = if is_singular && !self.holds() { ratio(self.residual.scaled, self.b_norms.scaled) } else { 0.0 };
+        let least = if singular && !self.holds() { ratio(self.residual.scaled, self.b_norms.scaled) } else { 0.0 };
         let estimate = larger(estimate, least);
-        let unresolved = self.conditioning.as_ref().and_then(|found| found.unresolved);
         let is_solved = estimate <= SOLVED.max(self.error_target);
         let reason = if self.holds() && is_solved {
             Reason::Converged
         } else if at_floor && (self.holds() || estimate < HAS_DIGITS) {
             Reason::PrecisionLimit
         } else {
-            let own = if let Stop::Failed(reason) = self.stop { Some(reason) } else { None };
-            let reason = own.or(unresolved.map(|(_, reason)| reason)).unwrap_or(Reason::Stagnation);
+            let reason = self.stop.failure().or(unresolved.map(|(_, reason)| reason)).unwrap_or(Reason::Stagnation);
             return self.fail(x, reason, Some(estimate));
         };
         // Factors are exact where an iteration's preconditioner is not, and are held in double precision.
-        let is_vast = self.conditioning.as_ref().is_some_and(|found| found.is_vast);
         let is_bounded = at_floor && unresolved.is_none() && !is_vast && (self.equations.factored || is_solved);
         let improvable = estimate > self.error_target && !is_bounded;
         Ok(Outcome { improvable, ..self.outcome(reason, Some(estimate)) })
@@ -301,7 +303,6 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
 
     fn outcome(&mut self, reason: Reason, error_estimate: Option<f64>) -> Outcome {
         let is_scaled = self.rule.scaled_test && self.equations.row_weights.is_some();
-        let found = self.conditioning.as_ref().is_some_and(|found| found.null_space.is_some());
         Outcome {
             reason,
             iterations: self.course.iterations,
@@ -309,7 +310,7 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
             relative_residual: ratio(self.residual.plain, self.b_norms.plain),
             scaled_residual: is_scaled.then(|| ratio(self.residual.scaled, self.b_norms.scaled)),
             error_estimate,
-            singular: found || self.equations.null_space.is_some(),
+            singular: self.findings().singular || self.equations.null_space.is_some(),
             projected: 0.0,
             improvable: false,
             hopeless: None,

@@ -1,5 +1,7 @@
 //! Runs a method leg by leg, until the recomputed residual meets its targets or stops falling.
 
+mod refinement;
+
 use super::equations::{Equations, NEAR_FLOOR, Norms, ratio};
 use super::monitor::{Course, End, Goal, Monitor};
 use super::system::{System, Weighting, weigh};
@@ -9,14 +11,11 @@ use crate::base::report::Reason;
 use crate::base::scalar::{Scalar, power_of_two_near};
 use crate::comm::layout::Layout;
 use crate::data::context::Context;
-use crate::data::fused::{Fused, Reduction};
 use crate::data::vector::Vector;
 use std::cell::RefCell;
 
 /// Legs in a row that may gain nothing.
 const MOST_IDLE_LEGS: usize = 4;
-/// Factors that need more steps are poor, and better used by a Krylov method.
-const MOST_REFINEMENTS: usize = 10;
 
 pub(crate) struct Workspace<T> {
     /// The residual and the correction, then what weighted legs need.
@@ -61,6 +60,12 @@ pub(crate) enum Stop {
     /// Rounding explains what is left of the residual.
     Floor,
     Failed(Reason),
+}
+
+impl Stop {
+    pub fn failure(self) -> Option<Reason> {
+        if let Stop::Failed(reason) = self { Some(reason) } else { None }
+    }
 }
 
 /// The legs so far.
@@ -273,65 +278,6 @@ impl<T: Scalar> Legs<'_, '_, T> {
             }
         }
         Ok(Stop::Reached)
-    }
-
-    /// max |r| / |A||x| over the rows.
-    fn backward_error(&mut self, x: &Vector<T>) -> Result<f64> {
-        let (r, pool) = self.work.split()?;
-        let [sizes, spare] = pool.take()?;
-        self.equations.magnitudes(x, sizes, spare)?;
-        let mut pass = Fused::new();
-        let r = pass.read(r);
-        let sizes = pass.read(sizes);
-        let share = pass.guarded_quotient(r, sizes);
-        pass.reduce(Reduction::NormInf(share));
-        pass.values().map(|[error]| error.re)
-    }
-
-    /// Iterative refinement, down to rounding whatever the targets. `None` if it does not get there.
-    fn refine(&mut self, x: &mut Vector<T>) -> Result<Option<Stop>> {
-        let first = self.residual;
-        let mut last_error = f64::INFINITY;
-        for _ in 0..MOST_REFINEMENTS {
-            if self.residual.plain == 0.0 || self.course.is_spent() {
-                break;
-            }
-            self.course.enter("iterate");
-            let before = self.residual;
-            let has_passed = before.within(self.task.targets);
-            let [r, d, passed @ ..] = self.work.outer.first(2 + usize::from(has_passed))? else { unreachable!() };
-            passed.iter_mut().try_for_each(|passed| passed.copy_from(x))?;
-            self.equations.enter_range(r)?;
-            self.equations.precondition(r, d)?;
-            x.axpy(T::ONE, d)?;
-            self.verify(x)?;
-            // The factors of a singular matrix can blow rounding up along its null space.
-            let is_spoilt = has_passed && !self.residual.within(before.times(NEAR_FLOOR).min(self.task.targets));
-            if is_spoilt {
-                x.copy_from(&self.work.outer.first(3)?[2])?;
-                self.verify(x)?;
-            }
-            if self.course.record(self.residual.plain / self.task.reference, x, 0.0, &|out| out.fill(T::ZERO))? {
-                return Ok(Some(Stop::Failed(Reason::Stopped)));
-            }
-            let error = self.backward_error(x)?;
-            if error <= NEAR_FLOOR * T::EPSILON {
-                return Ok(Some(Stop::Floor));
-            }
-            if is_spoilt || !(error < 0.5 * last_error || self.residual.scaled < 0.1 * before.scaled) {
-                break;
-            }
-            last_error = error;
-        }
-        let floor = self.equations.floor(x, &mut self.work.inner)?;
-        if self.residual.within(floor.times(NEAR_FLOOR)) {
-            return Ok(Some(Stop::Floor));
-        }
-        if !self.residual.within(first) && self.task.b.is_some() {
-            x.fill(T::ZERO)?;
-            self.verify(x)?;
-        }
-        Ok(None)
     }
 }
 

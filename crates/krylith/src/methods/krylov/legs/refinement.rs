@@ -1,0 +1,71 @@
+//! Iterative refinement, which comes before any leg where the preconditioner is a complete factorisation.
+
+use super::{Legs, Stop};
+use crate::base::error::Result;
+use crate::base::report::Reason;
+use crate::base::scalar::Scalar;
+use crate::data::fused::Fused;
+use crate::data::vector::Vector;
+use crate::methods::krylov::equations::NEAR_FLOOR;
+
+/// Factors that need more steps are poor, and better used by a Krylov method.
+const MOST_REFINEMENTS: usize = 10;
+
+impl<T: Scalar> Legs<'_, '_, T> {
+    /// max |r| / |A||x| over the rows.
+    fn backward_error(&mut self, x: &Vector<T>) -> Result<f64> {
+        let (r, pool) = self.work.split()?;
+        let [sizes, spare] = pool.take()?;
+        self.equations.magnitudes(x, sizes, spare)?;
+        let mut pass = Fused::new();
+        let r = pass.read(r);
+        let sizes = pass.read(sizes);
+        pass.largest_share(r, sizes)
+    }
+
+    /// Iterative refinement, down to rounding whatever the targets. `None` if it does not get there.
+    pub(super) fn refine(&mut self, x: &mut Vector<T>) -> Result<Option<Stop>> {
+        let first = self.residual;
+        let mut last_error = f64::INFINITY;
+        for _ in 0..MOST_REFINEMENTS {
+            if self.residual.plain == 0.0 || self.course.is_spent() {
+                break;
+            }
+            self.course.enter("iterate");
+            let before = self.residual;
+            let has_passed = before.within(self.task.targets);
+            let [r, d, passed @ ..] = self.work.outer.first(2 + usize::from(has_passed))? else { unreachable!() };
+            passed.iter_mut().try_for_each(|passed| passed.copy_from(x))?;
+            self.equations.enter_range(r)?;
+            self.equations.precondition(r, d)?;
+            x.axpy(T::ONE, d)?;
+            self.verify(x)?;
+            // The factors of a singular matrix can blow rounding up along its null space.
+            let is_spoilt = has_passed && !self.residual.within(before.times(NEAR_FLOOR).min(self.task.targets));
+            if is_spoilt {
+                x.copy_from(&self.work.outer.first(3)?[2])?;
+                self.verify(x)?;
+            }
+            if self.course.record(self.residual.plain / self.task.reference, x, 0.0, &|out| out.fill(T::ZERO))? {
+                return Ok(Some(Stop::Failed(Reason::Stopped)));
+            }
+            let error = self.backward_error(x)?;
+            if error <= NEAR_FLOOR * T::EPSILON {
+                return Ok(Some(Stop::Floor));
+            }
+            if is_spoilt || !(error < 0.5 * last_error || self.residual.scaled < 0.1 * before.scaled) {
+                break;
+            }
+            last_error = error;
+        }
+        let floor = self.equations.floor(x, &mut self.work.inner)?;
+        if self.residual.within(floor.times(NEAR_FLOOR)) {
+            return Ok(Some(Stop::Floor));
+        }
+        if !self.residual.within(first) && self.task.b.is_some() {
+            x.fill(T::ZERO)?;
+            self.verify(x)?;
+        }
+        Ok(None)
+    }
+}
