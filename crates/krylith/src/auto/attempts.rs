@@ -4,8 +4,8 @@ use super::engine::Engine;
 use crate::base::error::Result;
 use crate::base::report::Reason;
 use crate::base::scalar::{Scalar, larger};
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
-use crate::methods::krylov::Pool;
 use crate::methods::verdict::Outcome;
 
 /// An earlier attempt, whose iterate is kept.

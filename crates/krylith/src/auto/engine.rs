@@ -9,15 +9,12 @@ use crate::backend::entries::RowSummary;
 use crate::base::error::{Error, ErrorKind, Result, ensure, invalid};
 use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
-use crate::data::operator::Operator;
 use crate::data::vector::Vector;
 use crate::methods::decoupled::Decoupled;
 use crate::methods::krylov::equations::Equations;
 use crate::methods::krylov::monitor::Course;
 use crate::methods::krylov::null_space::NullSpace;
-use crate::methods::preconditioning::Preconditioning;
 use crate::methods::verdict::{Conditioning, Fields, Memory, Outcome, Rule, Solve};
-use std::sync::Arc;
 
 /// Refinement that has not ended by then never will.
 const MOST_REFINEMENTS: usize = 90;
@@ -89,18 +86,6 @@ pub(super) fn plan<T: Scalar>(inputs: &Inputs<T>) -> Result<(Vec<Plan>, Option<I
     Ok((vec![Plan::as_named(&options)], None))
 }
 
-struct Custom<T: Scalar>(Arc<dyn Operator<T>>);
-
-impl<T: Scalar> Preconditioning<T> for Custom<T> {
-    fn apply(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        self.0.apply_op(op, x, y)
-    }
-
-    fn refresh(&mut self, _: &Matrix<T>) -> Result<()> {
-        Ok(())
-    }
-}
-
 /// A matrix without two fields is bad input for `schur` only if the caller named that.
 fn blamed_on_caller<T: Scalar>(inputs: &Inputs<T>, error: Error) -> Error {
     let is_misfit = inputs.options.pc.kind == Kind::Schur && error.kind() == ErrorKind::Unsupported;
@@ -139,7 +124,7 @@ impl<T: Scalar> Engine<T> {
         };
         engine.follow_matrix(inputs)?;
         engine.preconditioner = match (&inputs.custom, engine.source(inputs)) {
-            (Some(custom), _) => Some(Box::new(Custom(custom.clone()))),
+            (Some(custom), _) => Some(Box::new(custom.clone())),
             (None, Some(a)) if options.method == Method::Direct => {
                 preconditioner::factorise(&a, options, plan.most_flops)?
             }
@@ -180,7 +165,7 @@ impl<T: Scalar> Engine<T> {
     pub fn refresh(&mut self, inputs: &Inputs<T>) -> Result<()> {
         self.is_current = true;
         match (self.source(inputs), &mut self.preconditioner) {
-            (Some(a), Some(preconditioner)) => preconditioner.refresh(&a),
+            (Some(a), Some(preconditioner)) if inputs.custom.is_none() => preconditioner.refresh(&a),
             _ => Ok(()),
         }
     }

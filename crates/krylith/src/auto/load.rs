@@ -5,8 +5,8 @@ use crate::base::error::{Result, invalid};
 use crate::base::report::Reason;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::operator::Operator;
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
-use crate::methods::krylov::Pool;
 use crate::methods::krylov::equations::ratio;
 use crate::methods::verdict::{Outcome, loaded_empty_row};
 

@@ -6,6 +6,7 @@ use super::saddle_point::schur;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
+use crate::data::operator::Operator;
 use crate::methods::chebyshev::Chebyshev;
 use crate::methods::damping::{Damped, Damping};
 use crate::methods::direct::{Direct, Limits};
@@ -14,13 +15,12 @@ use crate::methods::jacobi::Jacobi;
 use crate::methods::krylov::null_space::NullSpace;
 use crate::methods::multigrid::{Likeness, Multigrid, System};
 use crate::methods::point_block::PointBlockJacobi;
-use crate::methods::preconditioning::Preconditioning;
 use crate::methods::schwarz::Overlap;
 use crate::methods::threshold::threshold_ilu;
 
-pub(super) type Built<T> = Option<Box<dyn Preconditioning<T>>>;
+pub(super) type Built<T> = Option<Box<dyn Operator<T>>>;
 
-fn boxed<T: Scalar>(built: Result<impl Preconditioning<T> + 'static>) -> Result<Built<T>> {
+fn boxed<T: Scalar>(built: Result<impl Operator<T> + 'static>) -> Result<Built<T>> {
     Ok(Some(Box::new(built?)))
 }
 

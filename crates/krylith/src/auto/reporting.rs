@@ -6,7 +6,7 @@ use super::options::Method;
 use crate::base::error::Error;
 use crate::base::report::{Reason, Report, Stage};
 use crate::base::scalar::{Scalar, larger};
-use crate::methods::preconditioning::Preconditioning;
+use crate::data::operator::Operator;
 use crate::methods::verdict::Outcome;
 
 /// The worse of the outcomes for two right-hand sides that were both delivered.
@@ -30,14 +30,14 @@ pub(super) fn combined(earlier: Option<Outcome>, next: Outcome) -> Outcome {
 pub(super) fn report<T: Scalar>(
     inputs: &Inputs<T>,
     plan: &Plan,
-    preconditioner: Option<&dyn Preconditioning<T>>,
+    preconditioner: Option<&dyn Operator<T>>,
     outcome: Outcome,
     failures: &[String],
     stages: Vec<Stage>,
 ) -> Report {
     let mut notes: Vec<String> = failures.iter().map(|failure| format!("gave up on {failure}")).collect();
     notes.extend((!plan.why.is_empty()).then(|| format!("chose {}: {}", plan.name(), plan.why)));
-    notes.extend(preconditioner.into_iter().flat_map(Preconditioning::notes));
+    notes.extend(preconditioner.into_iter().flat_map(Operator::notes));
     if outcome.projected > 0.0 {
         notes.push(format!("removed {:.1e} of b, which lay in the null space", outcome.projected));
     }
@@ -47,7 +47,7 @@ pub(super) fn report<T: Scalar>(
                 .into(),
         );
     }
-    let hierarchy = preconditioner.map_or_else(Vec::new, Preconditioning::hierarchy);
+    let hierarchy = preconditioner.map_or_else(Vec::new, |m| m.hierarchy().to_vec());
     let seconds = |names: [&str; 2]| {
         stages.iter().filter(|stage| names.contains(&stage.name)).fold(0.0, |sum, stage| sum + stage.seconds)
     };

@@ -83,7 +83,7 @@ impl<T: Scalar> Operator<T> for Preconditioner<T> {
         let is_alone = self.matrix.layout().ranks() == 1;
         let _headroom = is_alone.then(|| self.matrix.headroom()).transpose()?;
         match &self.built {
-            Some(built) => built.apply(op, x, y),
+            Some(built) => built.apply_op(op, x, y),
             None => y.copy_from(x),
         }
     }

@@ -46,7 +46,10 @@ impl<T> Host<T> {
 /// Items on an executor. At least one side's copy is current, and asking for the other brings it up to date.
 pub(crate) struct Array<T> {
     executor: Arc<Executor>,
-    len: usize,
+    rows: usize,
+    /// The columns, which lie side by side within a row, and the most that there is room for.
+    columns: usize,
+    most_columns: usize,
     host: Replica<Host<T>>,
     device: Replica<Buffer>,
     /// Whether the device holds the zeros that it was made with, which need not travel.
@@ -69,14 +72,16 @@ impl Drop for Loan {
 const REPLACED: &str = "a borrowed vector was replaced by one of another length";
 
 impl<T: Pod + Send + Sync> Array<T> {
+    fn from_sides(executor: &Arc<Executor>, rows: usize, host: Replica<Host<T>>, device: Replica<Buffer>) -> Self {
+        Array { executor: executor.clone(), rows, columns: 1, most_columns: 1, host, device, is_blank: false }
+    }
+
     fn on_host(executor: &Arc<Executor>, host: Host<T>) -> Self {
-        let len = host.items().len();
-        Array { executor: executor.clone(), len, host: host.into(), device: Replica::default(), is_blank: false }
+        Self::from_sides(executor, host.items().len(), host.into(), Replica::default())
     }
 
     fn on_device(executor: &Arc<Executor>, buffer: Buffer) -> Self {
-        let len = buffer.bytes() / size_of::<T>();
-        Array { executor: executor.clone(), len, host: Replica::default(), device: buffer.into(), is_blank: false }
+        Self::from_sides(executor, buffer.bytes() / size_of::<T>(), Replica::default(), buffer.into())
     }
 
     pub fn zeroed(executor: &Arc<Executor>, len: usize) -> Result<Self> {
@@ -164,8 +169,36 @@ impl<T: Pod + Send + Sync> Array<T> {
         &self.executor
     }
 
+    /// The items in all columns.
     pub fn len(&self) -> usize {
-        self.len
+        self.rows * self.columns
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    pub fn most_columns(&self) -> usize {
+        self.most_columns
+    }
+
+    /// The items that each side has room for.
+    fn capacity(&self) -> usize {
+        self.rows * self.most_columns
+    }
+
+    /// For a work array, whose items are lost if the number changes. It keeps the room that it has.
+    pub fn set_columns(&mut self, columns: usize) -> Result<()> {
+        if columns > self.most_columns {
+            let wider = Self::zeroed(&self.executor, self.rows.saturating_mul(columns))?;
+            *self = Array { rows: self.rows, most_columns: columns, ..wider };
+        }
+        self.columns = columns;
+        Ok(())
     }
 
     pub fn is_on_host(&self) -> bool {
@@ -182,27 +215,30 @@ impl<T: Pod + Send + Sync> Array<T> {
             let (gpu, buffer) = self.resident().expect("one side is current");
             if self.is_blank { Ok(()) } else { gpu.download(buffer, 0, host.items_mut()) }
         };
-        self.host.refreshed(|| memory::zeroed(self.len).map(Host::Owned), download).map(Host::items)
+        let host = self.host.refreshed(|| memory::zeroed(self.capacity()).map(Host::Owned), download)?;
+        Ok(&host.items()[..self.len()])
     }
 
     pub fn host_mut(&mut self) -> Result<&mut [T]> {
         self.host()?;
         self.device.outdate();
         self.is_blank = false;
-        Ok(self.host.current_mut().expect("it was just refreshed").items_mut())
+        let len = self.len();
+        Ok(&mut self.host.current_mut().expect("it was just refreshed").items_mut()[..len])
     }
 
     /// The copy on `gpu`, which must be this array's.
     pub fn device(&self, gpu: &Arc<Gpu>) -> Result<&Buffer> {
         gpu.check_holds(self.executor.gpu.as_ref())?;
-        self.device.refreshed(|| gpu.allocate::<T>(self.len), |buffer| gpu.upload(self.host()?, buffer))
+        self.device
+            .refreshed(|| gpu.allocate::<T>(self.rows * self.most_columns), |buffer| gpu.upload(self.host()?, buffer))
     }
 
     /// The same for a kernel that writes it, and overwrites so many leading items without reading them.
     pub fn device_output(&mut self, gpu: &Arc<Gpu>, overwritten: usize) -> Result<&Buffer> {
-        if overwritten >= self.len {
+        if overwritten >= self.len() {
             gpu.check_holds(self.executor.gpu.as_ref())?;
-            self.device.or_made(|| gpu.allocate::<T>(self.len))?;
+            self.device.or_made(|| gpu.allocate::<T>(self.rows * self.most_columns))?;
         }
         self.device(gpu)?;
         self.host.outdate();
@@ -246,9 +282,12 @@ impl<T: Pod + Send + Sync> Array<T> {
     }
 
     pub fn into_vec(self) -> Result<Vec<T>> {
-        self.host()?;
+        let len = self.host()?.len();
         match self.host.into_current().expect("it was just refreshed") {
-            Host::Owned(items) => Ok(items),
+            Host::Owned(mut items) => {
+                items.truncate(len);
+                Ok(items)
+            }
             lent => memory::collected(lent.items().iter().copied()),
         }
     }

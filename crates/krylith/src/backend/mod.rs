@@ -5,6 +5,7 @@
 
 pub(crate) mod array;
 pub(crate) mod blocks;
+pub(crate) mod columns;
 pub(crate) mod cpu;
 pub(crate) mod entries;
 pub(crate) mod executor;

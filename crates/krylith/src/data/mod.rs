@@ -7,4 +7,5 @@ pub(crate) mod grid;
 pub(crate) mod matrix;
 pub(crate) mod operator;
 pub(crate) mod pending;
+pub(crate) mod pool;
 pub(crate) mod vector;

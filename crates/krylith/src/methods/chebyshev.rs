@@ -1,14 +1,14 @@
 //! A Chebyshev polynomial in D⁻¹A as a preconditioner. Applying it needs no reduction.
 
 use super::jacobi::Jacobi;
-use super::krylov::Pool;
-use super::preconditioning::Preconditioning;
 use crate::backend::product::Finish;
 use crate::base::error::{Result, ensure};
 use crate::base::lock;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::fused::Fused;
 use crate::data::matrix::Matrix;
+use crate::data::operator::{Operator, square_operator};
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
 use serde::{Deserialize, Serialize};
 use std::sync::Mutex;
@@ -123,8 +123,10 @@ impl<T: Scalar> Chebyshev<T> {
     }
 }
 
-impl<T: Scalar> Preconditioning<T> for Chebyshev<T> {
-    fn apply(&self, op: Op, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
+impl<T: Scalar> Operator<T> for Chebyshev<T> {
+    square_operator!(|this| this.a.layout());
+
+    fn apply_op(&self, op: Op, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
         let (product, [low, high]) = (self.a.form(op)?.product()?, self.bounds);
         let (centre, radius) = ((high + low) / 2.0, (high - low) / 2.0);
         let mut pool = lock(&self.pool);

@@ -4,12 +4,11 @@
 //! A stiffness matrix K does nothing to a constant, so the rows of K − k²M sum to −k² times the
 //! lumped mass. Neither k nor M has to be given, and k may vary.
 
-use super::preconditioning::Preconditioning;
 use crate::backend::cpu::memory;
 use crate::base::error::Result;
-use crate::base::report::Level;
-use crate::base::scalar::{Op, Scalar};
+use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
+use crate::data::operator::{Node, Operator, forward_operator};
 use crate::data::vector::Vector;
 
 /// An imaginary part below this share of the diagonal is rounding error.
@@ -50,36 +49,14 @@ impl Damping {
 /// A preconditioner that was built from the damped matrix, and is refreshed from it.
 pub(crate) struct Damped<T> {
     pub damping: Damping,
-    pub inner: Box<dyn Preconditioning<T>>,
+    pub inner: Node<T>,
 }
 
-impl<T: Scalar> Preconditioning<T> for Damped<T> {
-    fn apply(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        self.inner.apply(op, x, y)
-    }
-
-    fn apply_normalised(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        self.inner.apply_normalised(op, x, y)
-    }
+impl<T: Scalar> Operator<T> for Damped<T> {
+    forward_operator!(|this| this.inner);
 
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
         self.inner.refresh(&self.damping.of(a)?)
-    }
-
-    fn weights(&self) -> Option<&Vector<T>> {
-        self.inner.weights()
-    }
-
-    fn varies(&self) -> bool {
-        self.inner.varies()
-    }
-
-    fn notes(&self) -> Vec<String> {
-        self.inner.notes()
-    }
-
-    fn hierarchy(&self) -> Vec<Level> {
-        self.inner.hierarchy()
     }
 }
 

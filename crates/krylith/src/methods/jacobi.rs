@@ -1,11 +1,11 @@
 //! The Jacobi preconditioner.
 
-use super::preconditioning::Preconditioning;
 use crate::base::error::{Error, Result};
 use crate::base::report::Reason;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::fused::Fused;
 use crate::data::matrix::Matrix;
+use crate::data::operator::{Operator, square_operator};
 use crate::data::vector::Vector;
 
 pub(crate) struct Jacobi<T> {
@@ -41,8 +41,10 @@ impl<T: Scalar> Jacobi<T> {
     }
 }
 
-impl<T: Scalar> Preconditioning<T> for Jacobi<T> {
-    fn apply(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+impl<T: Scalar> Operator<T> for Jacobi<T> {
+    square_operator!(|this| this.inverse.layout());
+
+    fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         let mut pass = Fused::new();
         let (y, x, mut weights) = (pass.write(y), pass.read(x), pass.read(&self.inverse));
         if T::IS_COMPLEX && op == Op::Adjoint {

@@ -1,13 +1,12 @@
 //! Point-block Jacobi.
 
-use super::preconditioning::Preconditioning;
 use crate::backend::blocks::{Blocking, InverseBlocks};
 use crate::base::error::{Error, Result, ensure};
 use crate::base::report::Reason;
 use crate::base::scalar::{Op, Scalar};
 use crate::comm::layout::Layout;
 use crate::data::matrix::Matrix;
-use crate::data::operator::Operator;
+use crate::data::operator::{Operator, square_operator};
 use crate::data::vector::Vector;
 
 /// A dense block of this size already takes seconds to invert.
@@ -94,21 +93,13 @@ impl<T: Scalar> PointBlockJacobi<T> {
 }
 
 impl<T: Scalar> Operator<T> for PointBlockJacobi<T> {
-    fn apply(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        self.apply_op(Op::Plain, x, y)
-    }
+    square_operator!(|this| &this.layout);
 
     fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         self.fault.clone().map_or(Ok(()), Err)?;
         self.layout.check_same(x.layout(), "the vector to precondition")?;
         self.layout.check_same(y.layout(), "the vector for the result")?;
         self.inverses.apply(op, x.array(), y.array_mut())
-    }
-}
-
-impl<T: Scalar> Preconditioning<T> for PointBlockJacobi<T> {
-    fn apply(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        self.apply_op(op, x, y)
     }
 
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {

@@ -1,6 +1,5 @@
 //! Additive Schwarz: each rank factors its own rows, and as many of its neighbours' as overlap.
 
-use super::preconditioning::Preconditioning;
 use crate::backend::array::Array;
 use crate::backend::cpu::memory;
 use crate::backend::indexed::{gather, scatter};
@@ -12,6 +11,7 @@ use crate::base::scalar::{Op, Scalar};
 use crate::comm::communicator::Communicator;
 use crate::comm::halo::Halo;
 use crate::data::matrix::Matrix;
+use crate::data::operator::{Operator, square_operator};
 use crate::data::vector::Vector;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -202,6 +202,7 @@ impl<T: Scalar> Staging<T> {
 
 /// A preconditioner made of one factorisation per rank.
 pub(crate) struct Schwarz<T, F> {
+    layout: crate::comm::layout::Layout,
     subdomain: Subdomain,
     symmetric: bool,
     factors: F,
@@ -221,6 +222,7 @@ impl<T: Scalar, F: LocalFactors<T>> Schwarz<T, F> {
         let factors = subdomain.with_matrix(a, factor)?;
         let staging = (!subdomain.halo.is_idle()).then(|| Staging::new(a, &subdomain).map(Mutex::new));
         Ok(Schwarz {
+            layout: a.layout().clone(),
             staging: communicator.agree(staging.transpose())?,
             notes: shared_notes(communicator, factors.notes())?,
             symmetric: overlap.symmetric,
@@ -246,8 +248,10 @@ fn shared_notes(communicator: &Communicator, own: Vec<String>) -> Result<Vec<Str
     Ok(String::from_utf8_lossy(&text).lines().map(|note| format!("{note} ({place})")).collect())
 }
 
-impl<T: Scalar, F: LocalFactors<T>> Preconditioning<T> for Schwarz<T, F> {
-    fn apply(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+impl<T: Scalar, F: LocalFactors<T>> Operator<T> for Schwarz<T, F> {
+    square_operator!(|this| &this.layout);
+
+    fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         let is_flipped = &self.is_flipped[usize::from(op == Op::Adjoint)];
         if op != Op::Plain && !is_flipped.load(Relaxed) {
             x.context().communicator().agree(self.factors.prepare(op))?;

@@ -294,6 +294,23 @@ impl<T: Scalar> Operator<T> for Matrix<T> {
     fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         self.form(op)?.apply(x, y)
     }
+
+    fn domain(&self) -> Option<&Layout> {
+        Some(self.column_layout())
+    }
+
+    fn range(&self) -> Option<&Layout> {
+        Some(self.layout())
+    }
+
+    fn takes_columns(&self) -> bool {
+        true
+    }
+
+    fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
+        *self = a.clone();
+        Ok(())
+    }
 }
 
 impl<T: Scalar> std::fmt::Debug for Matrix<T> {

@@ -1,5 +1,6 @@
 //! The distributed vector and its storage.
 
+mod columns;
 mod device;
 pub(crate) mod ghosts;
 pub(crate) mod reductions;
@@ -52,6 +53,11 @@ impl<T: Scalar> Vector<T> {
     /// Zeros in the given layout. Collective.
     pub fn zeros(context: &Context, layout: &Layout) -> Result<Self> {
         layout.check_agreed(context.communicator())?;
+        Self::from_zeros(context, layout)
+    }
+
+    /// The same for a layout that the ranks are known to agree on.
+    pub(crate) fn from_zeros(context: &Context, layout: &Layout) -> Result<Self> {
         let array = context.check(layout).and_then(|()| Array::zeroed(context.executor(), layout.local_len()));
         let array = context.communicator().agree(array)?;
         Ok(Self::from_array(context, layout, array))
@@ -75,9 +81,11 @@ impl<T: Scalar> Vector<T> {
         Ok(Self::from_array(context, &layout, Array::from_vec(context.executor(), local)))
     }
 
-    /// Zeros with this vector's layout and ghosts. Collective.
+    /// Zeros with this vector's layout, columns and ghosts. Collective.
     pub fn zeros_like(&self) -> Result<Self> {
-        let array = self.context.communicator().agree(Array::zeroed(self.context.executor(), self.array.len()))?;
+        let zeros = Array::zeroed(self.context.executor(), self.array.rows())
+            .and_then(|mut array| array.set_columns(self.columns()).map(|()| array));
+        let array = self.context.communicator().agree(zeros)?;
         Ok(Vector { context: self.context.clone(), layout: self.layout.clone(), array, ghosts: self.ghosts.clone() })
     }
 
@@ -140,19 +148,26 @@ impl<T: Scalar> Vector<T> {
 
     /// This rank's owned entries. They are copied from the device only if it has changed them.
     pub fn as_slice(&self) -> Result<&[T]> {
-        Ok(&self.array.host()?[..self.layout.local_len()])
+        Ok(&self.array.host()?[..self.owned_len()])
     }
 
     /// The same for writing. The device gets them back when it next needs them.
     pub fn as_mut_slice(&mut self) -> Result<&mut [T]> {
-        Ok(&mut self.array.host_mut()?[..self.layout.local_len()])
+        let len = self.owned_len();
+        Ok(&mut self.array.host_mut()?[..len])
     }
 
     /// Gives up this rank's owned entries, without a copy if they are on the host.
     pub fn into_vec(self) -> Result<Vec<T>> {
+        let len = self.owned_len();
         let mut local = self.array.into_vec()?;
-        local.truncate(self.layout.local_len());
+        local.truncate(len);
         Ok(local)
+    }
+
+    /// This rank's owned entries in all columns.
+    pub(crate) fn owned_len(&self) -> usize {
+        self.layout.local_len() * self.array.columns()
     }
 
     /// The first global row whose entry has some property, if any has. Collective, and on the host.

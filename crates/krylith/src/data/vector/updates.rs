@@ -51,7 +51,13 @@ impl<T: Scalar> Vector<T> {
     pub fn convert_from<U: Scalar>(&mut self, x: &Vector<U>) -> Result<()> {
         ensure!(T::IS_COMPLEX || !U::IS_COMPLEX, "a complex vector cannot be converted to a real one");
         self.layout.check_same(&x.layout, "a vector")?;
-        indexed::convert(&x.array, None, 1.0, self.layout.local_len(), &mut self.array)
+        ensure!(
+            self.columns() == x.columns(),
+            "a vector has {} columns, but {} are needed",
+            x.columns(),
+            self.columns()
+        );
+        indexed::convert(&x.array, None, 1.0, self.owned_len(), &mut self.array)
     }
 
     /// Exchanges the entries, not the buffers.

@@ -16,21 +16,23 @@ mod tests;
 
 pub(crate) use limits::Limits;
 
-use super::preconditioning::Preconditioning;
 use crate::backend::cpu::memory;
 use crate::backend::executor::Device;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::scalar::{Op, Scalar};
+use crate::comm::layout::Layout;
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
+use crate::data::operator::Operator;
 use crate::data::vector::Vector;
 use std::sync::{Arc, Mutex};
 use whole::{Solver, Whole};
 
 /// The inverse of a matrix, up to rounding and any replaced pivots.
 pub(crate) struct Direct {
+    layout: Layout,
     /// On the first rank only.
     solver: Option<Mutex<Solver>>,
     notes: Vec<String>,
@@ -79,7 +81,7 @@ impl Direct {
     /// Fails before it allocates the factors if they would pass the limits. Collective.
     pub fn new<T: Scalar>(a: &Matrix<T>, limits: Limits) -> Result<Self> {
         let (whole, solver) = analysed(a, limits)?.unzip();
-        let mut direct = Direct { solver: solver.map(Mutex::new), notes: Vec::new() };
+        let mut direct = Direct { layout: a.layout().clone(), solver: solver.map(Mutex::new), notes: Vec::new() };
         direct.factor(a.context(), whole)?;
         Ok(direct)
     }
@@ -106,8 +108,16 @@ impl Direct {
     }
 }
 
-impl<T: Scalar> Preconditioning<T> for Direct {
-    fn apply(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+impl<T: Scalar> Operator<T> for Direct {
+    fn apply(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+        self.apply_op(Op::Plain, x, y)
+    }
+
+    fn domain(&self) -> Option<&Layout> {
+        Some(&self.layout)
+    }
+
+    fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         let (context, ranks, layout) = (x.context(), x.context().communicator(), x.layout());
         if ranks.size() == 1 {
             self.solve(context, op, x.as_slice()?, y.as_mut_slice()?);

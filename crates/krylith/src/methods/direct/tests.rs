@@ -29,7 +29,7 @@ fn saddle<T: Scalar>(half: usize, op: Op, corner: f64, seed: u64) -> Reference<T
 
 fn applied<T: Scalar>(direct: &Direct, a: &Matrix<T>, op: Op, b: &[T]) -> Vec<T> {
     let mut x = a.zero_vector().unwrap();
-    direct.apply(op, &spread(a.context(), a.layout(), b), &mut x).unwrap();
+    direct.apply_op(op, &spread(a.context(), a.layout(), b), &mut x).unwrap();
     collect(&x)
 }
 

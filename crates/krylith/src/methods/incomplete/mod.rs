@@ -4,7 +4,6 @@
 mod tests;
 
 use super::dense_blocks;
-use super::preconditioning::Preconditioning;
 use super::schwarz::{LocalFactors, Overlap, Schwarz};
 use crate::backend::array::Array;
 use crate::backend::factors::{Factorisation, Factors};
@@ -13,6 +12,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::report::Reason;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
+use crate::data::operator::Operator;
 
 /// Powers of two, from this one on, keep the shifted diagonal exact under scaling.
 const FIRST_SHIFT: f64 = 1.0 / 1024.0;
@@ -57,7 +57,7 @@ impl<T: Scalar> LocalFactors<T> for Incomplete<T> {
     }
 }
 
-fn build<T: Scalar>(a: &Matrix<T>, overlap: Overlap, kind: Factorisation) -> Result<Box<dyn Preconditioning<T>>> {
+fn build<T: Scalar>(a: &Matrix<T>, overlap: Overlap, kind: Factorisation) -> Result<Box<dyn Operator<T>>> {
     Ok(Box::new(Schwarz::new(a, overlap, |local| {
         let mut incomplete = Incomplete { factors: Factors::analyse(a.context().executor(), local, kind)?, shift: 0.0 };
         incomplete.refresh(local).map(|()| incomplete)
@@ -65,12 +65,12 @@ fn build<T: Scalar>(a: &Matrix<T>, overlap: Overlap, kind: Factorisation) -> Res
 }
 
 /// Exact ILU(0), by blocks of the matrix's block size. Collective.
-pub(crate) fn ilu0<T: Scalar>(a: &Matrix<T>, overlap: Overlap) -> Result<Box<dyn Preconditioning<T>>> {
+pub(crate) fn ilu0<T: Scalar>(a: &Matrix<T>, overlap: Overlap) -> Result<Box<dyn Operator<T>>> {
     dense_blocks::check(a, "ilu0", 33)?;
     build(a, overlap, Factorisation::Lu { block: a.block_size() })
 }
 
 /// IC(0) of the Hermitian matrix with this lower triangle, shifted if it breaks down. Collective.
-pub(crate) fn ic0<T: Scalar>(a: &Matrix<T>, overlap: Overlap) -> Result<Box<dyn Preconditioning<T>>> {
+pub(crate) fn ic0<T: Scalar>(a: &Matrix<T>, overlap: Overlap) -> Result<Box<dyn Operator<T>>> {
     build(a, overlap, Factorisation::Cholesky)
 }

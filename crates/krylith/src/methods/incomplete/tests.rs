@@ -72,9 +72,9 @@ fn schwarz<T: Scalar>(a: &Reference<T>, matrix: &Matrix<T>, overlap: Overlap) ->
     Reference(rows)
 }
 
-fn applied<T: Scalar>(m: &dyn Preconditioning<T>, op: Op, a: &Matrix<T>, x: &[T]) -> Vec<T> {
+fn applied<T: Scalar>(m: &dyn Operator<T>, op: Op, a: &Matrix<T>, x: &[T]) -> Vec<T> {
     let mut y = spread(a.context(), a.layout(), &vec![T::from_real(f64::NAN); x.len()]);
-    m.apply(op, &spread(a.context(), a.layout(), x), &mut y).unwrap();
+    m.apply_op(op, &spread(a.context(), a.layout(), x), &mut y).unwrap();
     collect(&y)
 }
 
@@ -145,7 +145,7 @@ fn dense_rows_and_columns_are_searched_not_scanned() {
     let value = |i: usize, j: usize| if i == j { 400.0 } else { 1.0 / (1 + (i + j) % 3) as f64 };
     let a = Reference((0..n).map(|i| row(i).into_iter().map(|j| (j, value(i, j))).collect()).collect());
     let (matrix, x) = (a.matrix(&alone(1)), values(n, 1));
-    let inverts = |m: Result<Box<dyn Preconditioning<f64>>>, block| {
+    let inverts = |m: Result<Box<dyn Operator<f64>>>, block| {
         let product = product_of_factors(&a, &Vec::from_iter(0..n), block);
         let b: Vec<f64> = product.chunks(n).map(|row| row.iter().zip(&x).map(|(a, x)| a * x).sum()).collect();
         assert_close(&applied(&*m.unwrap(), Op::Plain, &matrix, &b), &x, 1e-13);
@@ -198,7 +198,7 @@ fn ranks_share_notes_and_errors_with_global_rows() {
             a.matrix(context)
         };
         let overlap = Overlap { layers: 2, symmetric: false };
-        let failure = |outcome: Result<Box<dyn Preconditioning<f64>>>, reason, row: usize| {
+        let failure = |outcome: Result<Box<dyn Operator<f64>>>, reason, row: usize| {
             let error = outcome.err().unwrap();
             assert_eq!((error.kind(), error.row()), (ErrorKind::NotSolved(reason), Some(row)));
             assert!(error.to_string().starts_with(&format!("row {}: ", row + 1)));

@@ -10,7 +10,6 @@ use crate::data::matrix::Matrix;
 use crate::data::operator::Operator;
 use crate::data::vector::Vector;
 use crate::methods::decoupled::Decoupled;
-use crate::methods::preconditioning::Preconditioning;
 
 /// Within this factor of ε|A||x|, a residual is put down to rounding.
 pub(crate) const NEAR_FLOOR: f64 = 10.0;
@@ -59,7 +58,7 @@ pub(crate) struct Equations<'a, T: Scalar> {
     pub matrix: Option<&'a Matrix<T>>,
     pub op: Op,
     pub method: Krylov,
-    pub preconditioner: Option<&'a dyn Preconditioning<T>>,
+    pub preconditioner: Option<&'a dyn Operator<T>>,
     /// Whether the preconditioner is a complete factorisation.
     pub factored: bool,
     /// Whether it was built from this very matrix, and not from an earlier or a simpler one.
@@ -109,7 +108,7 @@ impl<T: Scalar> Equations<'_, T> {
     /// `z = M r` apart from the null space. Without a preconditioner M is the scaling of the rows.
     pub fn precondition(&self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
         match (self.preconditioner, self.row_weights) {
-            (Some(preconditioner), _) => preconditioner.apply(self.op, r, z)?,
+            (Some(preconditioner), _) => preconditioner.apply_op(self.op, r, z)?,
             (None, Some(weights)) => z.pointwise_product(weights, r)?,
             (None, None) => z.copy_from(r)?,
         }

@@ -19,8 +19,7 @@ pub(crate) mod system;
 
 use crate::base::error::Result;
 use crate::base::scalar::{Scalar, power_of_two_near};
-use crate::comm::layout::Layout;
-use crate::data::context::Context;
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
 use monitor::{End, Monitor};
 use num_complex::Complex64;
@@ -78,31 +77,6 @@ struct Leg<'a, 's, 'm, 'c, T: Scalar> {
     monitor: &'a mut Monitor<'m, 'c, T>,
     /// How many legs have broken down, so that a method can start differently.
     breakdowns: u64,
-}
-
-/// Work vectors, which are made when first needed and then kept.
-pub(crate) struct Pool<T> {
-    context: Context,
-    layout: Layout,
-    vectors: Vec<Vector<T>>,
-}
-
-impl<T: Scalar> Pool<T> {
-    pub fn new(context: &Context, layout: &Layout) -> Self {
-        Pool { context: context.clone(), layout: layout.clone(), vectors: Vec::new() }
-    }
-
-    /// They hold whatever was left in them.
-    pub fn first(&mut self, count: usize) -> Result<&mut [Vector<T>]> {
-        while self.vectors.len() < count {
-            self.vectors.push(Vector::zeros(&self.context, &self.layout)?);
-        }
-        Ok(&mut self.vectors[..count])
-    }
-
-    pub fn take<const N: usize>(&mut self) -> Result<&mut [Vector<T>; N]> {
-        Ok(self.first(N)?.first_chunk_mut().expect("N vectors"))
-    }
 }
 
 /// Watches that a quadratic form keeps the sign that it first had: negative definite is fine too.

@@ -10,7 +10,6 @@ use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
 use crate::data::operator::Operator;
 use crate::data::vector::Vector;
-use crate::methods::preconditioning::Preconditioning;
 use std::sync::Mutex;
 
 /// How far an inner method goes.
@@ -24,14 +23,14 @@ pub(crate) struct InnerRule {
 /// One leg of a method, or one application of its preconditioner. Nothing is verified: the outer
 /// solve does that.
 pub(crate) struct Nested<T: Scalar> {
-    pub preconditioner: Option<Box<dyn Preconditioning<T>>>,
+    pub preconditioner: Option<Box<dyn Operator<T>>>,
     rule: Option<InnerRule>,
     pools: Mutex<[Pool<T>; 2]>,
 }
 
 impl<T: Scalar> Nested<T> {
     /// For operators with the layout of `like`.
-    pub fn new(like: &Matrix<T>, preconditioner: Option<Box<dyn Preconditioning<T>>>, rule: Option<InnerRule>) -> Self {
+    pub fn new(like: &Matrix<T>, preconditioner: Option<Box<dyn Operator<T>>>, rule: Option<InnerRule>) -> Self {
         Nested { preconditioner, rule, pools: Mutex::new([(); 2].map(|()| Pool::new(like.context(), like.layout()))) }
     }
 
@@ -42,7 +41,7 @@ impl<T: Scalar> Nested<T> {
     /// The preconditioner alone.
     pub fn approximate(&self, op: Op, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
         match &self.preconditioner {
-            Some(preconditioner) => preconditioner.apply(op, b, x),
+            Some(preconditioner) => preconditioner.apply_op(op, b, x),
             None => x.copy_from(b),
         }
     }

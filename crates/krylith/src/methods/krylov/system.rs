@@ -6,7 +6,6 @@ use crate::base::scalar::{Op, Scalar};
 use crate::data::fused::{Fused, Slot};
 use crate::data::operator::Operator;
 use crate::data::vector::Vector;
-use crate::methods::preconditioning::Preconditioning;
 use std::cell::RefCell;
 
 /// How a leg takes the sizes of the rows into account.
@@ -23,7 +22,7 @@ pub(crate) enum Weighting<'a, T> {
 
 pub(crate) struct System<'a, T: Scalar> {
     pub operator: &'a dyn Operator<T>,
-    pub preconditioner: Option<&'a dyn Preconditioning<T>>,
+    pub preconditioner: Option<&'a dyn Operator<T>>,
     pub op: Op,
     pub null_space: Option<&'a NullSpace<T>>,
     pub weighting: Weighting<'a, T>,
@@ -67,7 +66,7 @@ impl<'a, T: Scalar> System<'a, T> {
     pub(super) fn precondition_any(&self, normalised: bool, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         let apply = |x: &Vector<T>, y: &mut Vector<T>| match self.preconditioner {
             Some(preconditioner) if normalised => preconditioner.apply_normalised(self.op, x, y),
-            Some(preconditioner) => preconditioner.apply(self.op, x, y),
+            Some(preconditioner) => preconditioner.apply_op(self.op, x, y),
             None => y.copy_from(x),
         };
         if let Weighting::Scaled { weights, spare } = &self.weighting {
@@ -92,7 +91,7 @@ impl<'a, T: Scalar> System<'a, T> {
     }
 
     pub(super) fn varies(&self) -> bool {
-        self.preconditioner.is_some_and(Preconditioning::varies)
+        self.preconditioner.is_some_and(Operator::varies)
     }
 
     /// Asks for the norm by which the leg is judged.

@@ -27,7 +27,6 @@ mod spread;
 mod tests;
 
 use super::dense_blocks;
-use super::preconditioning::Preconditioning;
 use crate::backend::cpu::memory;
 use crate::base::csr::Csr;
 use crate::base::error::{Result, ensure};
@@ -35,6 +34,7 @@ use crate::base::lock;
 use crate::base::report::Level;
 use crate::base::scalar::{Field, Op, Scalar, power_of_two_near};
 use crate::data::matrix::Matrix;
+use crate::data::operator::{Operator, square_operator};
 use crate::data::vector::Vector;
 use cycle::{Cycle, Passage};
 use hierarchy::{Finest, Hierarchy};
@@ -236,8 +236,10 @@ impl<T: Scalar> Multigrid<T> {
     }
 }
 
-impl<T: Scalar> Preconditioning<T> for Multigrid<T> {
-    fn apply(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+impl<T: Scalar> Operator<T> for Multigrid<T> {
+    square_operator!(|this| this.a.layout());
+
+    fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         self.apply_in_units(op, (x, power_of_two_near(x.norm_inf()?).max(2f64.powi(-1000))), y)
     }
 
@@ -257,11 +259,11 @@ impl<T: Scalar> Preconditioning<T> for Multigrid<T> {
         Ok(())
     }
 
-    fn hierarchy(&self) -> Vec<Level> {
+    fn hierarchy(&self) -> &[Level] {
         match &self.cycle {
-            Some(Stored::Single(cycle)) => cycle.levels.clone(),
-            Some(Stored::Double(cycle)) => cycle.levels.clone(),
-            None => Vec::new(),
+            Some(Stored::Single(cycle)) => &cycle.levels,
+            Some(Stored::Double(cycle)) => &cycle.levels,
+            None => &[],
         }
     }
 }

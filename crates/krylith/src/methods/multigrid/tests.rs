@@ -6,7 +6,6 @@ use super::spread::{Numbering, Spread};
 use super::{AmgOptions, Likeness, Multigrid, System};
 use crate::base::random::{hash, uniform};
 use crate::base::scalar::Field;
-use crate::methods::preconditioning::Preconditioning;
 use crate::testing::{
     Reference, alone, assert_close, bits, collect, for_each_scalar, on_ranks, on_threads_as_ranks, spread, uneven,
     values,
@@ -115,7 +114,7 @@ fn ranks_badly_ordered_rows_converge_quickly_as_they_are_and_renumbered() {
         let a = a.with_block_size(1).unwrap();
         let system = System { likeness: Likeness::Hermitian, null_space: &[], near_null: &[], coordinates: None };
         let cycle = Multigrid::in_order(&a, &AmgOptions::default(), &system, Reordering::new(&a).ok()).unwrap();
-        let apply = move |x: &Vector<f64>, y: &mut Vector<f64>| cycle.apply(Op::Plain, x, y);
+        let apply = move |x: &Vector<f64>, y: &mut Vector<f64>| cycle.apply(x, y);
         assert!(solve_built(&a, Solver::builder(&a).preconditioner(apply)).iterations() <= 18);
     });
 }

@@ -9,9 +9,7 @@ mod split;
 
 pub(crate) use split::Split;
 
-use super::krylov::Pool;
 use super::krylov::nested::Nested;
-use super::preconditioning::Preconditioning;
 use crate::backend::indexed::{gather, scatter};
 use crate::backend::product::Finish;
 use crate::base::error::Result;
@@ -19,7 +17,8 @@ use crate::base::lock;
 use crate::base::report::Level;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
-use crate::data::operator::Operator;
+use crate::data::operator::{Operator, square_operator};
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
 use std::sync::Mutex;
 
@@ -66,8 +65,10 @@ impl<T: Scalar> Operator<T> for Complement<'_, T> {
     }
 }
 
-impl<T: Scalar> Preconditioning<T> for Schur<T> {
-    fn apply(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+impl<T: Scalar> Operator<T> for Schur<T> {
+    square_operator!(|this| this.split.primary.layout());
+
+    fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         let (split, [above, _]) = (&self.split, self.couplings(op)?);
         let [primaries, constraints] = &mut *lock(&self.pools);
         let ([u, force], [p, defect]) = (primaries.take()?, constraints.take()?);
@@ -102,11 +103,11 @@ impl<T: Scalar> Preconditioning<T> for Schur<T> {
             .collect()
     }
 
-    fn hierarchy(&self) -> Vec<Level> {
+    fn hierarchy(&self) -> &[Level] {
         let hierarchies = [&self.primary, &self.complement]
             .into_iter()
             .flat_map(|nested| &nested.preconditioner)
             .map(|inner| inner.hierarchy());
-        hierarchies.max_by_key(Vec::len).unwrap_or_default()
+        hierarchies.max_by_key(|levels| levels.len()).unwrap_or_default()
     }
 }

@@ -1,17 +1,17 @@
 use super::*;
 use crate::base::random::hash;
-use crate::methods::preconditioning::Preconditioning;
+use crate::data::operator::Operator;
 use crate::testing::{Reference, alone, assert_close, collect, for_each_scalar, on_ranks, spread, uneven, values};
 
 const COMPLETE: IlutOptions = IlutOptions { drop_tolerance: 0.0, fill_limit: 1000.0 };
 
 /// Checks that op(A) M b is near b, for a consistent b.
 #[track_caller]
-fn assert_inverts<T: Scalar>(m: &impl Preconditioning<T>, a: &Matrix<T>, reference: &Reference<T>, tolerance: f64) {
+fn assert_inverts<T: Scalar>(m: &impl Operator<T>, a: &Matrix<T>, reference: &Reference<T>, tolerance: f64) {
     for op in [Op::Plain, Op::Transpose, Op::Adjoint] {
         let (form, mut x) = (reference.form(op), a.zero_vector().unwrap());
         let b = form.times(&values(form.0.len(), 5));
-        m.apply(op, &spread(a.context(), a.layout(), &b), &mut x).unwrap();
+        m.apply_op(op, &spread(a.context(), a.layout(), &b), &mut x).unwrap();
         assert_close(&form.times(&collect(&x)), &b, tolerance);
     }
 }

@@ -3,9 +3,10 @@
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::fused::{Fused, Reduction};
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
 use crate::methods::krylov::equations::Equations;
-use crate::methods::krylov::{Pool, unit_for};
+use crate::methods::krylov::unit_for;
 
 /// With fewer rows, a load that is not random could pass for it; and the probe costs little.
 const LEAST_RANDOM_ROWS: usize = 10_000;

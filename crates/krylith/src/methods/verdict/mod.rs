@@ -18,7 +18,6 @@ pub(crate) use probe::Conditioning;
 pub(crate) use singular::loaded_empty_row;
 pub(crate) use solve::Solve;
 
-use super::krylov::Pool;
 use super::krylov::equations::ratio;
 use super::krylov::legs::Workspace;
 use crate::base::error::Error;
@@ -26,6 +25,7 @@ use crate::base::report::Reason;
 use crate::base::scalar::Scalar;
 use crate::comm::layout::Layout;
 use crate::data::context::Context;
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
 
 /// What the caller asks of a solution.

@@ -2,8 +2,8 @@
 
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
-use crate::methods::krylov::Pool;
 use crate::methods::krylov::equations::Equations;
 use crate::methods::krylov::monitor::Progress;
 
