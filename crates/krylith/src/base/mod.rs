@@ -6,6 +6,7 @@ pub(crate) mod dense;
 pub(crate) mod element;
 pub(crate) mod error;
 pub(crate) mod exact_sum;
+pub(crate) mod forms;
 pub(crate) mod random;
 pub(crate) mod region;
 pub(crate) mod report;
