@@ -79,7 +79,11 @@ impl<V> Forms<V> {
     pub fn try_map<U>(&self, mut map: impl FnMut(Op, &V) -> Result<U>) -> Result<Forms<U>> {
         let plain = map(Op::Plain, &self.plain)?;
         let mut lazy = |op, form: &Lazy<V>| form.value.get().map(|value| map(op, value)).transpose().map(Lazy::new);
-        Ok(Forms { plain, transpose: lazy(Op::Transpose, &self.transpose)?, adjoint: lazy(Op::Adjoint, &self.adjoint)? })
+        Ok(Forms {
+            plain,
+            transpose: lazy(Op::Transpose, &self.transpose)?,
+            adjoint: lazy(Op::Adjoint, &self.adjoint)?,
+        })
     }
 }
 

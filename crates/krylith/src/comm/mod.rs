@@ -9,6 +9,7 @@ mod mailbox;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod node;
+pub(crate) mod numbering;
 pub(crate) mod request;
 mod seal;
 mod transport;

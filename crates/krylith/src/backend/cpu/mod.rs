@@ -14,5 +14,6 @@ pub(crate) mod reserve;
 pub(crate) mod rows;
 pub(crate) mod simd;
 mod slicing;
+pub(crate) mod sparse;
 pub(crate) mod team;
 pub(super) mod triangle;

@@ -1,5 +1,6 @@
 //! The distributed sparse matrix.
 
+pub(crate) mod bsr;
 mod build;
 mod device;
 pub(crate) mod parts;

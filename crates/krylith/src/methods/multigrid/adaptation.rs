@@ -1,9 +1,9 @@
 //! Finds a scalar problem's near-null vector where the constant is not it.
 
 use super::aggregation::Aggregates;
-use super::blocks::Blocks;
 use super::candidates::Origin;
 use super::diagonal::{Diagonal, size};
+use crate::backend::cpu::sparse::bsr::Bsr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::comm::halo::Halo;
@@ -59,7 +59,7 @@ impl Balance {
 /// what that is once the diagonal is one. Collective among neighbours.
 pub(super) fn relaxed<T: Scalar>(
     context: &Context,
-    (a, halo): (&Blocks<T>, &Halo),
+    (a, halo): (&Bsr<T>, &Halo),
     diagonal: &Diagonal<T>,
     radius: f64,
     rescaled: Option<f64>,
@@ -85,7 +85,7 @@ pub(super) fn relaxed<T: Scalar>(
 /// They spread outwards from its root. Collective.
 pub(super) fn phases<T: Scalar>(
     context: &Context,
-    (a, halo): (&Blocks<T>, &Halo),
+    (a, halo): (&Bsr<T>, &Halo),
     diagonal: &Diagonal<T>,
     aggregates: &Aggregates,
 ) -> Result<Vec<T>> {

@@ -5,7 +5,6 @@
 //! packs aggregates tightly: within long runs of nodes at once, then between the runs, then between ranks.
 
 use super::coupling::Coupling;
-use super::spread::Numbering;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::team::pieces;
 use crate::base::csr::Pattern;
@@ -13,6 +12,7 @@ use crate::base::error::Result;
 use crate::base::random::hash;
 use crate::comm::halo::Halo;
 use crate::comm::layout::Layout;
+use crate::comm::numbering::Numbering;
 use crate::data::context::Context;
 
 /// The aggregate of a node that is in none.
@@ -224,7 +224,7 @@ impl Aggregator<'_> {
         let (mut numbers, mut of) = ranks
             .agree(memory::zeroed(seen.len()).and_then(|first| Ok((first, memory::zeroed(self.labels.len())?))))?;
         self.roots.iter().zip(0u32..).for_each(|(&root, number)| numbers[root as usize] = number);
-        let foreign = seen.halo(self.context)?.fetch(&numbers)?;
+        let foreign = seen.halo(self.context.communicator())?.fetch(&numbers)?;
         let global = |(&root, &number): (&usize, &u32)| {
             layout.owned_by(nodes.owner(root).expect("a node")).start + number as usize
         };

@@ -2,10 +2,10 @@
 
 use super::aggregation::{Aggregates, NONE};
 use super::dense::{add_outer_product, orthonormaliser};
-use super::spread::append_ghosts;
 use crate::backend::cpu::memory;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
+use crate::comm::numbering::append_ghosts;
 use crate::data::context::Context;
 use std::collections::BTreeMap;
 
@@ -68,7 +68,7 @@ impl<T: Scalar> Candidates<T> {
                 }
             }
         });
-        let halo = coarse.halo(context)?;
+        let halo = coarse.halo(context.communicator())?;
         let ghost_grams =
             |run: &std::ops::Range<usize>| grams[(coarse.owned + run.start) * area..][..run.len() * area].to_vec();
         let parcels: Vec<_> = halo.owners.iter().map(|(owner, run)| (*owner, ghost_grams(run))).collect();

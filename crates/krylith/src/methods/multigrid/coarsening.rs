@@ -2,17 +2,18 @@
 
 use super::adaptation::{phases, relaxed};
 use super::aggregation::aggregate;
-use super::blocks::{Blocks, squared};
 use super::candidates::{Candidates, Origin};
 use super::coupling::Coupling;
 use super::diagonal::Diagonal;
 use super::galerkin::Transfer;
 use super::prolongator::{Interpolation, Smoothing};
-use super::spread::{Numbering, Spread, append_ghosts};
 use super::{AmgOptions, Likeness};
+use crate::backend::cpu::sparse::bsr::{Bsr, squared};
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
+use crate::comm::numbering::{Numbering, append_ghosts};
 use crate::data::context::Context;
+use crate::data::matrix::bsr::DistributedBsr;
 
 const FINE_STRENGTH: f64 = 0.25;
 const COARSE_STRENGTH: f64 = 0.15;
@@ -41,7 +42,7 @@ pub(super) struct Coarsening<'a, D: Scalar> {
     pub context: &'a Context,
     pub options: &'a AmgOptions,
     pub likeness: Likeness,
-    pub a: &'a Spread<'a, D>,
+    pub a: &'a DistributedBsr<'a, D>,
     /// What brings the matrix's entries near one.
     pub factor: f64,
     pub diagonal: &'a Diagonal<D>,
@@ -69,7 +70,7 @@ impl<D: Scalar> Coarsening<'_, D> {
     pub fn step(&self, candidates: &mut Candidates<D>) -> Result<Option<Step<D>>> {
         let Coarsening { context, a, diagonal, level, .. } = *self;
         let (ranks, team, size) = (context.communicator(), context.team(), a.local.tile.height);
-        let halo = a.columns.halo(context)?;
+        let halo = a.columns.halo(context.communicator())?;
         let (graph, is_galerkin) = ((&a.local, &halo), self.likeness != Likeness::General);
         if candidates.origin == Origin::Relaxed {
             let rescaled = (level == 0 && is_galerkin).then_some(self.factor);
@@ -100,13 +101,13 @@ impl<D: Scalar> Coarsening<'_, D> {
         // Relaxation finds the right null vector. A conservation law's left one is the constant.
         let constant = Candidates::constant(Origin::Given);
         let left = if candidates.origin == Origin::Relaxed { &constant } else { &*candidates };
-        let step = |prolongator: Result<Blocks<'static, D>>| {
+        let step = |prolongator: Result<Bsr<'static, D>>| {
             let both = prolongator.and_then(|p| match is_galerkin {
                 true => Ok((p.adjoint(team)?, p)),
                 false => Ok((Interpolation { candidates: left, ..interpolation }.tentative(team)?.adjoint(team)?, p)),
             });
             let (restriction, local) = ranks.agree(both)?;
-            let prolongator = Spread { local, rows: a.rows.clone(), columns: aggregates.numbering.clone() };
+            let prolongator = DistributedBsr { local, rows: a.rows.clone(), columns: aggregates.numbering.clone() };
             let transfer = Transfer::new(prolongator, restriction, &halo)?;
             Result::<_>::Ok(Step {
                 coarse_blocks: transfer.estimate(&a.local),

@@ -2,7 +2,6 @@
 
 use super::dense::Elimination;
 use super::diagonal::size;
-use super::spread::Spread;
 use crate::backend::cpu::memory;
 use crate::backend::product::Finish;
 use crate::base::error::Result;
@@ -11,6 +10,7 @@ use crate::base::scalar::{Field, Op, Scalar};
 use crate::comm::layout::Layout;
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
+use crate::data::matrix::bsr::DistributedBsr;
 use crate::data::matrix::product::DistributedProduct;
 use crate::data::vector::Vector;
 use std::sync::{Arc, Mutex};
@@ -27,7 +27,7 @@ impl<D: Scalar> Coarsest<D> {
     /// For op(A) times `factor`. Every rank inverts the whole matrix and keeps its rows. Collective.
     pub fn new(
         context: &Context,
-        (a, factor): (&Spread<D>, f64),
+        (a, factor): (&DistributedBsr<D>, f64),
         layout: &Layout,
         (magnitudes, noise): (&[f64], f64),
         op: Op,

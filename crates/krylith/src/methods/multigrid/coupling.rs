@@ -1,14 +1,14 @@
 //! How strongly each node depends on its neighbours.
 
-use super::blocks::{Blocks, NODES_PER_TASK, fixed_or, parts, squared};
 use super::candidates::{Candidates, Origin};
 use super::diagonal::{Diagonal, size};
-use super::spread::append_ghosts;
 use crate::backend::cpu::memory;
+use crate::backend::cpu::sparse::bsr::{Bsr, NODES_PER_TASK, fixed_or, parts, squared};
 use crate::backend::cpu::team::pieces;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::comm::halo::Halo;
+use crate::comm::numbering::append_ghosts;
 use crate::data::context::Context;
 
 /// Smoothing alone solves a row whose couplings sum to less than this.
@@ -31,7 +31,7 @@ pub(super) struct Coupling {
 }
 
 struct Weigher<'a, T: Scalar> {
-    a: &'a Blocks<'a, T>,
+    a: &'a Bsr<'a, T>,
     inverses: &'a [T],
     candidate: Option<&'a [T]>,
     /// For unsigned weights, what makes the diagonal one from either side.
@@ -82,7 +82,7 @@ impl Coupling {
     /// Collective.
     pub fn new<T: Scalar>(
         context: &Context,
-        (a, halo): (&Blocks<T>, &Halo),
+        (a, halo): (&Bsr<T>, &Halo),
         diagonal: &Diagonal<T>,
         candidates: &Candidates<T>,
         strength: f64,

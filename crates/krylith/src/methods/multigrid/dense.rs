@@ -1,6 +1,6 @@
 //! Small dense matrices, row by row, that may be singular.
 
-use super::blocks::{fixed_or, squared};
+use crate::backend::cpu::sparse::bsr::{fixed_or, squared};
 use crate::base::scalar::Scalar;
 
 /// Gauss-Jordan elimination that skips the columns in which only rounding noise is left.

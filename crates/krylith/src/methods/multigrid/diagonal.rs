@@ -1,9 +1,9 @@
 //! The diagonal blocks of a level, inverted.
 
 use super::adaptation::Balance;
-use super::blocks::{Blocks, NODES_PER_TASK, squared};
 use super::dense::Elimination;
 use crate::backend::cpu::memory;
+use crate::backend::cpu::sparse::bsr::{Bsr, NODES_PER_TASK, squared};
 use crate::backend::cpu::team::{Team, pieces};
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
@@ -30,7 +30,7 @@ pub(super) fn size<T: Scalar>(value: T) -> f64 {
 impl<T: Scalar> Diagonal<T> {
     /// A row's pivot counts as zero below `noise` times its entry of `magnitudes`. On the finest
     /// level those are not given, and are set to the moduli of the diagonal.
-    pub fn new(team: &Team, a: &Blocks<T>, magnitudes: &mut Vec<f64>, noise: f64) -> Result<Self> {
+    pub fn new(team: &Team, a: &Bsr<T>, magnitudes: &mut Vec<f64>, noise: f64) -> Result<Self> {
         let (nodes, n, is_finest) = (a.rows(), a.tile.height, magnitudes.is_empty());
         if is_finest {
             *magnitudes = memory::zeroed(nodes * n)?;

@@ -4,27 +4,28 @@
 //! The latency of memory bounds it. So it asks early both for the fine rows that this coarse row needs,
 //! and for those just after them, which the next coarse rows are likely to need.
 
-use super::accumulator::{BlockSums, Places, ScalarSums, rising};
-use super::blocks::{Blocks, Row, Tile, fixed_or, for_tile};
-use super::builder::{Piece, Plan, build};
-use super::spread::{Numbering, Spread};
 use crate::backend::cpu::simd::{prefetch, vectorised};
+use crate::backend::cpu::sparse::accumulator::{BlockSums, Marker, ScalarSums, rising};
+use crate::backend::cpu::sparse::bsr::{Bsr, Row, Tile, fixed_or, for_tile};
+use crate::backend::cpu::sparse::builder::{Preallocation, RowBuffer, build};
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
 use crate::base::error::Result;
 use crate::base::random::hash;
 use crate::base::scalar::Scalar;
 use crate::comm::halo::Halo;
+use crate::comm::numbering::Numbering;
 use crate::data::context::Context;
+use crate::data::matrix::bsr::DistributedBsr;
 use std::sync::{Arc, OnceLock};
 
 /// What carries a level's matrix to the next.
 pub(super) struct Transfer<T: Scalar> {
-    pub prolongator: Spread<'static, T>,
+    pub prolongator: DistributedBsr<'static, T>,
     /// This rank's columns of R, with a row for each column of the prolongator.
-    pub restriction: Blocks<'static, T>,
+    pub restriction: Bsr<'static, T>,
     /// The prolongator's rows for the ghosts of A. Columns that only they have follow all others.
-    ghost_rows: Blocks<'static, T>,
+    ghost_rows: Bsr<'static, T>,
     /// The columns of those rows, and of the owned ones.
     reach: Numbering,
     /// What the ghost columns are called there.
@@ -35,7 +36,7 @@ pub(super) struct Transfer<T: Scalar> {
 
 impl<T: Scalar> Transfer<T> {
     /// Collective among the neighbours in `halo`, which is that of the fine matrix.
-    pub fn new(prolongator: Spread<'static, T>, restriction: Blocks<'static, T>, halo: &Halo) -> Result<Self> {
+    pub fn new(prolongator: DistributedBsr<'static, T>, restriction: Bsr<'static, T>, halo: &Halo) -> Result<Self> {
         let (ghost_rows, further) = prolongator.ghost_rows(halo)?;
         let ghosts = || prolongator.columns.ghosts.iter().chain(&further).copied();
         let reach = Numbering::new(&prolongator.columns.layout, ghosts());
@@ -54,7 +55,7 @@ impl<T: Scalar> Transfer<T> {
     }
 
     /// Appends a coarse row's columns, and leaves in `order` where each was among those `found`.
-    fn push_columns(&self, found: &mut [u32], order: &mut Vec<u32>, piece: &mut Piece<T>) {
+    fn push_columns(&self, found: &mut [u32], order: &mut Vec<u32>, piece: &mut RowBuffer<T>) {
         if !self.renamed.is_empty() {
             for column in found.iter_mut().filter(|column| **column as usize >= self.reach.owned) {
                 *column = self.renamed[*column as usize - self.reach.owned];
@@ -66,7 +67,7 @@ impl<T: Scalar> Transfer<T> {
 
     /// Asks for the fine rows of the next coarse one, and for where those of the one after it start.
     #[inline(always)]
-    fn prefetch_after(&self, node: usize, a: &Blocks<T>) {
+    fn prefetch_after(&self, node: usize, a: &Bsr<T>) {
         let sources = |ahead: usize| self.restriction.columns_of((node + ahead).min(self.restriction.rows() - 1));
         for &source in sources(2) {
             prefetch(a.starts().as_ptr().wrapping_add(source as usize));
@@ -78,7 +79,7 @@ impl<T: Scalar> Transfer<T> {
         }
     }
 
-    fn scalar_rows(&self, team: &Team, a: &Blocks<T>, plan: Plan) -> Result<Blocks<'static, T>> {
+    fn scalar_rows(&self, team: &Team, a: &Bsr<T>, plan: Preallocation) -> Result<Bsr<'static, T>> {
         let (r, p) = (&self.restriction, &self.prolongator.local);
         let (known, mut given_names) = (self.known.get(), vec![0; self.renamed.len()]);
         let owned = self.reach.owned as u32;
@@ -121,9 +122,9 @@ impl<T: Scalar> Transfer<T> {
     fn block_rows<const FINE: usize, const LANES: usize>(
         &self,
         team: &Team,
-        a: &Blocks<T>,
-        plan: Plan,
-    ) -> Result<Blocks<'static, T>> {
+        a: &Bsr<T>,
+        plan: Preallocation,
+    ) -> Result<Bsr<'static, T>> {
         let tile = self.prolongator.local.tile;
         let sums = BlockSums::<T, LANES>::new;
         let workspace =
@@ -180,10 +181,10 @@ impl<T: Scalar> Transfer<T> {
     }
 
     /// About how many blocks this rank contributes to R A P, from a sample of its rows.
-    pub fn estimate(&self, a: &Blocks<T>) -> usize {
+    pub fn estimate(&self, a: &Bsr<T>) -> usize {
         let rows = self.restriction.rows();
         let (samples, mut blocks) = (rows.div_ceil(32).min(96), 0);
-        let (mut halfway, mut coarse) = (Places::new(a.width()), Places::new(self.reach.len()));
+        let (mut halfway, mut coarse) = (Marker::new(a.width()), Marker::new(self.reach.len()));
         for node in (0..samples).map(|sample| hash(1, sample as u64) as usize % rows) {
             for &source in self.restriction.columns_of(node) {
                 halfway.place(a.columns_of(source as usize).iter().copied(), |_, _| ());
@@ -199,9 +200,9 @@ impl<T: Scalar> Transfer<T> {
     }
 
     /// R A P. Collective.
-    pub fn coarse_matrix(&self, context: &Context, a: &Blocks<T>, estimate: usize) -> Result<Spread<'static, T>> {
+    pub fn coarse_matrix(&self, context: &Context, a: &Bsr<T>, estimate: usize) -> Result<DistributedBsr<'static, T>> {
         let (team, tile, rows) = (context.team(), self.prolongator.local.tile, self.restriction.rows());
-        let plan = Plan {
+        let plan = Preallocation {
             rows,
             width: self.reach.len(),
             tile: Tile::square(tile.width),
@@ -211,6 +212,6 @@ impl<T: Scalar> Transfer<T> {
             Tile::SCALAR => self.scalar_rows(team, a, plan).inspect(|rows| _ = self.known.set(rows.pattern.clone())),
             _ => for_tile!(tile, self.block_rows(team, a, plan)),
         };
-        Spread::deliver(context, context.communicator().agree(partial)?, &self.prolongator.columns, &self.reach)
+        DistributedBsr::deliver(context, context.communicator().agree(partial)?, &self.prolongator.columns, &self.reach)
     }
 }

@@ -7,13 +7,13 @@ use super::coarsest::Coarsest;
 use super::cycle::{Cycle, Passage};
 use super::diagonal::{Diagonal, widest};
 use super::smoother::{Relaxation, Smoother, Spectrum, Work};
-use super::spread::Spread;
 use super::{AmgOptions, Likeness};
 use crate::base::error::{Error, Result};
 use crate::base::report::{Level, Reason};
 use crate::base::scalar::{Op, Scalar, power_of_two_near};
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
+use crate::data::matrix::bsr::DistributedBsr;
 use std::sync::Mutex;
 
 const MOST_LEVELS: usize = 30;
@@ -40,7 +40,7 @@ pub(super) struct Hierarchy<D: Scalar> {
 
 /// The finest level.
 pub(super) struct Finest<'a, S, D: Scalar> {
-    pub blocks: &'a Spread<'a, D>,
+    pub blocks: &'a DistributedBsr<'a, D>,
     /// Gives it as a scalar matrix times a factor.
     pub stored: &'a dyn Fn(f64) -> Result<Matrix<S>>,
 }
@@ -48,8 +48,8 @@ pub(super) struct Finest<'a, S, D: Scalar> {
 impl<D: Scalar> Step<D> {
     fn passage<S: Scalar>(&self, context: &Context, op: Op) -> Result<Passage<S>> {
         let (p, r) = (&self.transfer.prolongator, &self.transfer.restriction);
-        let r = Spread::deliver(context, r.borrowed(), &p.columns, &self.fine)?;
-        let product = |part: &Spread<D>| part.matrix::<S>(context, 1.0)?.form(op)?.product();
+        let r = DistributedBsr::deliver(context, r.borrowed(), &p.columns, &self.fine)?;
+        let product = |part: &DistributedBsr<D>| part.matrix::<S>(context, 1.0)?.form(op)?.product();
         let (down, up) = if op == Op::Plain { (&r, p) } else { (p, &r) };
         Ok(Passage { restriction: product(down)?, prolongation: product(up)? })
     }
@@ -136,7 +136,7 @@ impl<D: Scalar> Hierarchy<D> {
     }
 }
 
-fn check_regular<D: Scalar>(a: &Spread<D>, diagonal: &Diagonal<D>) -> Result<()> {
+fn check_regular<D: Scalar>(a: &DistributedBsr<D>, diagonal: &Diagonal<D>) -> Result<()> {
     let Some(node) = diagonal.first_singular else { return Ok(()) };
     let size = diagonal.block_size;
     let row = (a.rows.owned().start + node) * size;

@@ -3,11 +3,8 @@
 //! Set-up runs on the host in double precision (`hierarchy`, and from there `coarsening`). What it
 //! stores are plain products, usually in single precision, so the `cycle` runs on any device.
 
-mod accumulator;
 mod adaptation;
 mod aggregation;
-mod blocks;
-mod builder;
 mod candidates;
 mod coarsening;
 mod coarsest;
@@ -21,7 +18,6 @@ mod hints;
 mod prolongator;
 mod reordering;
 mod smoother;
-mod spread;
 
 #[cfg(test)]
 mod tests;
@@ -34,13 +30,13 @@ use crate::base::lock;
 use crate::base::report::Level;
 use crate::base::scalar::{Field, Op, Scalar, power_of_two_near};
 use crate::data::matrix::Matrix;
+use crate::data::matrix::bsr::DistributedBsr;
 use crate::data::operator::{Operator, square_operator};
 use crate::data::vector::Vector;
 use cycle::{Cycle, Passage};
 use hierarchy::{Finest, Hierarchy};
 use reordering::Reordering;
 use serde::{Deserialize, Serialize};
-use spread::Spread;
 use std::borrow::Cow;
 use std::sync::Mutex;
 
@@ -141,7 +137,7 @@ impl<T: Scalar> Stored<T> {
         let a = &reordering.map_or_else(|| Ok(given.clone()), |reordering| reordering.matrix(given))?;
         let ranks = a.context().communicator();
         let scalar = ranks.agree(widened(a))?;
-        let blocks = ranks.agree(Spread::of(a, &scalar))?;
+        let blocks = ranks.agree(DistributedBsr::of(a, &scalar))?;
         let (single, double) = match earlier {
             Some(Stored::Single(cycle)) => (cycle.passages, Vec::new()),
             Some(Stored::Double(cycle)) => (Vec::new(), cycle.passages),
@@ -157,14 +153,14 @@ impl<T: Scalar> Stored<T> {
 
     fn cycle<S: Scalar>(
         a: &Matrix<T>,
-        blocks: &Spread<T::Double>,
+        blocks: &DistributedBsr<T::Double>,
         hierarchy: &mut Hierarchy<T::Double>,
         op: Op,
         passages: Vec<Passage<S>>,
     ) -> Result<Option<Cycle<S, T::Double>>> {
         let context = a.context();
         let stored = |factor| {
-            let values = a.local().and_then(|local| spread::scaled(context, local.values(), factor));
+            let values = a.local().and_then(|local| crate::data::matrix::bsr::scaled(context, local.values(), factor));
             a.with_local_values(context.communicator().agree(values)?)
         };
         hierarchy.cycle(Finest { blocks, stored: &stored }, op, passages, S::IS_SINGLE)

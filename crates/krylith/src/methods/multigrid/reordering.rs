@@ -1,17 +1,17 @@
 //! Renumbers a rank's nodes breadth first, if their given order would miss the cache at every entry.
 
-use super::blocks::parts;
 use super::candidates::Candidates;
-use super::spread::Numbering;
 use crate::backend::array::Array;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::prefetch;
+use crate::backend::cpu::sparse::bsr::parts;
 use crate::backend::cpu::team::pieces;
 use crate::backend::indexed::gather;
 use crate::base::csr::{Csr, Pattern};
 use crate::base::error::Result;
 use crate::base::random::hash;
 use crate::base::scalar::Scalar;
+use crate::comm::numbering::Numbering;
 use crate::data::matrix::Matrix;
 use crate::data::vector::Vector;
 
@@ -125,7 +125,7 @@ impl Reordering {
                 let (mut ranks, mut entries) = (Vec::new(), Vec::new());
                 for span in rows.clone().map(span) {
                     let (columns, values) = (&mut columns[span.clone()], &mut values[span]);
-                    super::accumulator::rising(columns, &mut ranks);
+                    crate::backend::cpu::sparse::accumulator::rising(columns, &mut ranks);
                     entries.clear();
                     entries.extend(ranks.iter().map(|&at| (order.local(columns[at as usize]), values[at as usize])));
                     columns

@@ -1,11 +1,12 @@
-use super::blocks::{Blocks, Tile};
 use super::dense::Elimination;
 use super::galerkin::Transfer;
 use super::reordering::Reordering;
-use super::spread::{Numbering, Spread};
 use super::{AmgOptions, Likeness, Multigrid, System};
+use crate::backend::cpu::sparse::bsr::{Bsr, Tile};
 use crate::base::random::{hash, uniform};
 use crate::base::scalar::Field;
+use crate::comm::numbering::Numbering;
+use crate::data::matrix::bsr::DistributedBsr;
 use crate::testing::{
     Reference, alone, assert_close, bits, collect, for_each_scalar, on_ranks, on_threads_as_ranks, spread, uneven,
     values,
@@ -297,8 +298,8 @@ fn ranks_bad_input_is_named() {
 }
 
 /// Seeded dense blocks on about a third of the places, and the same as a dense matrix.
-fn random_blocks(rows: usize, width: usize, tile: Tile, seed: u64) -> (Blocks<'static, f64>, Vec<Vec<f64>>) {
-    let (mut piece, mut dense) = (super::builder::Piece::default(), Vec::new());
+fn random_blocks(rows: usize, width: usize, tile: Tile, seed: u64) -> (Bsr<'static, f64>, Vec<Vec<f64>>) {
+    let (mut piece, mut dense) = (crate::backend::cpu::sparse::builder::RowBuffer::default(), Vec::new());
     for node in 0..rows {
         let is_stored = |column: usize| hash(seed, (node * width + column) as u64).is_multiple_of(3);
         piece.columns.extend((0..width).filter(|&column| is_stored(column)).map(|column| column as u32));
@@ -311,7 +312,7 @@ fn random_blocks(rows: usize, width: usize, tile: Tile, seed: u64) -> (Blocks<'s
         }
         piece.end_row();
     }
-    (piece.into_blocks(width, tile), dense)
+    (piece.into_bsr(width, tile), dense)
 }
 
 #[test]
@@ -322,8 +323,9 @@ fn the_coarse_matrix_is_the_dense_triple_product() {
         let ((a, dense_a), (p, dense_p)) =
             (random_blocks(12, 12, Tile::square(height), 1), random_blocks(12, 5, Tile { height, width }, 2));
         let restriction = p.adjoint(context.team()).unwrap();
-        let prolongator = Spread { local: p, rows: nodes(12).layout, columns: nodes(5) };
-        let transfer = Transfer::new(prolongator, restriction, &nodes(12).halo(&context).unwrap()).unwrap();
+        let prolongator = DistributedBsr { local: p, rows: nodes(12).layout, columns: nodes(5) };
+        let transfer =
+            Transfer::new(prolongator, restriction, &nodes(12).halo(context.communicator()).unwrap()).unwrap();
         // Too low an estimate must do no harm.
         let form = || transfer.coarse_matrix(&context, &a, 3).unwrap().matrix::<f64>(&context, 1.0).unwrap();
         let (coarse, again) = (form(), form());

@@ -1,12 +1,12 @@
 //! The Jacobi step for blocks and any number of candidates.
 
-use super::super::accumulator::Places;
 use super::super::aggregation::NONE;
-use super::super::blocks::{Blocks, fixed_or};
-use super::super::builder::{Piece, build};
 use super::super::dense::add_product;
 use super::{Interpolation, Smoothing};
 use crate::backend::cpu::simd::vectorised;
+use crate::backend::cpu::sparse::accumulator::Marker;
+use crate::backend::cpu::sparse::bsr::{Bsr, fixed_or};
+use crate::backend::cpu::sparse::builder::{RowBuffer, build};
 use crate::backend::cpu::team::Team;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
@@ -14,7 +14,7 @@ use crate::base::scalar::Scalar;
 /// One node's sums over each neighbouring aggregate. The node's own comes first. The second collects
 /// the neighbours that are in no aggregate, and so count as fixed.
 struct Workspace<T> {
-    places: Places,
+    places: Marker,
     weights: Vec<f32>,
     sums: Vec<T>,
     kept: Vec<usize>,
@@ -96,7 +96,7 @@ impl<T: Scalar> Interpolation<'_, T> {
         node: usize,
         smoothing: Smoothing,
         work: &mut Workspace<T>,
-        piece: &mut Piece<T>,
+        piece: &mut RowBuffer<T>,
     ) {
         let area = size * count;
         self.gather::<LANES>((size, count), node, smoothing.filter, work);
@@ -126,9 +126,9 @@ impl<T: Scalar> Interpolation<'_, T> {
         &self,
         team: &Team,
         smoothing: Smoothing,
-    ) -> Result<Blocks<'static, T>> {
+    ) -> Result<Bsr<'static, T>> {
         let workspace = || Workspace {
-            places: Places::new(self.aggregates.numbering.len() + 1),
+            places: Marker::new(self.aggregates.numbering.len() + 1),
             weights: Vec::new(),
             sums: Vec::new(),
             kept: Vec::new(),

@@ -8,19 +8,19 @@ mod block;
 mod scalar;
 
 use super::aggregation::{Aggregates, NONE};
-use super::blocks::{Blocks, Tile, for_tile};
-use super::builder::{Piece, Plan, build};
 use super::candidates::Candidates;
 use super::coupling::Coupling;
 use super::dense::add_product;
 use super::diagonal::Diagonal;
+use crate::backend::cpu::sparse::bsr::{Bsr, Tile, for_tile};
+use crate::backend::cpu::sparse::builder::{Preallocation, RowBuffer, build};
 use crate::backend::cpu::team::Team;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 
 #[derive(Clone, Copy)]
 pub(super) struct Interpolation<'a, T: Scalar> {
-    pub a: &'a Blocks<'a, T>,
+    pub a: &'a Bsr<'a, T>,
     pub diagonal: &'a Diagonal<T>,
     pub coupling: &'a Coupling,
     pub aggregates: &'a Aggregates,
@@ -41,10 +41,10 @@ pub(super) struct Smoothing {
 }
 
 impl<T: Scalar> Interpolation<'_, T> {
-    fn plan(&self, blocks_per_row: usize) -> Plan {
+    fn plan(&self, blocks_per_row: usize) -> Preallocation {
         let (rows, tile) = (self.a.rows(), Tile { height: self.a.tile.height, width: self.candidates.count });
         let expected_blocks = self.a.entries().min(rows * blocks_per_row);
-        Plan { rows, width: self.aggregates.numbering.len(), tile, expected_blocks }
+        Preallocation { rows, width: self.aggregates.numbering.len(), tile, expected_blocks }
     }
 
     /// Appends a line of a block in the coarse level's basis.
@@ -60,9 +60,9 @@ impl<T: Scalar> Interpolation<'_, T> {
     }
 
     /// Without the Jacobi step.
-    pub fn tentative(&self, team: &Team) -> Result<Blocks<'static, T>> {
+    pub fn tentative(&self, team: &Team) -> Result<Bsr<'static, T>> {
         let (size, count) = (self.a.tile.height, self.candidates.count);
-        let rows = |(): &mut (), nodes, piece: &mut Piece<T>| {
+        let rows = |(): &mut (), nodes, piece: &mut RowBuffer<T>| {
             for node in nodes {
                 let aggregate: u32 = self.aggregates.of[node];
                 if aggregate != NONE {
@@ -80,7 +80,7 @@ impl<T: Scalar> Interpolation<'_, T> {
         build(team, self.plan(1), || (), rows)
     }
 
-    pub fn smoothed(&self, team: &Team, smoothing: Smoothing) -> Result<Blocks<'static, T>> {
+    pub fn smoothed(&self, team: &Team, smoothing: Smoothing) -> Result<Bsr<'static, T>> {
         match smoothing.most {
             _ if !self.coupling.signed => for_tile!(self.plan(1).tile, self.smoothed_blocks(team, smoothing)),
             ..=3 => self.smoothed_scalars::<3>(team, smoothing),

@@ -1,9 +1,9 @@
 //! The Jacobi step for one unknown a node and one candidate, which needs only the coupling weights.
 
 use super::super::aggregation::NONE;
-use super::super::blocks::Blocks;
-use super::super::builder::build;
 use super::{Interpolation, Smoothing};
+use crate::backend::cpu::sparse::bsr::Bsr;
+use crate::backend::cpu::sparse::builder::build;
 use crate::backend::cpu::team::Team;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
@@ -79,7 +79,7 @@ impl<T: Scalar> Interpolation<'_, T> {
         &self,
         team: &Team,
         smoothing: Smoothing,
-    ) -> Result<Blocks<'static, T>> {
+    ) -> Result<Bsr<'static, T>> {
         let (numbering, damping) = (&self.aggregates.numbering, smoothing.damping as f32);
         let workspace = || Shares { sums: vec![0.0; numbering.len()], listed: Vec::new() };
         build(team, self.plan(MOST), workspace, |shares, nodes, piece| {

@@ -3,7 +3,7 @@
 //! A task writes its rows to a buffer that stays in cache. Once all earlier tasks are done, their
 //! place is known, and whichever thread finds that out copies them there. No thread waits.
 
-use super::blocks::{Blocks, Row, Tile};
+use super::bsr::{Bsr, Row, Tile};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
@@ -14,15 +14,15 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-/// Consecutive rows, laid out as in [`Blocks`].
+/// Consecutive rows, laid out as in [`Bsr`].
 #[derive(Default)]
-pub(super) struct Piece<T> {
+pub(crate) struct RowBuffer<T> {
     ends: Vec<usize>,
     pub columns: Vec<u32>,
     pub values: Vec<T>,
 }
 
-impl<T: Scalar> Piece<T> {
+impl<T: Scalar> RowBuffer<T> {
     #[inline(always)]
     pub fn end_row(&mut self) {
         self.ends.push(self.columns.len());
@@ -35,14 +35,14 @@ impl<T: Scalar> Piece<T> {
         self.end_row();
     }
 
-    pub fn into_blocks(mut self, width: usize, tile: Tile) -> Blocks<'static, T> {
+    pub fn into_bsr(mut self, width: usize, tile: Tile) -> Bsr<'static, T> {
         self.ends.insert(0, 0);
-        Blocks { pattern: Arc::new(Pattern::new(width, self.ends, self.columns)), tile, values: self.values.into() }
+        Bsr { pattern: Arc::new(Pattern::new(width, self.ends, self.columns)), tile, values: self.values.into() }
     }
 }
 
 /// The size of a matrix to be built.
-pub(super) struct Plan {
+pub(crate) struct Preallocation {
     pub rows: usize,
     pub width: usize,
     pub tile: Tile,
@@ -53,10 +53,10 @@ pub(super) struct Plan {
 struct Queue<'a, T> {
     next_task: usize,
     placed_blocks: usize,
-    early: BTreeMap<usize, Piece<T>>,
-    spare: Vec<Piece<T>>,
+    early: BTreeMap<usize, RowBuffer<T>>,
+    spare: Vec<RowBuffer<T>>,
     /// Once a piece does not fit, it and all later ones.
-    overflow: Vec<Piece<T>>,
+    overflow: Vec<RowBuffer<T>>,
     ends: &'a mut [usize],
     columns: &'a mut [u32],
     values: &'a mut [T],
@@ -70,7 +70,7 @@ struct Place<'a, T> {
 }
 
 impl<'a, T> Queue<'a, T> {
-    fn next_ready(&mut self) -> Option<(Piece<T>, Place<'a, T>)> {
+    fn next_ready(&mut self) -> Option<(RowBuffer<T>, Place<'a, T>)> {
         loop {
             let piece = self.early.remove(&self.next_task)?;
             self.next_task += 1;
@@ -91,14 +91,14 @@ impl<'a, T> Queue<'a, T> {
 }
 
 /// `task` appends the given rows to a piece.
-pub(super) fn build<T: Scalar, S>(
+pub(crate) fn build<T: Scalar, S>(
     team: &Team,
-    plan: Plan,
+    plan: Preallocation,
     scratch: impl Fn() -> S + Sync,
-    task: impl Fn(&mut S, Range<usize>, &mut Piece<T>) + Sync,
-) -> Result<Blocks<'static, T>> {
+    task: impl Fn(&mut S, Range<usize>, &mut RowBuffer<T>) + Sync,
+) -> Result<Bsr<'static, T>> {
     const VALUES_PER_TASK: usize = 1 << 14;
-    let Plan { rows, width, tile, expected_blocks } = plan;
+    let Preallocation { rows, width, tile, expected_blocks } = plan;
     let share = (VALUES_PER_TASK * rows / (expected_blocks * tile.area()).max(1)).clamp(1, VALUES_PER_TASK);
     let mut starts: Vec<usize> = memory::zeroed(rows + 1)?;
     let (mut columns, mut values) = (memory::zeroed(expected_blocks)?, memory::zeroed(expected_blocks * tile.area())?);
@@ -153,5 +153,5 @@ pub(super) fn build<T: Scalar, S>(
     }
     columns.shrink_to_fit();
     values.shrink_to_fit();
-    Ok(Blocks { pattern: Arc::new(Pattern::new(width, starts, columns)), tile, values: values.into() })
+    Ok(Bsr { pattern: Arc::new(Pattern::new(width, starts, columns)), tile, values: values.into() })
 }

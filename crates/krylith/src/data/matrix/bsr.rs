@@ -1,111 +1,26 @@
-//! Block matrices across ranks: how nodes are numbered, and how rows travel.
+//! Block matrices across ranks: a matrix seen by nodes, and how its rows travel.
 
-use super::blocks::{Blocks, Row, Tile};
-use super::builder::{Piece, Plan, build};
 use crate::backend::cpu::memory;
+use crate::backend::cpu::sparse::bsr::{Bsr, Row, Tile};
+use crate::backend::cpu::sparse::builder::{Preallocation, RowBuffer, build};
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::comm::halo::Halo;
 use crate::comm::layout::Layout;
+use crate::comm::numbering::Numbering;
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use std::collections::BTreeMap;
 
-/// Local numbers of nodes: those that this rank owns, and then its ghosts.
-#[derive(Clone)]
-pub(super) struct Numbering {
-    pub layout: Layout,
-    /// Global numbers, rising.
-    pub ghosts: Vec<usize>,
-    first: usize,
-    pub owned: usize,
-}
-
-impl Numbering {
-    /// Those of `nodes` that other ranks own become the ghosts.
-    pub fn new(layout: &Layout, nodes: impl IntoIterator<Item = usize>) -> Self {
-        let owned = layout.owned();
-        let mut ghosts: Vec<usize> = nodes.into_iter().filter(|node| !owned.contains(node)).collect();
-        ghosts.sort_unstable();
-        ghosts.dedup();
-        Numbering { layout: layout.clone(), ghosts, first: owned.start, owned: owned.len() }
-    }
-
-    pub fn len(&self) -> usize {
-        self.owned + self.ghosts.len()
-    }
-
-    #[inline(always)]
-    pub fn global(&self, local: u32) -> usize {
-        (local as usize).checked_sub(self.owned).map_or(self.first + local as usize, |ghost| self.ghosts[ghost])
-    }
-
-    #[inline(always)]
-    pub fn local(&self, global: usize) -> u32 {
-        match global.wrapping_sub(self.first) {
-            local if local < self.owned => local as u32,
-            _ => (self.owned + self.ghosts.partition_point(|&ghost| ghost < global)) as u32,
-        }
-    }
-
-    pub fn order(&self) -> Order {
-        Order { owned: self.owned as u32, below: self.ghosts.partition_point(|&ghost| ghost < self.first) as u32 }
-    }
-
-    /// Collective.
-    pub fn halo(&self, context: &Context) -> Result<Halo> {
-        Halo::new(context.communicator(), &self.layout, self.ghosts.clone())
-    }
-}
-
-/// Converts between local numbers and positions in the order of the global ones.
-#[derive(Clone, Copy)]
-pub(super) struct Order {
-    owned: u32,
-    /// The ghosts that come before the owned nodes.
-    below: u32,
-}
-
-impl Order {
-    #[inline(always)]
-    pub fn position(self, local: u32) -> u32 {
-        match local.checked_sub(self.owned) {
-            None => local + self.below,
-            Some(ghost) => {
-                if ghost < self.below {
-                    ghost
-                } else {
-                    local
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
-    pub fn local(self, position: u32) -> u32 {
-        let owned = position.wrapping_sub(self.below);
-        let ghost = if position < self.below { position + self.owned } else { position };
-        std::hint::select_unpredictable(owned < self.owned, owned, ghost)
-    }
-}
-
 /// The layout whose ranks own `count(n)` items where this one's own n.
-pub(super) fn resized(context: &Context, layout: &Layout, count: impl Fn(usize) -> usize) -> Result<Layout> {
+fn resized(context: &Context, layout: &Layout, count: impl Fn(usize) -> usize) -> Result<Layout> {
     let counts = (0..layout.ranks()).map(|rank| count(layout.owned_by(rank).len()));
     Layout::from_counts(counts, context.communicator().rank())
 }
 
-/// Appends the owners' items, `each` per node, for the ghosts. Collective among neighbours.
-pub(super) fn append_ghosts<I: bytemuck::Pod + Send>(halo: &Halo, items: &mut Vec<I>, each: usize) -> Result<()> {
-    let (_, ghost_items) = halo.fetch_lists(|node, out| out.extend_from_slice(&items[node * each..][..each]))?;
-    items.reserve_exact(ghost_items.len());
-    items.extend(ghost_items);
-    Ok(())
-}
-
 /// The values times `factor`, in any precision.
-pub(super) fn scaled<T: Scalar, S: Scalar>(context: &Context, values: &[T], factor: f64) -> Result<Vec<S>> {
+pub(crate) fn scaled<T: Scalar, S: Scalar>(context: &Context, values: &[T], factor: f64) -> Result<Vec<S>> {
     let mut scaled = memory::zeroed(values.len())?;
     context.team().for_pieces(&mut scaled, 1 << 19, |range, out| {
         let pairs = out.iter_mut().zip(&values[range]);
@@ -116,25 +31,26 @@ pub(super) fn scaled<T: Scalar, S: Scalar>(context: &Context, values: &[T], fact
 
 /// This rank's rows of a block matrix, each in the order of its global columns.
 #[derive(Clone)]
-pub(super) struct Spread<'a, T: Scalar> {
-    pub local: Blocks<'a, T>,
+pub(crate) struct DistributedBsr<'a, T: Scalar> {
+    pub local: Bsr<'a, T>,
     pub rows: Layout,
     pub columns: Numbering,
 }
 
-impl<'a, T: Scalar> Spread<'a, T> {
+impl<'a, T: Scalar> DistributedBsr<'a, T> {
     /// The square matrix `a` by nodes, given its rows in this precision. Blocks are padded with zeros.
     pub fn of<U: Scalar>(a: &Matrix<U>, scalar: &'a Csr<T>) -> Result<Self> {
         let (size, team) = (a.block_size(), a.context().team());
         let rows = resized(a.context(), a.layout(), |count| count / size)?;
         let columns = Numbering::new(&rows, a.halo().ghosts.iter().map(|ghost| ghost / size));
         if columns.len() * size == scalar.width()
-            && let Some(local) = Blocks::view(team, scalar, size)?
+            && let Some(local) = Bsr::view(team, scalar, size)?
         {
-            return Ok(Spread { local, rows, columns });
+            return Ok(DistributedBsr { local, rows, columns });
         }
         let expected_blocks = scalar.entries().div_ceil(size) * 2;
-        let plan = Plan { rows: rows.local_len(), width: columns.len(), tile: Tile::square(size), expected_blocks };
+        let plan =
+            Preallocation { rows: rows.local_len(), width: columns.len(), tile: Tile::square(size), expected_blocks };
         let local = build(team, plan, Vec::new, |nodes: &mut Vec<usize>, task, piece| {
             for node in task {
                 let lines = node * size..(node + 1) * size;
@@ -158,7 +74,7 @@ impl<'a, T: Scalar> Spread<'a, T> {
                 piece.end_row();
             }
         })?;
-        Ok(Spread { local, rows, columns })
+        Ok(DistributedBsr { local, rows, columns })
     }
 
     /// A scalar matrix, times `factor`. Collective.
@@ -175,7 +91,7 @@ impl<'a, T: Scalar> Spread<'a, T> {
     }
 
     /// The rows of the halo's ghosts, and the columns that only they have, which are numbered after this rank's.
-    pub fn ghost_rows(&self, halo: &Halo) -> Result<(Blocks<'static, T>, Vec<usize>)> {
+    pub fn ghost_rows(&self, halo: &Halo) -> Result<(Bsr<'static, T>, Vec<usize>)> {
         let (starts, globals) = halo
             .fetch_lists(|node, out| out.extend(self.local.columns_of(node).iter().map(|&c| self.columns.global(c))))?;
         let (_, values) = halo.fetch_lists(|node, out| out.extend_from_slice(self.local.row(node).values))?;
@@ -185,21 +101,21 @@ impl<'a, T: Scalar> Spread<'a, T> {
         let local = |node: &usize| {
             further.binary_search(node).map_or_else(|_| known.local(*node), |at| (known.len() + at) as u32)
         };
-        let mut piece = Piece::default();
+        let mut piece = RowBuffer::default();
         for span in starts.windows(2) {
             piece.columns.extend(globals[span[0]..span[1]].iter().map(local));
             piece.end_row();
         }
         piece.values = values;
-        Ok((piece.into_blocks(known.len() + further.len(), self.local.tile), further))
+        Ok((piece.into_bsr(known.len() + further.len(), self.local.tile), further))
     }
 
     /// Sums the ranks' contributions to each row at its owner. `partial` has a row for each node of
     /// `rows`, sorted by local column. Collective.
-    pub fn deliver(context: &Context, partial: Blocks<'a, T>, rows: &Numbering, columns: &Numbering) -> Result<Self> {
+    pub fn deliver(context: &Context, partial: Bsr<'a, T>, rows: &Numbering, columns: &Numbering) -> Result<Self> {
         let (ranks, tile) = (context.communicator(), partial.tile);
         if ranks.size() == 1 {
-            return Ok(Spread { local: partial, rows: rows.layout.clone(), columns: columns.clone() });
+            return Ok(DistributedBsr { local: partial, rows: rows.layout.clone(), columns: columns.clone() });
         }
         let mut parcels = BTreeMap::<usize, (Vec<[usize; 2]>, Vec<T>)>::new();
         for (node, &global) in (rows.owned..).zip(&rows.ghosts) {
@@ -223,7 +139,7 @@ impl<'a, T: Scalar> Spread<'a, T> {
         let used = columns.ghosts.iter().zip(used).filter(|ghost| ghost.1).map(|ghost| *ghost.0);
         let merged = Numbering::new(&columns.layout, used.chain(arrived.iter().map(|block| block.0[1])));
         let expected_blocks = partial.entries() + arrived.len();
-        let plan = Plan { rows: rows.owned, width: merged.len(), tile, expected_blocks };
+        let plan = Preallocation { rows: rows.owned, width: merged.len(), tile, expected_blocks };
         let local = build(context.team(), plan, Vec::new, |terms: &mut Vec<(usize, usize)>, nodes, piece| {
             let mut later = &arrived[arrived.partition_point(|block| block.0[0] < rows.first + nodes.start)..];
             for node in nodes {
@@ -258,7 +174,7 @@ impl<'a, T: Scalar> Spread<'a, T> {
                 piece.end_row();
             }
         });
-        Ok(Spread { local: ranks.agree(local)?, rows: rows.layout.clone(), columns: merged })
+        Ok(DistributedBsr { local: ranks.agree(local)?, rows: rows.layout.clone(), columns: merged })
     }
 }
 

@@ -10,11 +10,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(super) const NODES_PER_TASK: usize = 4096;
+pub(crate) const NODES_PER_TASK: usize = 4096;
 
 /// The rows and columns of each block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Tile {
+pub(crate) struct Tile {
     pub height: usize,
     pub width: usize,
 }
@@ -48,23 +48,23 @@ macro_rules! for_tile {
         }
     };
 }
-pub(super) use for_tile;
+pub(crate) use for_tile;
 
 #[inline(always)]
-pub(super) fn fixed_or<const SIZE: usize>(any: usize) -> usize {
+pub(crate) fn fixed_or<const SIZE: usize>(any: usize) -> usize {
     if SIZE > 0 { SIZE } else { any }
 }
 
 /// The pattern is that of nodes. The values lie as in scalar CSR, so a matrix whose blocks are
 /// dense is viewed without a copy.
 #[derive(Clone)]
-pub(super) struct Blocks<'a, T: Scalar> {
+pub(crate) struct Bsr<'a, T: Scalar> {
     pub pattern: Arc<Pattern>,
     pub tile: Tile,
     pub values: Cow<'a, [T]>,
 }
 
-impl<T: Scalar> std::ops::Deref for Blocks<'_, T> {
+impl<T: Scalar> std::ops::Deref for Bsr<'_, T> {
     type Target = Pattern;
     #[inline(always)]
     fn deref(&self) -> &Pattern {
@@ -74,7 +74,7 @@ impl<T: Scalar> std::ops::Deref for Blocks<'_, T> {
 
 /// One node's blocks.
 #[derive(Clone, Copy)]
-pub(super) struct Row<'a, T> {
+pub(crate) struct Row<'a, T> {
     pub columns: &'a [u32],
     pub values: &'a [T],
 }
@@ -95,21 +95,21 @@ impl<'a, T> Row<'a, T> {
 }
 
 /// Cuts `items` into consecutive parts of these lengths.
-pub(super) fn parts<T>(mut items: &mut [T], lengths: impl Iterator<Item = usize>) -> impl Iterator<Item = &mut [T]> {
+pub(crate) fn parts<T>(mut items: &mut [T], lengths: impl Iterator<Item = usize>) -> impl Iterator<Item = &mut [T]> {
     lengths.map(move |len| items.split_off_mut(..len).expect("lengths that fit"))
 }
 
 #[inline(always)]
-pub(super) fn squared<T: Scalar>(value: T) -> f64 {
+pub(crate) fn squared<T: Scalar>(value: T) -> f64 {
     if T::IS_COMPLEX { value.real() * value.real() + value.imag() * value.imag() } else { value.real() * value.real() }
 }
 
-impl<'a, T: Scalar> Blocks<'a, T> {
+impl<'a, T: Scalar> Bsr<'a, T> {
     /// Views scalar rows by nodes of `size`, if every block is dense and stored in one run.
     pub fn view(team: &Team, scalar: &'a Csr<T>, size: usize) -> Result<Option<Self>> {
         let (tile, values) = (Tile::square(size), Cow::Borrowed(scalar.values()));
         if size == 1 {
-            return Ok(Some(Blocks { pattern: scalar.pattern().clone(), tile, values }));
+            return Ok(Some(Bsr { pattern: scalar.pattern().clone(), tile, values }));
         }
         if !scalar.width().is_multiple_of(size) || !scalar.entries().is_multiple_of(tile.area()) {
             return Ok(None);
@@ -131,11 +131,11 @@ impl<'a, T: Scalar> Blocks<'a, T> {
             })
         });
         let pattern = || Arc::new(Pattern::new(scalar.width() / size, starts, columns));
-        Ok((!dense.contains(&false)).then(|| Blocks { pattern: pattern(), tile, values }))
+        Ok((!dense.contains(&false)).then(|| Bsr { pattern: pattern(), tile, values }))
     }
 
-    pub fn borrowed(&self) -> Blocks<'_, T> {
-        Blocks { pattern: self.pattern.clone(), tile: self.tile, values: Cow::Borrowed(&self.values) }
+    pub fn borrowed(&self) -> Bsr<'_, T> {
+        Bsr { pattern: self.pattern.clone(), tile: self.tile, values: Cow::Borrowed(&self.values) }
     }
 
     #[inline(always)]
@@ -217,7 +217,7 @@ impl<'a, T: Scalar> Blocks<'a, T> {
     /// The conjugate transpose, with sorted rows.
     ///
     /// Each task owns a range of columns, and reads only the runs of rows that reach into it.
-    pub fn adjoint(&self, team: &Team) -> Result<Blocks<'static, T>> {
+    pub fn adjoint(&self, team: &Team) -> Result<Bsr<'static, T>> {
         let Tile { height, width } = self.tile;
         let runs = team.map(pieces(self.rows(), 1024), |nodes| {
             let span = self.starts()[nodes.start]..self.starts()[nodes.end];
@@ -266,7 +266,7 @@ impl<'a, T: Scalar> Blocks<'a, T> {
                 }
             }
         });
-        Ok(Blocks {
+        Ok(Bsr {
             pattern: Arc::new(Pattern::new(self.rows(), starts, columns)),
             tile: Tile { height: width, width: height },
             values: values.into(),

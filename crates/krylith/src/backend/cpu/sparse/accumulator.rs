@@ -1,7 +1,7 @@
 //! Sums of sparse rows, of scalars or of blocks. Their inner loops have no branch that depends on the
 //! pattern, since whether a column is new cannot be predicted.
 
-use super::blocks::{Blocks, Row, fixed_or};
+use super::bsr::{Bsr, Row, fixed_or};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::{prefetch, vectorised};
 use crate::base::scalar::Scalar;
@@ -12,7 +12,7 @@ const ROWS_AHEAD: usize = 16;
 const CHUNKS_AHEAD: usize = 8;
 
 /// A sum of scalar rows. Their terms are first laid end to end, so that short rows cost no more than long ones.
-pub(super) struct ScalarSums<T> {
+pub(crate) struct ScalarSums<T> {
     /// Zero wherever nothing has been added.
     sums: Vec<T>,
     /// The first `len` are the columns in use. One whose sum has cancelled may be there again.
@@ -56,12 +56,7 @@ impl<T: Scalar> ScalarSums<T> {
 
     /// Adds the rows `sources` times `weights`, if `matrix` has them; its first is called `first`.
     /// `CHUNK` entries are copied at a time, whether or not the row has so many left.
-    pub fn add_rows<const CHUNK: usize>(
-        &mut self,
-        (matrix, first): (&Blocks<T>, usize),
-        sources: &[u32],
-        weights: &[T],
-    ) {
+    pub fn add_rows<const CHUNK: usize>(&mut self, (matrix, first): (&Bsr<T>, usize), sources: &[u32], weights: &[T]) {
         vectorised(
             #[inline(always)]
             || {
@@ -119,16 +114,16 @@ impl<T: Scalar> ScalarSums<T> {
 
 /// Gives each distinct column of a row the next free place. Nothing is cleared between rows: places
 /// are counted on, and those below `base` are stale.
-pub(super) struct Places {
+pub(crate) struct Marker {
     marks: Vec<u32>,
     base: u32,
     len: u32,
     columns: Vec<u32>,
 }
 
-impl Places {
+impl Marker {
     pub fn new(width: usize) -> Self {
-        Places { marks: memory::scratch(width), base: 1, len: 0, columns: vec![0; width + 1] }
+        Marker { marks: memory::scratch(width), base: 1, len: 0, columns: vec![0; width + 1] }
     }
 
     /// Calls `visit` with the number and the place of each column.
@@ -161,14 +156,14 @@ impl Places {
 }
 
 /// `LANES` scalar rows of a product of block matrices. Sums are zero beyond those in use.
-pub(super) struct BlockSums<T, const LANES: usize> {
-    pub places: Places,
+pub(crate) struct BlockSums<T, const LANES: usize> {
+    pub places: Marker,
     pub sums: Vec<[T; LANES]>,
 }
 
 impl<T: Scalar, const LANES: usize> BlockSums<T, LANES> {
     pub fn new(width: usize) -> Self {
-        BlockSums { places: Places::new(width), sums: Vec::new() }
+        BlockSums { places: Marker::new(width), sums: Vec::new() }
     }
 
     /// Adds the product of a block, given by columns, with a row of blocks that are `width` wide.
@@ -211,7 +206,7 @@ impl<T: Scalar, const LANES: usize> BlockSums<T, LANES> {
 }
 
 /// The positions of `keys` by rising key; of equal ones, only the first. Counting beats sorting on short rows.
-pub(super) fn rising(keys: &[u32], order: &mut Vec<u32>) {
+pub(crate) fn rising(keys: &[u32], order: &mut Vec<u32>) {
     const SHORT: usize = 128;
     order.clear();
     if keys.len() > SHORT {
