@@ -163,10 +163,7 @@ impl<T: Scalar> Entries<T> {
                 self.device_pattern(gpu)?.transposed(gpu, Kind::of::<T>(), self.device_values(gpu)?, conjugate)?;
             return Ok(Self::on_device(&self.executor, pattern, values));
         }
-        let mut flipped = self.host()?.transposed();
-        if conjugate {
-            flipped.values_mut().iter_mut().for_each(|value| *value = value.conjugate());
-        }
+        let flipped = cpu::sparse::transpose::transpose(&self.executor.team, self.host()?, conjugate)?;
         Ok(Self::new(&self.executor, flipped))
     }
 

@@ -3,6 +3,7 @@
 //! Each file beside this one states what a family of kernels does, and sends a call to the
 //! executor's device. Nothing here knows of ranks.
 
+pub(crate) mod algebra;
 pub(crate) mod array;
 pub(crate) mod blocks;
 pub(crate) mod columns;

@@ -52,6 +52,12 @@ impl Pattern {
         self.starts[row]..self.starts[row + 1]
     }
 
+    /// The positions of the entries of consecutive rows.
+    #[inline(always)]
+    pub fn span_of(&self, rows: &Range<usize>) -> Range<usize> {
+        self.starts[rows.start]..self.starts[rows.end]
+    }
+
     #[inline(always)]
     pub fn columns_of(&self, row: usize) -> &[u32] {
         &self.columns[self.span(row)]
@@ -107,6 +113,10 @@ impl<T: Scalar> Csr<T> {
     #[inline(always)]
     pub fn values_mut(&mut self) -> &mut [T] {
         &mut self.values
+    }
+
+    pub fn into_values(self) -> Vec<T> {
+        self.values
     }
 
     #[inline(always)]

@@ -28,9 +28,9 @@ impl Numbering {
     }
 
     /// Fails unless the local numbers fit 32 bits.
-    pub fn checked(self) -> Result<Self> {
+    pub fn check_len(&self) -> Result<()> {
         ensure!(self.len() <= MOST_LOCAL_ROWS, "one rank's rows touch more than {MOST_LOCAL_ROWS} columns");
-        Ok(self)
+        Ok(())
     }
 
     pub fn len(&self) -> usize {

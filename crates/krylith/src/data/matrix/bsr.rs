@@ -2,11 +2,10 @@
 
 use crate::backend::cpu::memory;
 use crate::backend::cpu::sparse::bsr::{Bsr, Row, Tile};
-use crate::backend::cpu::sparse::builder::{Preallocation, RowBuffer, build};
+use crate::backend::cpu::sparse::builder::{Preallocation, build};
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
-use crate::comm::halo::Halo;
 use crate::comm::layout::Layout;
 use crate::comm::numbering::Numbering;
 use crate::data::context::Context;
@@ -88,26 +87,6 @@ impl<'a, T: Scalar> DistributedBsr<'a, T> {
         let common = (1..=height).rfind(|&size| height.is_multiple_of(size) && width.is_multiple_of(size));
         Matrix::from_local(context, &rows, &columns, context.communicator().agree(local())?, ghosts)?
             .with_block_size(common.unwrap_or(1))
-    }
-
-    /// The rows of the halo's ghosts, and the columns that only they have, which are numbered after this rank's.
-    pub fn ghost_rows(&self, halo: &Halo) -> Result<(Bsr<'static, T>, Vec<usize>)> {
-        let (starts, globals) = halo
-            .fetch_lists(|node, out| out.extend(self.local.columns_of(node).iter().map(|&c| self.columns.global(c))))?;
-        let (_, values) = halo.fetch_lists(|node, out| out.extend_from_slice(self.local.row(node).values))?;
-        let known = &self.columns;
-        let unknown = globals.iter().copied().filter(|node| known.ghosts.binary_search(node).is_err());
-        let further = Numbering::new(&known.layout, unknown).ghosts;
-        let local = |node: &usize| {
-            further.binary_search(node).map_or_else(|_| known.local(*node), |at| (known.len() + at) as u32)
-        };
-        let mut piece = RowBuffer::default();
-        for span in starts.windows(2) {
-            piece.columns.extend(globals[span[0]..span[1]].iter().map(local));
-            piece.end_row();
-        }
-        piece.values = values;
-        Ok((piece.into_bsr(known.len() + further.len(), self.local.tile), further))
     }
 
     /// Sums the ranks' contributions to each row at its owner. `partial` has a row for each node of

@@ -1,8 +1,10 @@
 //! The distributed sparse matrix.
 
+mod algebra;
 pub(crate) mod bsr;
 mod build;
 mod device;
+pub(crate) mod ghost_rows;
 pub(crate) mod parts;
 pub(crate) mod product;
 pub(crate) mod ties;

@@ -1,26 +1,37 @@
 //! Forms the transpose, whose rows are then summed like any others.
 
 use super::Matrix;
+use super::bsr::DistributedBsr;
+use crate::backend::cpu::sparse::bsr::Bsr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
-use crate::data::assembly::{Contribution, assemble};
+use crate::comm::numbering::Numbering;
 
 impl<T: Scalar> Matrix<T> {
-    /// A new Aᵀ, or Aᴴ if `conjugate`. Collective.
+    /// Aᵀ as a new matrix, with the two layouts exchanged. Collective.
+    pub fn transpose(&self) -> Result<Self> {
+        self.transposed(false)
+    }
+
+    /// The conjugate transpose Aᴴ as a new matrix, with the two layouts exchanged. Collective.
+    pub fn adjoint(&self) -> Result<Self> {
+        self.transposed(true)
+    }
+
     pub(crate) fn transposed(&self, conjugate: bool) -> Result<Self> {
-        let (context, rows, columns) = (self.context(), self.column_layout(), self.layout());
-        let flipped = context.communicator().agree(self.entries.transposed(conjugate))?;
-        let transpose = if rows.ranks() == 1 {
+        let context = self.context();
+        let ranks = context.communicator();
+        let rows = self.column_layout();
+        let columns = self.layout();
+        let flipped = ranks.agree(self.entries.transposed(conjugate))?;
+        let transpose = if ranks.size() == 1 {
             Self::from_entries(context, rows, columns, flipped, Vec::new())?
         } else {
-            let (first, flipped) = (columns.owned().start, context.communicator().agree(flipped.host())?);
-            let entries = (0..flipped.rows()).flat_map(|row| {
-                let global_row = self.global_column(row as u32);
-                flipped
-                    .pairs(row)
-                    .map(move |(column, value)| Contribution::added(global_row, first + column as usize, value))
-            });
-            assemble(context, rows, columns, entries)?
+            // The rows that were ghost columns go to their owners.
+            let partial = Bsr::scalar(ranks.agree(flipped.host())?);
+            let whole =
+                DistributedBsr::deliver(context, partial, &self.column_numbering(), &Numbering::new(columns, []))?;
+            Self::from_local(context, rows, columns, whole.local.into_csr(), whole.columns.ghosts)?
         };
         transpose.with_block_size(self.block_size)
     }

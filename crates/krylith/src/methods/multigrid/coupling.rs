@@ -3,7 +3,7 @@
 use super::candidates::{Candidates, Origin};
 use super::diagonal::{Diagonal, size};
 use crate::backend::cpu::memory;
-use crate::backend::cpu::sparse::bsr::{Bsr, NODES_PER_TASK, fixed_or, parts, squared};
+use crate::backend::cpu::sparse::bsr::{Bsr, NODES_PER_TASK, fixed_or, split_by_lengths, squared};
 use crate::backend::cpu::team::pieces;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
@@ -103,7 +103,8 @@ impl Coupling {
         let (mut weights, mut thresholds, mut absolute) = context.communicator().agree(buffers())?;
         absolute.truncate(nodes);
         let share = NODES_PER_TASK.div_ceil(n * n);
-        let outs = parts(&mut weights, pieces(nodes, share).map(|run| a.starts()[run.end] - a.starts()[run.start]));
+        let outs =
+            split_by_lengths(&mut weights, pieces(nodes, share).map(|run| a.starts()[run.end] - a.starts()[run.start]));
         let outs = outs.zip(thresholds.chunks_mut(share).zip(absolute.chunks_mut(share)));
         let (dominant, opposed, limit) = (if signed { DOMINANT } else { 1e-3 }, OPPOSED, OPPOSED_LIMIT);
         context.team().map(pieces(nodes, share).zip(outs), |(run, (mut rest, (thresholds, absolute)))| {

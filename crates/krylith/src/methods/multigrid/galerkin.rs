@@ -14,9 +14,9 @@ use crate::base::error::Result;
 use crate::base::random::hash;
 use crate::base::scalar::Scalar;
 use crate::comm::halo::Halo;
-use crate::comm::numbering::Numbering;
 use crate::data::context::Context;
 use crate::data::matrix::bsr::DistributedBsr;
+use crate::data::matrix::ghost_rows::ExtendedColumns;
 use std::sync::{Arc, OnceLock};
 
 /// What carries a level's matrix to the next.
@@ -24,12 +24,10 @@ pub(super) struct Transfer<T: Scalar> {
     pub prolongator: DistributedBsr<'static, T>,
     /// This rank's columns of R, with a row for each column of the prolongator.
     pub restriction: Bsr<'static, T>,
-    /// The prolongator's rows for the ghosts of A. Columns that only they have follow all others.
+    /// The prolongator's rows for the ghosts of A.
     ghost_rows: Bsr<'static, T>,
     /// The columns of those rows, and of the owned ones.
-    reach: Numbering,
-    /// What the ghost columns are called there.
-    renamed: Vec<u32>,
+    columns: ExtendedColumns,
     /// The pattern of this rank's part of a scalar coarse matrix, once it has been formed.
     known: OnceLock<Arc<Pattern>>,
 }
@@ -37,11 +35,8 @@ pub(super) struct Transfer<T: Scalar> {
 impl<T: Scalar> Transfer<T> {
     /// Collective among the neighbours in `halo`, which is that of the fine matrix.
     pub fn new(prolongator: DistributedBsr<'static, T>, restriction: Bsr<'static, T>, halo: &Halo) -> Result<Self> {
-        let (ghost_rows, further) = prolongator.ghost_rows(halo)?;
-        let ghosts = || prolongator.columns.ghosts.iter().chain(&further).copied();
-        let reach = Numbering::new(&prolongator.columns.layout, ghosts());
-        let renamed = ghosts().map(|ghost| reach.local(ghost)).collect();
-        Ok(Transfer { prolongator, restriction, ghost_rows, reach, renamed, known: OnceLock::new() })
+        let (ghost_rows, columns) = prolongator.ghost_rows(halo)?;
+        Ok(Transfer { prolongator, restriction, ghost_rows, columns, known: OnceLock::new() })
     }
 
     /// The row of P for an owned node or a ghost.
@@ -56,10 +51,8 @@ impl<T: Scalar> Transfer<T> {
 
     /// Appends a coarse row's columns, and leaves in `order` where each was among those `found`.
     fn push_columns(&self, found: &mut [u32], order: &mut Vec<u32>, piece: &mut RowBuffer<T>) {
-        if !self.renamed.is_empty() {
-            for column in found.iter_mut().filter(|column| **column as usize >= self.reach.owned) {
-                *column = self.renamed[*column as usize - self.reach.owned];
-            }
+        if !self.columns.renumbered.is_empty() {
+            found.iter_mut().for_each(|column| *column = self.columns.to_sorted(*column));
         }
         rising(found, order);
         piece.columns.extend(order.iter().map(|&at| found[at as usize]));
@@ -81,14 +74,18 @@ impl<T: Scalar> Transfer<T> {
 
     fn scalar_rows(&self, team: &Team, a: &Bsr<T>, plan: Preallocation) -> Result<Bsr<'static, T>> {
         let (r, p) = (&self.restriction, &self.prolongator.local);
-        let (known, mut given_names) = (self.known.get(), vec![0; self.renamed.len()]);
-        let owned = self.reach.owned as u32;
-        self.renamed.iter().zip(owned..).for_each(|(&name, given)| given_names[(name - owned) as usize] = given);
+        let (known, mut given_names) = (self.known.get(), vec![0; self.columns.renumbered.len()]);
+        let owned = self.columns.sorted.owned as u32;
+        self.columns
+            .renumbered
+            .iter()
+            .zip(owned..)
+            .for_each(|(&name, given)| given_names[(name - owned) as usize] = given);
         let has_short_rows = p.entries() <= 4 * p.rows();
         let workspace = || {
             (
                 ScalarSums::new(a.width(), false),
-                ScalarSums::new(self.reach.len(), known.is_some()),
+                ScalarSums::new(self.columns.sorted.len(), known.is_some()),
                 [Vec::new(), Vec::new()],
                 Vec::new(),
             )
@@ -96,14 +93,14 @@ impl<T: Scalar> Transfer<T> {
         build(team, plan, workspace, |(halfway, coarse, [weights, sums], order), nodes, piece| {
             for node in nodes {
                 self.prefetch_after(node, a);
-                halfway.add_rows::<8>((a, 0), r.row(node).columns, r.row(node).values);
+                halfway.add_rows::<8>(a, 0, r.row(node).columns, r.row(node).values);
                 let sources = halfway.take(weights);
                 match has_short_rows {
-                    true => coarse.add_rows::<4>((p, 0), sources, weights),
-                    false => coarse.add_rows::<8>((p, 0), sources, weights),
+                    true => coarse.add_rows::<4>(p, 0, sources, weights),
+                    false => coarse.add_rows::<8>(p, 0, sources, weights),
                 }
                 if self.ghost_rows.rows() > 0 && sources.iter().max() >= Some(&(p.rows() as u32)) {
-                    coarse.add_rows::<4>((&self.ghost_rows, p.rows()), sources, weights);
+                    coarse.add_rows::<4>(&self.ghost_rows, p.rows(), sources, weights);
                 }
                 if let Some(columns) = known.map(|known| known.columns_of(node)) {
                     let given =
@@ -127,8 +124,14 @@ impl<T: Scalar> Transfer<T> {
     ) -> Result<Bsr<'static, T>> {
         let tile = self.prolongator.local.tile;
         let sums = BlockSums::<T, LANES>::new;
-        let workspace =
-            || (sums(a.width()), sums(self.reach.len()), vec![[T::ZERO; LANES]; tile.height], [Vec::new(), Vec::new()]);
+        let workspace = || {
+            (
+                sums(a.width()),
+                sums(self.columns.sorted.len()),
+                vec![[T::ZERO; LANES]; tile.height],
+                [Vec::new(), Vec::new()],
+            )
+        };
         build(team, plan, workspace, |(halfway, coarse, left, [found, order]), nodes, piece| {
             vectorised(
                 #[inline(always)]
@@ -184,7 +187,7 @@ impl<T: Scalar> Transfer<T> {
     pub fn estimate(&self, a: &Bsr<T>) -> usize {
         let rows = self.restriction.rows();
         let (samples, mut blocks) = (rows.div_ceil(32).min(96), 0);
-        let (mut halfway, mut coarse) = (Marker::new(a.width()), Marker::new(self.reach.len()));
+        let (mut halfway, mut coarse) = (Marker::new(a.width()), Marker::new(self.columns.sorted.len()));
         for node in (0..samples).map(|sample| hash(1, sample as u64) as usize % rows) {
             for &source in self.restriction.columns_of(node) {
                 halfway.place(a.columns_of(source as usize).iter().copied(), |_, _| ());
@@ -204,7 +207,7 @@ impl<T: Scalar> Transfer<T> {
         let (team, tile, rows) = (context.team(), self.prolongator.local.tile, self.restriction.rows());
         let plan = Preallocation {
             rows,
-            width: self.reach.len(),
+            width: self.columns.sorted.len(),
             tile: Tile::square(tile.width),
             expected_blocks: estimate + estimate / 2,
         };
@@ -212,6 +215,11 @@ impl<T: Scalar> Transfer<T> {
             Tile::SCALAR => self.scalar_rows(team, a, plan).inspect(|rows| _ = self.known.set(rows.pattern.clone())),
             _ => for_tile!(tile, self.block_rows(team, a, plan)),
         };
-        DistributedBsr::deliver(context, context.communicator().agree(partial)?, &self.prolongator.columns, &self.reach)
+        DistributedBsr::deliver(
+            context,
+            context.communicator().agree(partial)?,
+            &self.prolongator.columns,
+            &self.columns.sorted,
+        )
     }
 }

@@ -4,14 +4,11 @@ use super::candidates::Candidates;
 use crate::backend::array::Array;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::prefetch;
-use crate::backend::cpu::sparse::bsr::parts;
-use crate::backend::cpu::team::pieces;
 use crate::backend::indexed::gather;
-use crate::base::csr::{Csr, Pattern};
+use crate::base::csr::Pattern;
 use crate::base::error::Result;
 use crate::base::random::hash;
 use crate::base::scalar::Scalar;
-use crate::comm::numbering::Numbering;
 use crate::data::matrix::Matrix;
 use crate::data::vector::Vector;
 
@@ -90,55 +87,10 @@ impl Reordering {
 
     /// Collective.
     pub fn matrix<T: Scalar>(&self, a: &Matrix<T>) -> Result<Matrix<T>> {
-        let (context, first) = (a.context(), a.layout().owned().start);
-        let (given, sources, places) =
-            context.communicator().agree((|| Ok((a.local()?, self.sources.host()?, self.places.host()?)))())?;
-        let packed: Vec<usize> = a.halo().shared.iter().map(|&row| first + places[row as usize] as usize).collect();
-        let ghosts = a.halo().begin_forward(&packed)?.finish()?;
-        let numbering = Numbering::new(a.layout(), ghosts.iter().copied());
-        let (order, ghosts): (_, Vec<u32>) =
-            (numbering.order(), ghosts.iter().map(|&ghost| numbering.local(ghost)).collect());
-        let local = || {
-            let mut starts: Vec<usize> = memory::zeroed(given.rows() + 1)?;
-            context.team().fill(&mut starts[1..], |row| given.span(sources[row] as usize).len());
-            (0..given.rows()).for_each(|row| starts[row + 1] += starts[row]);
-            let (mut columns, mut values) = (memory::zeroed(given.entries())?, memory::zeroed(given.entries())?);
-            let runs = || pieces(given.rows(), 4096);
-            let lengths = || runs().map(|rows| starts[rows.end] - starts[rows.start]);
-            let outs = parts(&mut columns, lengths()).zip(parts(&mut values, lengths()));
-            context.team().map(runs().zip(outs), |(rows, (columns, values))| {
-                let span = |row: usize| starts[row] - starts[rows.start]..starts[row + 1] - starts[rows.start];
-                // Each step has a loop of its own, in which many cache misses overlap.
-                let from: Vec<usize> = sources[rows.clone()].iter().map(|&row| given.starts()[row as usize]).collect();
-                for (k, row) in rows.clone().enumerate() {
-                    let later = from[(k + AHEAD).min(from.len() - 1)];
-                    prefetch(given.columns().as_ptr().wrapping_add(later));
-                    prefetch(given.values().as_ptr().wrapping_add(later));
-                    columns[span(row)].copy_from_slice(&given.columns()[from[k]..][..span(row).len()]);
-                    values[span(row)].copy_from_slice(&given.values()[from[k]..][..span(row).len()]);
-                }
-                for column in columns.iter_mut() {
-                    *column = order.position(
-                        *places.get(*column as usize).unwrap_or_else(|| &ghosts[*column as usize - places.len()]),
-                    );
-                }
-                let (mut ranks, mut entries) = (Vec::new(), Vec::new());
-                for span in rows.clone().map(span) {
-                    let (columns, values) = (&mut columns[span.clone()], &mut values[span]);
-                    crate::backend::cpu::sparse::accumulator::rising(columns, &mut ranks);
-                    entries.clear();
-                    entries.extend(ranks.iter().map(|&at| (order.local(columns[at as usize]), values[at as usize])));
-                    columns
-                        .iter_mut()
-                        .zip(values)
-                        .zip(&entries)
-                        .for_each(|((column, value), &entry)| (*column, *value) = entry);
-                }
-            });
-            Ok(Csr::new(given.width(), starts, columns, values))
-        };
-        let local = context.communicator().agree(local())?;
-        Matrix::from_local(context, a.layout(), a.layout(), local, numbering.ghosts)?.with_block_size(a.block_size())
+        let first = a.layout().owned().start;
+        let global = |sources: &[u32]| memory::collected(sources.iter().map(|&row| first + row as usize));
+        let order = a.context().communicator().agree(self.sources.host().and_then(global))?;
+        a.submatrix(&order, &order)
     }
 
     pub fn reorder<D: Scalar>(&self, candidates: &mut Candidates<D>) -> Result<()> {

@@ -56,7 +56,7 @@ impl<T: Scalar> ScalarSums<T> {
 
     /// Adds the rows `sources` times `weights`, if `matrix` has them; its first is called `first`.
     /// `CHUNK` entries are copied at a time, whether or not the row has so many left.
-    pub fn add_rows<const CHUNK: usize>(&mut self, (matrix, first): (&Bsr<T>, usize), sources: &[u32], weights: &[T]) {
+    pub fn add_rows<const CHUNK: usize>(&mut self, matrix: &Bsr<T>, first: usize, sources: &[u32], weights: &[T]) {
         vectorised(
             #[inline(always)]
             || {

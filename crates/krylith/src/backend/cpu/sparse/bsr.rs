@@ -95,7 +95,10 @@ impl<'a, T> Row<'a, T> {
 }
 
 /// Cuts `items` into consecutive parts of these lengths.
-pub(crate) fn parts<T>(mut items: &mut [T], lengths: impl Iterator<Item = usize>) -> impl Iterator<Item = &mut [T]> {
+pub(crate) fn split_by_lengths<T>(
+    mut items: &mut [T],
+    lengths: impl Iterator<Item = usize>,
+) -> impl Iterator<Item = &mut [T]> {
     lengths.map(move |len| items.split_off_mut(..len).expect("lengths that fit"))
 }
 
@@ -105,19 +108,30 @@ pub(crate) fn squared<T: Scalar>(value: T) -> f64 {
 }
 
 impl<'a, T: Scalar> Bsr<'a, T> {
+    /// Views scalar rows as blocks of one entry.
+    pub fn scalar(scalar: &'a Csr<T>) -> Self {
+        Bsr { pattern: scalar.pattern().clone(), tile: Tile::SCALAR, values: Cow::Borrowed(scalar.values()) }
+    }
+
+    /// The other way round.
+    pub fn into_csr(self) -> Csr<T> {
+        assert_eq!(self.tile, Tile::SCALAR);
+        Csr::on(self.pattern, self.values.into_owned())
+    }
+
     /// Views scalar rows by nodes of `size`, if every block is dense and stored in one run.
     pub fn view(team: &Team, scalar: &'a Csr<T>, size: usize) -> Result<Option<Self>> {
-        let (tile, values) = (Tile::square(size), Cow::Borrowed(scalar.values()));
         if size == 1 {
-            return Ok(Some(Bsr { pattern: scalar.pattern().clone(), tile, values }));
+            return Ok(Some(Self::scalar(scalar)));
         }
+        let tile = Tile::square(size);
         if !scalar.width().is_multiple_of(size) || !scalar.entries().is_multiple_of(tile.area()) {
             return Ok(None);
         }
         let starts = memory::collected(scalar.starts().iter().step_by(size).map(|start| start / tile.area()))?;
         let mut columns = memory::zeroed(scalar.entries() / tile.area())?;
         let tasks = || pieces(starts.len() - 1, NODES_PER_TASK / 4);
-        let outs = parts(&mut columns, tasks().map(|nodes| starts[nodes.end] - starts[nodes.start]));
+        let outs = split_by_lengths(&mut columns, tasks().map(|nodes| starts[nodes.end] - starts[nodes.start]));
         let dense = team.map(tasks().zip(outs), |(mut nodes, out)| {
             let mut out = out.iter_mut();
             nodes.all(|node| {
@@ -131,7 +145,7 @@ impl<'a, T: Scalar> Bsr<'a, T> {
             })
         });
         let pattern = || Arc::new(Pattern::new(scalar.width() / size, starts, columns));
-        Ok((!dense.contains(&false)).then(|| Bsr { pattern: pattern(), tile, values }))
+        Ok((!dense.contains(&false)).then(|| Bsr { pattern: pattern(), tile, values: Cow::Borrowed(scalar.values()) }))
     }
 
     pub fn borrowed(&self) -> Bsr<'_, T> {
@@ -160,7 +174,8 @@ impl<'a, T: Scalar> Bsr<'a, T> {
         task: impl Fn(Range<usize>, &mut [U]) + Sync,
     ) {
         let tasks = || pieces(self.rows(), NODES_PER_TASK.div_ceil(self.tile.area()));
-        let outs = parts(out, tasks().map(|nodes| (self.starts()[nodes.end] - self.starts()[nodes.start]) * each));
+        let outs =
+            split_by_lengths(out, tasks().map(|nodes| (self.starts()[nodes.end] - self.starts()[nodes.start]) * each));
         team.map(tasks().zip(outs), |(nodes, out)| task(nodes, out));
     }
 
@@ -187,89 +202,5 @@ impl<'a, T: Scalar> Bsr<'a, T> {
             }
         });
         Ok(Arc::new(Pattern::new(self.width() * width, starts, columns)))
-    }
-
-    /// Writes the entries of `rows` to the `next` places of their columns, which start at `first`.
-    #[inline(never)]
-    fn scatter_scalars(
-        &self,
-        rows: Range<usize>,
-        first: usize,
-        next: &mut [usize],
-        columns: &mut [u32],
-        values: &mut [T],
-    ) {
-        let (starts, values) = (&self.starts()[rows.start..=rows.end], &mut values[..columns.len()]);
-        let span = starts[0]..starts[rows.len()];
-        // One loop over all entries saves a mispredicted branch for each row.
-        let mut steps = vec![0u32; span.len() + 1];
-        starts[1..].iter().for_each(|end| steps[end - span.start] += 1);
-        let mut row = rows.start as u32;
-        for ((&column, value), step) in self.columns()[span.clone()].iter().zip(&self.values[span]).zip(steps) {
-            row += step;
-            if let Some(next) = next.get_mut((column as usize).wrapping_sub(first)) {
-                (columns[*next], values[*next]) = (row, value.conjugate());
-                *next += 1;
-            }
-        }
-    }
-
-    /// The conjugate transpose, with sorted rows.
-    ///
-    /// Each task owns a range of columns, and reads only the runs of rows that reach into it.
-    pub fn adjoint(&self, team: &Team) -> Result<Bsr<'static, T>> {
-        let Tile { height, width } = self.tile;
-        let runs = team.map(pieces(self.rows(), 1024), |nodes| {
-            let span = self.starts()[nodes.start]..self.starts()[nodes.end];
-            let columns = &self.columns()[span];
-            let (least, most) = columns.iter().fold((u32::MAX, 0), |(least, most), &c| (least.min(c), most.max(c)));
-            (nodes, columns, least as usize..most as usize + 1)
-        });
-        let share = self.width().div_ceil(team.threads()).max(256);
-        let reaching = |own: &Range<usize>| {
-            let own = own.clone();
-            runs.iter().filter(move |run| run.2.start < own.end && own.start < run.2.end)
-        };
-        let mut starts: Vec<usize> = memory::zeroed(self.width() + 1)?;
-        team.for_pieces(&mut starts[1..], share, |own, counts| {
-            for run in reaching(&own) {
-                for &column in run.1 {
-                    counts.get_mut((column as usize).wrapping_sub(own.start)).into_iter().for_each(|count| *count += 1);
-                }
-            }
-        });
-        (0..self.width()).for_each(|row| starts[row + 1] += starts[row]);
-        let (mut columns, mut values) = (memory::zeroed(self.entries())?, memory::zeroed(self.values.len())?);
-        let lengths = || pieces(self.width(), share).map(|own| starts[own.end] - starts[own.start]);
-        let outs = parts(&mut columns, lengths()).zip(parts(&mut values, lengths().map(|len| len * height * width)));
-        team.map(pieces(self.width(), share).zip(outs), |(own, (columns, values))| {
-            let first = starts[own.start];
-            let mut next: Vec<usize> = starts[own.clone()].iter().map(|start| start - first).collect();
-            for nodes in reaching(&own).map(|run| run.0.clone()) {
-                if self.tile == Tile::SCALAR {
-                    self.scatter_scalars(nodes, own.start, &mut next, columns, values);
-                    continue;
-                }
-                for (node, row) in nodes.map(|node| (node, self.row(node))) {
-                    for (at, column) in row.columns.iter().map(|&column| column as usize).enumerate() {
-                        let Some(next) = next.get_mut(column.wrapping_sub(own.start)) else { continue };
-                        columns[*next] = node as u32;
-                        let (start, len) = (starts[column] - first, starts[column + 1] - starts[column]);
-                        let out = &mut values[(start * width + *next - start) * height..];
-                        for r in 0..height {
-                            for (c, value) in row.line(at, r, width).iter().enumerate() {
-                                out[c * len * height + r] = value.conjugate();
-                            }
-                        }
-                        *next += 1;
-                    }
-                }
-            }
-        });
-        Ok(Bsr {
-            pattern: Arc::new(Pattern::new(self.rows(), starts, columns)),
-            tile: Tile { height: width, width: height },
-            values: values.into(),
-        })
     }
 }

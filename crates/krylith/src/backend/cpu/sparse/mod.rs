@@ -3,3 +3,9 @@
 pub(crate) mod accumulator;
 pub(crate) mod bsr;
 pub(crate) mod builder;
+pub(in crate::backend) mod ghosts;
+pub(in crate::backend) mod product;
+pub(in crate::backend) mod select;
+pub(in crate::backend) mod sum;
+pub(crate) mod transpose;
+pub(in crate::backend) mod values;
