@@ -106,7 +106,7 @@ pub use auto::builder::SolverBuilder;
 pub use auto::choice::Choice;
 pub use auto::inspect::Inspection;
 pub use auto::options::{
-    InnerOptions, Method, Options, PreconditionerKind, PreconditionerOptions, SchurOptions, Symmetry,
+    AmgOptions, InnerOptions, Method, Options, PreconditionerKind, PreconditionerOptions, SchurOptions, Symmetry,
 };
 pub use auto::sequence::Reuse;
 pub use auto::solution::{Solution, SolveError, solve, solve_with};
@@ -114,5 +114,4 @@ pub use auto::solver::Solver;
 pub use auto::standalone::Preconditioner;
 pub use methods::chebyshev::ChebyshevOptions;
 pub use methods::krylov::monitor::Progress;
-pub use methods::multigrid::AmgOptions;
 pub use methods::threshold::IlutOptions;

@@ -4,7 +4,6 @@ use crate::base::error::{Error, Result, ensure};
 use crate::base::scalar::Scalar;
 use crate::methods::chebyshev::ChebyshevOptions;
 use crate::methods::krylov::Krylov;
-use crate::methods::multigrid::AmgOptions;
 use crate::methods::threshold::IlutOptions;
 use serde::{Deserialize, Serialize};
 
@@ -229,6 +228,28 @@ pub struct PreconditionerOptions {
     pub ilut: IlutOptions,
     /// For `schur`.
     pub schur: SchurOptions,
+}
+
+/// The settings of algebraic multigrid.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct AmgOptions {
+    /// A coupling is strong if it is at least this share, from 0 to 1, of the largest in its row.
+    /// Higher values follow anisotropy more closely, with larger coarse levels. `None` chooses by level.
+    pub strength: Option<f64>,
+    /// The smoother's sweeps before and after each coarse correction, from 1 to 8. `None` leaves the choice to Krylith.
+    pub sweeps: Option<usize>,
+    /// A level of at most this many rows, from 1 to 2000, is inverted.
+    pub coarse_rows: usize,
+    /// Whether to store the hierarchy in single precision where that does no harm.
+    pub single_precision: bool,
+}
+
+impl Default for AmgOptions {
+    fn default() -> Self {
+        AmgOptions { strength: None, sweeps: None, coarse_rows: 200, single_precision: true }
+    }
 }
 
 /// The solvers inside the saddle-point preconditioner. Each is chosen from its block by default.

@@ -1,19 +1,21 @@
 //! From a preconditioner's options to the built object.
 
 use super::builder::Hints;
-use super::options::{Method, Options, PreconditionerKind as Kind, Symmetry};
+use super::options::{AmgOptions, Method, Options, PreconditionerKind as Kind, Symmetry};
 use super::saddle_point::schur;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
 use crate::data::operator::Operator;
+use crate::data::vector::Vector;
 use crate::methods::chebyshev::Chebyshev;
 use crate::methods::damping::{Damped, Damping};
 use crate::methods::direct::{Direct, Limits};
+use crate::methods::hints::Coordinates;
 use crate::methods::incomplete::{ic0, ilu0};
 use crate::methods::jacobi::Jacobi;
 use crate::methods::krylov::null_space::NullSpace;
-use crate::methods::multigrid::{Likeness, Multigrid, System};
+use crate::methods::multigrid::{self, Multigrid, Settings};
 use crate::methods::point_block::PointBlockJacobi;
 use crate::methods::schwarz::Overlap;
 use crate::methods::threshold::threshold_ilu;
@@ -86,17 +88,23 @@ fn multigrid<T: Scalar>(
         }
         known => (known, known),
     };
-    let system = System {
-        likeness: match without_fixed_rows {
-            _ if whole.is_hermitian::<T>() => Likeness::Hermitian,
-            Symmetry::General => Likeness::General,
-            _ => Likeness::Nearly,
-        },
-        null_space: null_space.map_or(&[], NullSpace::basis),
-        near_null: &hints.near_null,
-        coordinates: hints.coordinates.as_ref().map(|(points, dimension)| (&points[..], *dimension)),
+    let AmgOptions { strength, sweeps, coarse_rows, single_precision } = options.pc.amg;
+    let symmetry = match without_fixed_rows {
+        _ if whole.is_hermitian::<T>() => multigrid::Symmetry::Hermitian,
+        Symmetry::General => multigrid::Symmetry::General,
+        _ => multigrid::Symmetry::Nearly,
     };
-    Multigrid::new(a, &options.pc.amg, &system)
+    let settings = Settings { strength, sweeps, coarse_rows, single_precision, symmetry, smoother: None, coarse: None };
+    let copies = |vectors: &[Vector<T>]| vectors.iter().map(Vector::duplicate).collect::<Result<_>>();
+    let points =
+        |(values, dimension): &(Vec<f64>, usize)| Coordinates { values: values[..].into(), dimension: *dimension };
+    let hints = crate::methods::hints::Hints {
+        null_space: copies(null_space.map_or(&[], NullSpace::basis))?,
+        near_null: copies(&hints.near_null)?,
+        coordinates: hints.coordinates.as_ref().map(points),
+        ..Default::default()
+    };
+    Multigrid::new(a, settings, &hints)
 }
 
 fn overlap(options: &Options) -> Overlap {

@@ -14,6 +14,7 @@ mod ordering;
 pub(crate) mod point_block;
 pub(crate) mod schur;
 pub(crate) mod schwarz;
+mod spectrum;
 pub(crate) mod stopwatch;
 pub(crate) mod threshold;
 pub(crate) mod triangular;

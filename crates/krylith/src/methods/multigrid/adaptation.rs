@@ -2,12 +2,11 @@
 
 use super::aggregation::Aggregates;
 use super::candidates::Origin;
-use super::diagonal::{Diagonal, size};
-use crate::backend::cpu::sparse::bsr::Bsr;
+use super::diagonal::size;
+use super::level::HostLevel;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::comm::halo::Halo;
-use crate::data::context::Context;
 
 const SWEEPS: usize = 12;
 
@@ -58,16 +57,17 @@ impl Balance {
 /// Jacobi sweeps on A x = 0, for owned nodes. They start from the constant, or if `rescaled` from
 /// what that is once the diagonal is one. Collective among neighbours.
 pub(super) fn relaxed<T: Scalar>(
-    context: &Context,
-    (a, halo): (&Bsr<T>, &Halo),
-    diagonal: &Diagonal<T>,
+    level: &HostLevel<T>,
+    halo: &Halo,
     radius: f64,
     rescaled: Option<f64>,
 ) -> Result<Vec<T>> {
+    let HostLevel { context, diagonal, .. } = level;
+    let a = &level.a.local;
     let start = |&inverse: &T| rescaled.map_or(T::ONE, |factor| T::from_real((size(inverse) / factor).sqrt()));
-    let (mut x, mut next): (Vec<T>, _) = (diagonal.inverses.iter().map(start).collect(), Vec::new());
-    let sweeps = SWEEPS;
-    for _ in 0..sweeps {
+    let mut x: Vec<T> = diagonal.inverses.iter().map(start).collect();
+    let mut next = Vec::new();
+    for _ in 0..SWEEPS {
         x.extend(halo.fetch(&x)?);
         next.resize(a.rows(), T::ZERO);
         context.team().fill(&mut next, |node| {
@@ -83,12 +83,9 @@ pub(super) fn relaxed<T: Scalar>(
 
 /// Values of modulus one, for owned and ghost nodes, that have little energy within each aggregate.
 /// They spread outwards from its root. Collective.
-pub(super) fn phases<T: Scalar>(
-    context: &Context,
-    (a, halo): (&Bsr<T>, &Halo),
-    diagonal: &Diagonal<T>,
-    aggregates: &Aggregates,
-) -> Result<Vec<T>> {
+pub(super) fn phases<T: Scalar>(level: &HostLevel<T>, halo: &Halo, aggregates: &Aggregates) -> Result<Vec<T>> {
+    let HostLevel { context, diagonal, .. } = level;
+    let a = &level.a.local;
     let (mut phases, mut next) = (vec![T::ZERO; a.rows()], Vec::new());
     aggregates.roots.iter().for_each(|&root| phases[root as usize] = T::ONE);
     for round in 1..=Aggregates::DEPTH {

@@ -241,7 +241,8 @@ impl Aggregator<'_> {
 /// Collective.
 pub(super) fn aggregate(
     context: &Context,
-    (graph, halo): (&Pattern, &Halo),
+    graph: &Pattern,
+    halo: &Halo,
     nodes: &Layout,
     coupling: &Coupling,
 ) -> Result<Aggregates> {

@@ -7,6 +7,8 @@ use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::comm::numbering::append_ghosts;
 use crate::data::context::Context;
+use crate::data::matrix::Matrix;
+use crate::data::vector::Vector;
 use std::collections::BTreeMap;
 
 /// A vector adds nothing to an aggregate if the others leave less than this of its square.
@@ -42,6 +44,21 @@ impl<T: Scalar> Candidates<T> {
         Candidates { count, values: Some(values), origin: Origin::Given }
     }
 
+    /// Those that are not zero, in the layout of the level's matrix; none for the constant. Collective.
+    pub fn vectors<S: Scalar>(&self, a: &Matrix<S>) -> Result<Vec<Vector<S>>> {
+        let Some(values) = &self.values else { return Ok(Vec::new()) };
+        let mut vectors = Vec::new();
+        for k in 0..self.count {
+            let entries = (0..a.layout().local_len()).map(|row| values[row * self.count + k].cast());
+            let entries = a.context().communicator().agree(memory::collected(entries))?;
+            let vector = Vector::from_local(a.context(), a.layout(), entries);
+            if vector.norm_inf()? > 0.0 {
+                vectors.push(vector);
+            }
+        }
+        Ok(vectors)
+    }
+
     /// The coarse level's candidates, and for each owned or ghost aggregate the matrix that makes
     /// these ones orthonormal on it. A single vector is left as it is, and becomes the constant.
     /// Collective.
@@ -49,7 +66,8 @@ impl<T: Scalar> Candidates<T> {
         &self,
         context: &Context,
         aggregates: &Aggregates,
-        (nodes, size): (usize, usize),
+        nodes: usize,
+        size: usize,
     ) -> Result<(Self, Vec<T>)> {
         let (count, coarse) = (self.count, &aggregates.numbering);
         let Some(values) = self.values.as_ref().filter(|_| count > 1) else {

@@ -1,57 +1,56 @@
-//! The last level's dense inverse, applied as a product.
+//! The built-in coarse solver: the last level's dense inverse, applied as a product.
 
 use super::dense::Elimination;
 use super::diagonal::size;
+use super::level::HostLevel;
 use crate::backend::cpu::memory;
 use crate::backend::product::Finish;
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::scalar::{Field, Op, Scalar};
 use crate::comm::layout::Layout;
-use crate::data::context::Context;
 use crate::data::matrix::Matrix;
-use crate::data::matrix::bsr::DistributedBsr;
 use crate::data::matrix::product::DistributedProduct;
+use crate::data::operator::Operator;
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
 use std::sync::{Arc, Mutex};
 
 /// It stays in double precision: rounding an ill-conditioned inverse would make it indefinite.
-pub(super) struct Coarsest<D> {
+pub(super) struct DenseInverse<D> {
     inverse: Arc<DistributedProduct<D>>,
-    work: Mutex<[Vector<D>; 2]>,
+    pool: Mutex<Pool<D>>,
     /// The smallest pivot, relative to the entries of the finest level that it is a sum of.
     pub least_pivot: f64,
 }
 
-impl<D: Scalar> Coarsest<D> {
-    /// For op(A) times `factor`. Every rank inverts the whole matrix and keeps its rows. Collective.
-    pub fn new(
-        context: &Context,
-        (a, factor): (&DistributedBsr<D>, f64),
-        layout: &Layout,
-        (magnitudes, noise): (&[f64], f64),
-        op: Op,
-    ) -> Result<Self> {
-        let (n, block, owned) = (layout.global_len(), a.local.tile.height, layout.owned());
-        let _headroom =
-            context.communicator().agree(memory::headroom(n * n * (2 * size_of::<D>() + size_of::<usize>())))?;
-        let (mut dense, mut sizes) = (vec![D::ZERO; owned.len() * n], Vec::new());
+impl<D: Scalar> DenseInverse<D> {
+    /// For op(A) as it is stored, in this layout. Every rank inverts the whole matrix and keeps its rows. Collective.
+    pub fn new(level: &HostLevel<D>, layout: &Layout, op: Op) -> Result<Self> {
+        let HostLevel { context, a, magnitudes, noise, factor, .. } = *level;
+        let ranks = context.communicator();
+        let n = layout.global_len();
+        let block = a.local.tile.height;
+        let owned = layout.owned();
+        let _headroom = ranks.agree(memory::headroom(n * n * (2 * size_of::<D>() + size_of::<usize>())))?;
+        let mut dense = vec![D::ZERO; owned.len() * n];
+        let mut sizes = Vec::new();
         for (local, line) in dense.chunks_exact_mut(n.max(1)).enumerate() {
             let row = a.local.row(local / block);
             for (at, &column) in row.columns.iter().enumerate() {
                 let out = &mut line[a.columns.global(column) * block..][..block];
-                out.iter_mut()
-                    .zip(row.line(at, local % block, block))
-                    .for_each(|(out, value)| *out = value.times(factor));
+                for (out, value) in out.iter_mut().zip(row.line(at, local % block, block)) {
+                    *out = value.times(factor);
+                }
             }
             let largest = || line.iter().map(|&value| size(value)).fold(0.0, f64::max);
             let own = size(line[owned.start + local]).max(magnitudes[local] * factor);
             sizes.push(if own > 1e-8 * largest() { own } else { largest() });
         }
-        let ranks = context.communicator();
         let mut dense = ranks.broadcast(ranks.gather(dense, 0)?, 0)?;
         let sizes = ranks.broadcast(ranks.gather(sizes, 0)?, 0)?;
-        let pivots = Elimination::default().invert(&mut dense, &sizes, noise);
+        let pivots = Elimination::default().invert(&mut dense, &sizes, noise.coarsest);
+
         let starts: Vec<usize> = (0..=owned.len()).map(|row| row * n).collect();
         let columns: Vec<usize> = owned.clone().flat_map(|_| 0..n).collect();
         let entry = |row: usize, column: usize| match op {
@@ -60,15 +59,19 @@ impl<D: Scalar> Coarsest<D> {
             Op::Adjoint => Field::conjugate(dense[column * n + row]),
         };
         let values = owned.flat_map(|row| (0..n).map(move |column| entry(row, column))).collect();
-        let inverse = Matrix::from_rows(context, layout, layout, &starts, &columns, values)?;
-        let work = Mutex::new([inverse.zero_vector()?, inverse.zero_vector()?]);
-        Ok(Coarsest { inverse: inverse.product()?, work, least_pivot: pivots.least })
+        let inverse = Matrix::from_rows(context, layout, layout, &starts, &columns, values)?.product()?;
+        let mut pool = Pool::new(context, layout);
+        pool.take::<2>()?;
+        Ok(DenseInverse { inverse, pool: Mutex::new(pool), least_pivot: pivots.least })
     }
+}
 
-    pub fn solve<S: Scalar>(&self, b: &Vector<S>, x: &mut Vector<S>) -> Result<()> {
-        let [wide_b, wide_x] = &mut *lock(&self.work);
-        wide_b.convert_from(b)?;
-        self.inverse.apply(wide_b, Finish::Store, wide_x)?;
-        x.convert_from(wide_x)
+impl<S: Scalar, D: Scalar> Operator<S> for DenseInverse<D> {
+    fn apply(&self, b: &Vector<S>, x: &mut Vector<S>) -> Result<()> {
+        let mut pool = lock(&self.pool);
+        let [double_b, double_x] = pool.take_columns(b.columns())?;
+        double_b.convert_from(b)?;
+        self.inverse.apply(double_b, Finish::Store, double_x)?;
+        x.convert_from(double_x)
     }
 }

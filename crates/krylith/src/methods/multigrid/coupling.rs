@@ -1,7 +1,8 @@
 //! How strongly each node depends on its neighbours.
 
 use super::candidates::{Candidates, Origin};
-use super::diagonal::{Diagonal, size};
+use super::diagonal::size;
+use super::level::HostLevel;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::sparse::bsr::{Bsr, NODES_PER_TASK, fixed_or, split_by_lengths, squared};
 use crate::backend::cpu::team::pieces;
@@ -9,7 +10,6 @@ use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::comm::halo::Halo;
 use crate::comm::numbering::append_ghosts;
-use crate::data::context::Context;
 
 /// Smoothing alone solves a row whose couplings sum to less than this.
 const DOMINANT: f32 = 0.2;
@@ -81,12 +81,13 @@ impl<T: Scalar> Weigher<'_, T> {
 impl Coupling {
     /// Collective.
     pub fn new<T: Scalar>(
-        context: &Context,
-        (a, halo): (&Bsr<T>, &Halo),
-        diagonal: &Diagonal<T>,
+        level: &HostLevel<T>,
+        halo: &Halo,
         candidates: &Candidates<T>,
         strength: f64,
     ) -> Result<Self> {
+        let HostLevel { context, diagonal, .. } = level;
+        let a = &level.a.local;
         let (n, nodes) = (a.tile.height, a.rows());
         let signed = n == 1 && candidates.count == 1 && candidates.origin != Origin::Phased;
         let mut scales = Vec::new();

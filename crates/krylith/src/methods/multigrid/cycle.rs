@@ -1,87 +1,89 @@
-//! The multigrid cycle, in the precision that the hierarchy is stored in.
+//! The multigrid cycle. It knows neither how the levels were coarsened nor how they are smoothed.
 
-use super::coarsest::Coarsest;
-use super::reordering::Reordering;
-use super::smoother::{Smoother, Work};
-use crate::backend::indexed::convert;
 use crate::backend::product::Finish;
 use crate::base::error::Result;
-use crate::base::lock;
-use crate::base::report::Level;
 use crate::base::scalar::Scalar;
+use crate::data::matrix::Matrix;
 use crate::data::matrix::product::DistributedProduct;
+use crate::data::operator::Node;
 use crate::data::vector::Vector;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+/// The vectors of one level's A x = b.
+pub(super) struct Work<S> {
+    pub b: Vector<S>,
+    pub x: Vector<S>,
+    pub residual: Vector<S>,
+}
+
+impl<S: Scalar> Work<S> {
+    pub fn new(a: &Matrix<S>) -> Result<Self> {
+        Ok(Work { b: a.zero_vector()?, x: a.zero_vector()?, residual: a.zero_vector()? })
+    }
+
+    pub fn set_columns(&mut self, columns: usize) -> Result<()> {
+        self.b.set_columns(columns)?;
+        self.x.set_columns(columns)?;
+        self.residual.set_columns(columns)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Guess {
+    /// Whatever x holds is ignored.
+    Zero,
+    Current,
+}
+
+/// Damps the rough part of the error of `work.x`, and may overwrite `work.residual`.
+pub(super) trait Smoother<S>: Send + Sync {
+    fn presmooth(&self, a: &DistributedProduct<S>, work: &mut Work<S>, guess: Guess) -> Result<()>;
+
+    fn postsmooth(&self, a: &DistributedProduct<S>, work: &mut Work<S>) -> Result<()>;
+}
 
 /// The products that lead to the next level and back.
 #[derive(Clone)]
-pub(super) struct Passage<S> {
+pub(super) struct GridTransfer<S> {
     pub restriction: Arc<DistributedProduct<S>>,
     pub prolongation: Arc<DistributedProduct<S>>,
 }
 
-pub(super) struct Cycle<S, D> {
-    /// For every level, but a last one that is inverted.
-    pub smoothers: Vec<Smoother<S>>,
-    /// For every level but the last.
-    pub passages: Vec<Passage<S>>,
-    /// `None` if the last level cannot be coarsened, and is only smoothed.
-    pub coarsest: Option<Coarsest<D>>,
-    pub work: Mutex<Vec<Work<S>>>,
-    pub levels: Vec<Level>,
-    /// What all the stored matrices are multiplied by.
-    pub factor: f64,
-    /// How often each level is visited from the one above.
-    pub visits: Vec<usize>,
+pub(super) struct Level<S> {
+    pub a: Arc<DistributedProduct<S>>,
+    pub smoother: Box<dyn Smoother<S>>,
+    /// `None` on a last level that is only smoothed.
+    pub transfer: Option<GridTransfer<S>>,
+    /// The cycles on the next level for each on this one: 1 makes a V, and 2 a W.
+    pub gamma: usize,
 }
 
-impl<S: Scalar, D: Scalar> Cycle<S, D> {
-    fn visit(&self, level: usize, work: &mut [Work<S>], from_zero: bool) -> Result<()> {
-        let (here, below) = work.split_first_mut().expect("vectors for each level");
-        let Some(smoother) = self.smoothers.get(level) else {
-            return self.coarsest.as_ref().expect("an inverse where there is no smoother").solve(&here.b, &mut here.x);
-        };
-        smoother.smooth(here, from_zero)?;
-        if let Some(passage) = self.passages.get(level) {
-            smoother.a.apply(&here.x, Finish::Residual { b: &here.b }, &mut here.residual)?;
-            passage.restriction.apply(&here.residual, Finish::Store, &mut below[0].b)?;
-            for visit in 0..self.visits[level + 1] {
-                self.visit(level + 1, below, visit == 0)?;
-            }
-            passage.prolongation.apply(&below[0].x, Finish::Add, &mut here.x)?;
-        }
-        smoother.smooth(here, false)
-    }
+pub(super) struct Cycle<S: Scalar> {
+    /// The levels that are smoothed, finest first.
+    pub levels: Vec<Level<S>>,
+    /// For the level after them, if there is one.
+    pub coarse_solver: Option<Node<S>>,
+}
 
-    /// `y` = M `x`, or the conjugate of M applied to the conjugate. `unit` is a power of two near the size of `x`.
-    pub fn apply<T: Scalar>(
-        &self,
-        (x, unit): (&Vector<T>, f64),
-        y: &mut Vector<T>,
-        conjugated: bool,
-        reordering: Option<&Reordering>,
-    ) -> Result<()> {
-        /// Errs on the large side, because subnormal numbers are slow.
-        const LIFT: f64 = (1 << 20) as f64;
-        let (work, len, size) = (&mut *lock(&self.work), x.layout().local_len(), unit / LIFT);
-        let Work { b, residual, .. } = &mut work[0];
-        convert(x.array(), None, size.recip(), len, b.array_mut())?;
-        if let Some(reordering) = reordering {
-            reordering.forward(b, residual)?;
-            std::mem::swap(b, residual);
+impl<S: Scalar> Cycle<S> {
+    /// One cycle on A x = b of this level. `work` has the vectors of it and of all coarser ones.
+    pub fn run(&self, level: usize, work: &mut [Work<S>], guess: Guess) -> Result<()> {
+        let (fine, coarser) = work.split_first_mut().expect("vectors for each level");
+        let Some(Level { a, smoother, transfer, gamma }) = self.levels.get(level) else {
+            let solver = self.coarse_solver.as_ref().expect("a solver for the level that has no smoother");
+            return solver.apply(&fine.b, &mut fine.x);
+        };
+
+        smoother.presmooth(a, fine, guess)?;
+        if let Some(GridTransfer { restriction, prolongation }) = transfer {
+            a.apply(&fine.x, Finish::Residual { b: &fine.b }, &mut fine.residual)?;
+            restriction.apply(&fine.residual, Finish::Store, &mut coarser[0].b)?;
+            self.run(level + 1, coarser, Guess::Zero)?;
+            for _ in 1..*gamma {
+                self.run(level + 1, coarser, Guess::Current)?;
+            }
+            prolongation.apply(&coarser[0].x, Finish::Add, &mut fine.x)?;
         }
-        if conjugated {
-            b.conjugate()?;
-        }
-        self.visit(0, work, true)?;
-        let Work { x, residual, .. } = &mut work[0];
-        if conjugated {
-            x.conjugate()?;
-        }
-        if let Some(reordering) = reordering {
-            reordering.back(x, residual)?;
-            std::mem::swap(x, residual);
-        }
-        convert(x.array(), None, size * self.factor, len, y.array_mut())
+        smoother.postsmooth(a, fine)
     }
 }

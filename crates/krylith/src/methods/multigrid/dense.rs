@@ -133,19 +133,3 @@ pub(super) fn add_product<T: Scalar, const LANES: usize>(line: &[T], matrix: &[T
         *out = sums;
     }
 }
-
-/// The largest eigenvalue of a symmetric tridiagonal matrix, by bisection. `squares[k]` is that of
-/// the entry before `diagonal[k]`.
-pub(super) fn largest_eigenvalue(diagonal: &[f64], squares: &[f64]) -> f64 {
-    let most = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
-    let (mut low, mut high) = (0.0, most(diagonal) + 2.0 * most(squares).sqrt());
-    for _ in 0..40 {
-        let (middle, mut pivot) = (0.5 * (low + high), 1.0);
-        let is_above = diagonal.iter().zip(squares).all(|(entry, square)| {
-            pivot = middle - entry - square / pivot;
-            pivot > 0.0
-        });
-        if is_above { high = middle } else { low = middle }
-    }
-    high
-}

@@ -1,6 +1,5 @@
 //! The finest level's candidates, from what the caller knows of the system.
 
-use super::System;
 use super::candidates::{Candidates, Origin};
 use super::dense::{add_outer_product, orthonormaliser};
 use super::diagonal::size;
@@ -11,18 +10,24 @@ use crate::base::scalar::{Scalar, power_of_two_near};
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use crate::data::vector::Vector;
+use crate::methods::hints::{Coordinates, Hints};
 
 const MOST_VECTORS: usize = 32;
 
 /// The caller's near-null vectors; else a constant for each unknown of a node, and the rotations if
 /// the unknowns are displacements at the given coordinates. A null space adds what they lack. Collective.
-pub(super) fn candidates<T: Scalar, D: Scalar>(a: &Matrix<T>, system: &System<T>) -> Result<Candidates<D>> {
-    let (rows, size, count) = (a.layout().local_len(), a.block_size(), system.near_null.len());
+pub(super) fn candidates<T: Scalar, D: Scalar>(a: &Matrix<T>, hints: &Hints<T>) -> Result<Candidates<D>> {
+    if a.shape().0 == 0 {
+        return Ok(Candidates::constant(Origin::Given));
+    }
+    let rows = a.layout().local_len();
+    let size = a.block_size();
+    let count = hints.near_null.len();
     ensure!(count <= MOST_VECTORS, "multigrid takes at most {MOST_VECTORS} near-null vectors, not {count}");
-    let own = match system.coordinates {
-        _ if count > 0 => side_by_side(system.near_null)?,
-        Some((points, dimension)) if matches!((dimension, size), (2, 2) | (3, 3 | 6)) => {
-            rigid_motions(a.context(), points, dimension, size)?
+    let own = match hints.coordinates {
+        _ if count > 0 => side_by_side(&hints.near_null)?,
+        Some(Coordinates { ref values, dimension }) if matches!((dimension, size), (2, 2) | (3, 3 | 6)) => {
+            rigid_motions(a.context(), values, dimension, size)?
         }
         _ if size == 1 => Candidates::constant(Origin::Assumed),
         _ => {
@@ -30,15 +35,15 @@ pub(super) fn candidates<T: Scalar, D: Scalar>(a: &Matrix<T>, system: &System<T>
             Candidates::given(size, a.context().communicator().agree(memory::collected((0..rows * size).map(unit)))?)
         }
     };
-    if system.null_space.is_empty() {
+    if hints.null_space.is_empty() {
         return Ok(own);
     }
     if own.values.is_none()
-        && let Some(merged) = merged(a, system.null_space)?
+        && let Some(merged) = merged(a, &hints.null_space)?
     {
         return Ok(merged);
     }
-    let more = side_by_side(&system.null_space[..system.null_space.len().min(MOST_VECTORS - own.count)])?;
+    let more = side_by_side(&hints.null_space[..hints.null_space.len().min(MOST_VECTORS - own.count)])?;
     independent(a.context(), rows, &own, &more)
 }
 

@@ -1,12 +1,13 @@
 use super::dense::Elimination;
 use super::galerkin::Transfer;
 use super::reordering::Reordering;
-use super::{AmgOptions, Likeness, Multigrid, System};
+use super::{Multigrid, Settings, Symmetry};
 use crate::backend::cpu::sparse::bsr::{Bsr, Tile};
 use crate::base::random::{hash, uniform};
 use crate::base::scalar::Field;
 use crate::comm::numbering::Numbering;
 use crate::data::matrix::bsr::DistributedBsr;
+use crate::methods::hints::Hints;
 use crate::testing::{
     Reference, alone, assert_close, bits, collect, for_each_scalar, on_ranks, on_threads_as_ranks, spread, uneven,
     values,
@@ -20,6 +21,18 @@ const SIDE: usize = 24;
 
 fn options(text: &str) -> Options {
     Options::from_toml(text).unwrap()
+}
+
+fn settings<T>(symmetry: Symmetry) -> Settings<T> {
+    Settings {
+        strength: None,
+        sweeps: None,
+        coarse_rows: 30,
+        single_precision: true,
+        symmetry,
+        smoother: None,
+        coarse: None,
+    }
 }
 
 fn grid<T: Scalar>() -> Reference<T> {
@@ -113,8 +126,8 @@ fn ranks_badly_ordered_rows_converge_quickly_as_they_are_and_renumbered() {
         assert_close(&collect(&u), &shuffled.times(&collect(&x)), 1e-14);
 
         let a = a.with_block_size(1).unwrap();
-        let system = System { likeness: Likeness::Hermitian, null_space: &[], near_null: &[], coordinates: None };
-        let cycle = Multigrid::in_order(&a, &AmgOptions::default(), &system, Reordering::new(&a).ok()).unwrap();
+        let settings = Settings { coarse_rows: 200, ..settings(Symmetry::Hermitian) };
+        let cycle = Multigrid::in_order(&a, settings, &Hints::default(), Reordering::new(&a).ok()).unwrap();
         let apply = move |x: &Vector<f64>, y: &mut Vector<f64>| cycle.apply(x, y);
         assert!(solve_built(&a, Solver::builder(&a).preconditioner(apply)).iterations() <= 18);
     });

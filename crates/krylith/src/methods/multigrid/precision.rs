@@ -1,0 +1,139 @@
+//! Chooses the scalar that a hierarchy is stored in, and keeps what outlasts one.
+
+use super::coarsening::SmoothedAggregation;
+use super::cycle::GridTransfer;
+use super::hierarchy::{Conversion, Hierarchy};
+use super::level::Noise;
+use super::nodes::Nodes;
+use super::settings::Settings;
+use super::setup::{Setup, Storage, Task};
+use crate::backend::cpu::memory;
+use crate::base::csr::Csr;
+use crate::base::error::Result;
+use crate::base::report::Level;
+use crate::base::scalar::{Field, Op, Scalar};
+use crate::data::matrix::Matrix;
+use crate::data::matrix::bsr::{self, DistributedBsr};
+use crate::data::vector::Vector;
+use std::borrow::Cow;
+
+pub(super) enum AnyHierarchy<T: Scalar> {
+    Single(Hierarchy<T::Single>),
+    Double(Hierarchy<T::Double>),
+    /// In the matrix's own scalar, as given smoothers and coarse solvers are.
+    Native(Hierarchy<T>),
+}
+
+impl<T: Scalar> AnyHierarchy<T> {
+    pub fn apply(&self, b: &Vector<T>, x: &mut Vector<T>, conversion: Conversion) -> Result<()> {
+        match self {
+            Self::Single(hierarchy) => hierarchy.apply(b, x, conversion),
+            Self::Double(hierarchy) => hierarchy.apply(b, x, conversion),
+            Self::Native(hierarchy) => hierarchy.apply(b, x, conversion),
+        }
+    }
+
+    pub fn sizes(&self) -> &[Level] {
+        match self {
+            Self::Single(hierarchy) => &hierarchy.sizes,
+            Self::Double(hierarchy) => &hierarchy.sizes,
+            Self::Native(hierarchy) => &hierarchy.sizes,
+        }
+    }
+
+    pub fn is_rounded(&self) -> bool {
+        !T::IS_SINGLE && matches!(self, Self::Single(_))
+    }
+}
+
+/// Makes the hierarchies of one matrix: the plain one, the adjoint one, and both again for new values.
+pub(super) struct HierarchyBuilder<T: Scalar> {
+    pub settings: Settings<T>,
+    pub coarsening: SmoothedAggregation<T::Double>,
+    pub nodes: Nodes<T>,
+}
+
+/// Those of an earlier plain hierarchy, in its scalar.
+#[derive(Default)]
+struct KeptTransfers<T: Scalar> {
+    single: Vec<GridTransfer<T::Single>>,
+    double: Vec<GridTransfer<T::Double>>,
+    native: Vec<GridTransfer<T>>,
+}
+
+impl<T: Scalar> HierarchyBuilder<T> {
+    /// For op(A). Collective.
+    pub fn build(&mut self, a: &Matrix<T>, op: Op) -> Result<AnyHierarchy<T>> {
+        self.build_with(a, op, KeptTransfers::default())
+    }
+
+    /// The plain hierarchy for new values, with the transfers of the `earlier` one. Collective.
+    pub fn refresh(&mut self, a: &Matrix<T>, earlier: Option<AnyHierarchy<T>>) -> Result<AnyHierarchy<T>> {
+        let mut kept = KeptTransfers::default();
+        match earlier {
+            Some(AnyHierarchy::Single(hierarchy)) => kept.single = hierarchy.into_transfers(),
+            Some(AnyHierarchy::Double(hierarchy)) => kept.double = hierarchy.into_transfers(),
+            Some(AnyHierarchy::Native(hierarchy)) => kept.native = hierarchy.into_transfers(),
+            None => (),
+        }
+        self.nodes.outdate();
+        self.build_with(a, Op::Plain, kept)
+    }
+
+    fn build_with(&mut self, a: &Matrix<T>, op: Op, kept: KeptTransfers<T>) -> Result<AnyHierarchy<T>> {
+        const ACCEPTED: &str = "only single precision can do harm";
+        let context = a.context();
+        let rows = context.communicator().agree(in_double_precision(a))?;
+        let finest = &context.communicator().agree(DistributedBsr::of(a, &rows))?;
+        let Settings { symmetry, sweeps, coarse_rows, single_precision, .. } = self.settings;
+        let task = Task { context, finest, op, symmetry, sweeps, coarse_rows, noise: Noise::of::<T>() };
+
+        if self.nodes.is_any_given() {
+            let setup = Setup {
+                task,
+                storage: Storage::Unscaled,
+                finest_times: &|_| Ok(a.clone()),
+                coarsening: &mut self.coarsening,
+                nodes: &mut self.nodes,
+                kept_transfers: kept.native,
+            };
+            return Ok(AnyHierarchy::Native(setup.run()?.expect(ACCEPTED)));
+        }
+        if single_precision && let Some(hierarchy) = self.scaled(a, task, kept.single)? {
+            return Ok(AnyHierarchy::Single(hierarchy));
+        }
+        Ok(AnyHierarchy::Double(self.scaled(a, task, kept.double)?.expect(ACCEPTED)))
+    }
+
+    /// With the built-in smoother and coarse solver. `None` if `S` is too short for the matrix.
+    fn scaled<S: Scalar>(
+        &mut self,
+        a: &Matrix<T>,
+        task: Task<T::Double>,
+        kept_transfers: Vec<GridTransfer<S>>,
+    ) -> Result<Option<Hierarchy<S>>> {
+        let finest_times = |factor| {
+            let values = a.local().and_then(|local| bsr::scaled(task.context, local.values(), factor));
+            a.with_local_values(task.context.communicator().agree(values)?)
+        };
+        let setup = Setup {
+            task,
+            storage: if S::IS_SINGLE { Storage::ScaledIfHarmless } else { Storage::Scaled },
+            finest_times: &finest_times,
+            coarsening: &mut self.coarsening,
+            nodes: &mut Nodes::new(None, None, None),
+            kept_transfers,
+        };
+        setup.run()
+    }
+}
+
+/// This rank's rows, without a copy if they are in double precision already.
+fn in_double_precision<T: Scalar>(a: &Matrix<T>) -> Result<Cow<'_, Csr<T::Double>>> {
+    let local = a.local()?;
+    if let Some(same) = (local as &dyn std::any::Any).downcast_ref() {
+        return Ok(Cow::Borrowed(same));
+    }
+    let values = memory::collected(local.values().iter().map(|&value| Field::cast(value)))?;
+    Ok(Cow::Owned(Csr::on(local.pattern().clone(), values)))
+}

@@ -1,0 +1,192 @@
+//! Walks down the levels, and asks for each one's smoother and transfer, and for the last one's solver.
+
+use super::coarsening::SmoothedAggregation;
+use super::coarsest::DenseInverse;
+use super::cycle::{Cycle, GridTransfer, Level, Smoother, Work};
+use super::diagonal::{Diagonal, widest};
+use super::hierarchy::Hierarchy;
+use super::level::{HostLevel, Noise};
+use super::nodes::{Nodes, Role};
+use super::relaxation::Relaxation;
+use super::settings::Symmetry;
+use super::smoother::{Chebyshev, Richardson};
+use crate::base::error::Result;
+use crate::base::report;
+use crate::base::scalar::{Op, Scalar, power_of_two_near};
+use crate::data::context::Context;
+use crate::data::matrix::Matrix;
+use crate::data::matrix::bsr::DistributedBsr;
+use crate::data::operator::Node;
+use crate::data::vector::Vector;
+
+/// From this level on, one with under a third of the entries of the level above is visited twice.
+const FIRST_REVISITED: usize = 2;
+/// Single precision harms convergence if the scaled diagonal leaves this range, or a relative pivot of the
+/// last level is smaller than this.
+const SINGLE_RANGE: [f64; 2] = [1e-10, 1e10];
+const LEAST_SINGLE_PIVOT: f64 = 1e-9;
+
+/// How the levels' matrices are stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Storage {
+    /// As they are, for given smoothers and coarse solvers.
+    Unscaled,
+    /// With the finest diagonal near one.
+    Scaled,
+    /// The same, unless rounding to single precision would harm convergence.
+    ScaledIfHarmless,
+}
+
+/// What does not depend on the precision that a hierarchy is stored in.
+#[derive(Clone, Copy)]
+pub(super) struct Task<'a, D: Scalar> {
+    pub context: &'a Context,
+    pub finest: &'a DistributedBsr<'a, D>,
+    /// The hierarchy is for op(A).
+    pub op: Op,
+    pub symmetry: Symmetry,
+    pub sweeps: Option<usize>,
+    pub coarse_rows: usize,
+    pub noise: Noise,
+}
+
+/// Builds one hierarchy in the scalar `S`, and coarsens on the way where that has not been done.
+pub(super) struct Setup<'a, S: Scalar, D: Scalar> {
+    pub task: Task<'a, D>,
+    pub storage: Storage,
+    /// Gives the finest matrix times a factor.
+    pub finest_times: &'a dyn Fn(f64) -> Result<Matrix<S>>,
+    pub coarsening: &'a mut SmoothedAggregation<D>,
+    pub nodes: &'a mut Nodes<S>,
+    /// Those of an earlier hierarchy for the same `op`, or none.
+    pub kept_transfers: Vec<GridTransfer<S>>,
+}
+
+/// What a level becomes.
+enum Treatment<S: Scalar> {
+    Smoothed(Level<S>),
+    Solved(Node<S>),
+    NeedsDoublePrecision,
+}
+
+impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
+    /// `None` if the storage is to be harmless and is not. Collective.
+    pub fn run(mut self) -> Result<Option<Hierarchy<S>>> {
+        let Task { context, finest, noise, .. } = self.task;
+        let ranks = context.communicator();
+        let mut cycle = Cycle { levels: Vec::new(), coarse_solver: None };
+        let mut vectors = Vec::new();
+        let mut sizes = Vec::new();
+        let mut coarse_matrix = None;
+        let mut magnitudes = Vec::new();
+        let mut factor = 1.0;
+        for number in 0.. {
+            let a = coarse_matrix.as_ref().unwrap_or(finest);
+            let diagonal = ranks.agree(Diagonal::new(context.team(), &a.local, &mut magnitudes, noise.sums))?;
+            let [least, largest] = ranks.fold(diagonal.range, widest)?;
+            if number == 0 && self.storage != Storage::Unscaled {
+                factor = power_of_two_near(least.sqrt() * largest.sqrt()).recip();
+            }
+            let leaves_range = least * factor < SINGLE_RANGE[0] || largest * factor > SINGLE_RANGE[1];
+            if self.storage == Storage::ScaledIfHarmless && leaves_range {
+                return Ok(None);
+            }
+
+            let level = HostLevel { context, number, a, diagonal, largest, magnitudes: &magnitudes, noise, factor };
+            let stored = self.store(&level)?;
+            sizes.push(report::Level { rows: stored.shape().0, entries: stored.entry_count() });
+            vectors.push(Work::new(&stored)?);
+            match self.treat(&level, stored, &mut vectors[number])? {
+                Treatment::Smoothed(smoothed) => cycle.levels.push(smoothed),
+                Treatment::Solved(solver) => {
+                    cycle.coarse_solver = Some(solver);
+                    break;
+                }
+                Treatment::NeedsDoublePrecision => return Ok(None),
+            }
+            drop(level);
+
+            let Some(step) = self.coarsening.step(number) else { break };
+            cycle.levels[number].transfer = Some(match self.kept_transfers.get(number) {
+                Some(kept) => kept.clone(),
+                None => step.grid_transfer(context, self.task.op)?,
+            });
+            magnitudes = step.coarse_magnitudes(context, &magnitudes);
+            coarse_matrix = Some(step.coarse_matrix(context, a)?);
+        }
+        self.coarsening.finish();
+        revisit_cheap_levels(&mut cycle, &sizes);
+        let factor = (self.storage != Storage::Unscaled).then_some(factor);
+        Ok(Some(Hierarchy::new(cycle, vectors, sizes, factor)))
+    }
+
+    fn store(&self, level: &HostLevel<D>) -> Result<Matrix<S>> {
+        if level.number == 0 {
+            return (self.finest_times)(level.factor);
+        }
+        let stored = level.a.matrix(level.context, level.factor)?;
+        if self.nodes.is_any_given() { level.with_empty_rows_fixed(stored) } else { Ok(stored) }
+    }
+
+    /// Makes the level's solver, or else its smoother and the step to the next level, if there is one.
+    fn treat(&mut self, level: &HostLevel<D>, stored: Matrix<S>, work: &mut Work<S>) -> Result<Treatment<S>> {
+        let Task { op, symmetry, sweeps, coarse_rows, .. } = self.task;
+        if self.nodes.lacks_hints(level.number) {
+            self.nodes.push_near_null(self.coarsening.near_null(&stored)?);
+        }
+        if stored.shape().0 <= coarse_rows {
+            return self.coarse_solver(level, &stored);
+        }
+        if level.number == 0 && !self.nodes.is_given(Role::Smoother) {
+            level.check_diagonal()?;
+        }
+        stored.product()?;
+        self.coarsening.inspect(level)?;
+
+        let has_like_units = level.number > 0 || self.coarsening.finest_has_like_units();
+        let mut relaxation = Relaxation::new(&stored, level, symmetry, has_like_units);
+        if self.nodes.is_any_given() {
+            // Whether the level is the last decides which node it gets.
+            self.coarsening.extend(level, || relaxation.spectral_radius(work))?;
+            if self.nodes.is_given(Role::CoarseSolver) && self.coarsening.step(level.number).is_none() {
+                return self.coarse_solver(level, &stored);
+            }
+        }
+        let a = stored.form(op)?.product()?;
+        let smoother: Box<dyn Smoother<S>> = match self.nodes.node(Role::Smoother, level.number, &stored)? {
+            Some(node) => Box::new(Richardson::new(node, &stored, sweeps, symmetry, op)),
+            None => {
+                let radius = relaxation.spectral_radius(work)?;
+                let chebyshev = Chebyshev::new(relaxation, radius, sweeps, symmetry, op)?;
+                // The products have their own entries, and coarsening needs the room.
+                drop(stored);
+                self.coarsening.extend(level, || Ok(radius))?;
+                Box::new(chebyshev)
+            }
+        };
+        Ok(Treatment::Smoothed(Level { a, smoother, transfer: None, gamma: 1 }))
+    }
+
+    fn coarse_solver(&mut self, level: &HostLevel<D>, stored: &Matrix<S>) -> Result<Treatment<S>> {
+        let op = self.task.op;
+        if stored.shape().0 > 0
+            && let Some(node) = self.nodes.node(Role::CoarseSolver, level.number, stored)?
+        {
+            let solver = move |b: &Vector<S>, x: &mut Vector<S>| node.apply(op, b, x);
+            return Ok(Treatment::Solved(Box::new(solver)));
+        }
+        let inverse = DenseInverse::new(level, stored.layout(), op)?;
+        if self.storage == Storage::ScaledIfHarmless && inverse.least_pivot < LEAST_SINGLE_PIVOT {
+            return Ok(Treatment::NeedsDoublePrecision);
+        }
+        Ok(Treatment::Solved(Box::new(inverse)))
+    }
+}
+
+fn revisit_cheap_levels<S: Scalar>(cycle: &mut Cycle<S>, sizes: &[report::Level]) {
+    for number in FIRST_REVISITED..cycle.levels.len() {
+        if 3 * sizes[number].entries < sizes[number - 1].entries {
+            cycle.levels[number - 1].gamma = 2;
+        }
+    }
+}
