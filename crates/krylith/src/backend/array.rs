@@ -5,6 +5,7 @@ use super::executor::Executor;
 use super::foreign::DeviceMemory;
 use super::gpu::Gpu;
 use super::gpu::memory::{Buffer, Keeper};
+use super::loan::{Token, with_loan};
 use super::replica::Replica;
 use crate::base::error::{Result, ensure};
 use bytemuck::Pod;
@@ -16,7 +17,7 @@ enum Host<T> {
     /// The caller's buffer. The token tells the lender whether the array still exists.
     Lent {
         buffer: NonNull<[T]>,
-        _token: Arc<()>,
+        _token: Token,
     },
 }
 
@@ -54,19 +55,6 @@ pub(crate) struct Array<T> {
     device: Replica<Buffer>,
     /// Whether the device holds the zeros that it was made with, which need not travel.
     is_blank: bool,
-}
-
-/// Ends the process if a lent array has been moved out of its scope: nothing else keeps it from
-/// the caller's freed buffer.
-struct Loan(Arc<()>);
-
-impl Drop for Loan {
-    fn drop(&mut self) {
-        if Arc::get_mut(&mut self.0).is_none() {
-            eprintln!("krylith: a vector that borrows a buffer was moved out of its scope");
-            std::process::abort();
-        }
-    }
 }
 
 const REPLACED: &str = "a borrowed vector was replaced by one of another length";
@@ -116,18 +104,23 @@ impl<T: Pod + Send + Sync> Array<T> {
         wrap: impl FnOnce(Self) -> W,
         scope: impl FnOnce(&mut W) -> R,
     ) -> Result<R> {
-        let loan = Loan(Arc::default());
         let lent = NonNull::from(buffer);
-        let mut wrapped = wrap(Self::on_host(executor, Host::Lent { buffer: lent, _token: loan.0.clone() }));
-        let outcome = scope(&mut wrapped);
-        let array = wrapped.as_mut();
-        array.host()?;
-        if let Some(Host::Owned(replacement)) = array.host.current() {
-            // The scope assigned another array, whose contents it expects to find in the buffer.
-            ensure!(replacement.len() == lent.len(), "{REPLACED}");
-            drop(loan);
+        let mut replacement = None;
+        let outcome = with_loan(|_token| -> Result<R> {
+            let mut wrapped = wrap(Self::on_host(executor, Host::Lent { buffer: lent, _token }));
+            let outcome = scope(&mut wrapped);
+            let array = wrapped.as_mut();
+            let len = array.host()?.len();
+            if let Some(Host::Owned(items)) = array.host.current_mut() {
+                ensure!(len == lent.len(), "{REPLACED}");
+                replacement = Some(std::mem::take(items));
+            }
+            Ok(outcome)
+        })?;
+        // The scope assigned another array, whose contents it expects to find in the buffer.
+        if let Some(items) = replacement {
             // SAFETY: the loan has ended, so nothing else refers to the buffer.
-            unsafe { &mut *lent.as_ptr() }.copy_from_slice(replacement);
+            unsafe { &mut *lent.as_ptr() }.copy_from_slice(&items[..lent.len()]);
         }
         Ok(outcome)
     }
@@ -141,15 +134,16 @@ impl<T: Pod + Send + Sync> Array<T> {
     ) -> Result<R> {
         let gpu = executor.needed_gpu()?;
         memory.visit(gpu, |lent| {
-            let loan = Loan(Arc::default());
-            let mut wrapped = wrap(Self::on_device(executor, lent.alias(Box::new(loan.0.clone()))));
-            let outcome = scope(&mut wrapped);
-            let last = wrapped.as_mut().device(gpu)?;
-            if last.handle() != lent.handle() {
-                ensure!(last.bytes() == lent.bytes(), "{REPLACED}");
-                gpu.copy(last, lent)?;
-            }
-            Ok(outcome)
+            with_loan(|token| {
+                let mut wrapped = wrap(Self::on_device(executor, lent.alias(Box::new(token))));
+                let outcome = scope(&mut wrapped);
+                let last = wrapped.as_mut().device(gpu)?;
+                if last.handle() != lent.handle() {
+                    ensure!(last.bytes() == lent.bytes(), "{REPLACED}");
+                    gpu.copy(last, lent)?;
+                }
+                Ok(outcome)
+            })
         })
     }
 
@@ -160,9 +154,7 @@ impl<T: Pod + Send + Sync> Array<T> {
         wrap: impl FnOnce(Self) -> W,
         scope: impl FnOnce(&W) -> R,
     ) -> R {
-        let loan = Loan(Arc::default());
-        let wrapped = wrap(Self::on_host(executor, Host::Lent { buffer: buffer.into(), _token: loan.0.clone() }));
-        scope(&wrapped)
+        with_loan(|_token| scope(&wrap(Self::on_host(executor, Host::Lent { buffer: buffer.into(), _token }))))
     }
 
     pub fn executor(&self) -> &Arc<Executor> {
@@ -210,15 +202,22 @@ impl<T: Pod + Send + Sync> Array<T> {
         self.executor.gpu.as_ref().zip(self.device.current())
     }
 
+    #[inline]
     pub fn host(&self) -> Result<&[T]> {
+        let host = self.host.current().map_or_else(|| self.downloaded(), Ok)?;
+        Ok(&host.items()[..self.len()])
+    }
+
+    #[cold]
+    fn downloaded(&self) -> Result<&Host<T>> {
         let download = |host: &mut Host<T>| {
             let (gpu, buffer) = self.resident().expect("one side is current");
             if self.is_blank { Ok(()) } else { gpu.download(buffer, 0, host.items_mut()) }
         };
-        let host = self.host.refreshed(|| memory::zeroed(self.capacity()).map(Host::Owned), download)?;
-        Ok(&host.items()[..self.len()])
+        self.host.refreshed(|| memory::zeroed(self.capacity()).map(Host::Owned), download)
     }
 
+    #[inline]
     pub fn host_mut(&mut self) -> Result<&mut [T]> {
         self.host()?;
         self.device.outdate();

@@ -55,9 +55,15 @@ impl<S> Replica<S> {
     }
 
     /// Keeps the storage for the next refresh.
+    #[inline]
     pub fn outdate(&mut self) {
-        if let Some(storage) = self.current.take() {
-            *lock(&self.outdated) = Some(storage);
+        if self.current().is_some() {
+            self.set_aside();
         }
+    }
+
+    #[cold]
+    fn set_aside(&mut self) {
+        *lock(&self.outdated) = self.current.take();
     }
 }

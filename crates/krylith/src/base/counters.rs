@@ -15,10 +15,12 @@ macro_rules! counters {
             $($(#[$doc])* pub fn $name(&self) -> u64 { self.$name })*
 
             /// The work done between an earlier reading and this one.
+            #[inline]
             pub fn since(&self, earlier: &Counters) -> Counters {
                 Counters { $($name: self.$name.saturating_sub(earlier.$name),)* }
             }
 
+            #[inline]
             pub(crate) fn plus(&self, other: &Counters) -> Counters {
                 Counters { $($name: self.$name + other.$name,)* }
             }
@@ -31,6 +33,7 @@ macro_rules! counters {
         }
 
         impl Tally {
+            #[inline]
             pub fn read(&self) -> Counters {
                 Counters { $($name: self.$name.0.load(Relaxed),)* }
             }
@@ -65,6 +68,7 @@ counters! {
 pub(crate) struct Count(AtomicU64);
 
 impl Count {
+    #[inline]
     pub fn add(&self, amount: usize) {
         self.0.fetch_add(amount as u64, Relaxed);
     }

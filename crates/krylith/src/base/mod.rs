@@ -8,6 +8,7 @@ pub(crate) mod error;
 pub(crate) mod exact_sum;
 pub(crate) mod forms;
 pub(crate) mod random;
+pub(crate) mod recycled;
 pub(crate) mod region;
 pub(crate) mod report;
 pub(crate) mod scalar;

@@ -3,7 +3,7 @@
 //! The sum of the 2ᵏ terms that start at a multiple of 2ᵏ is the sum of its two halves. A thread,
 //! rank or GPU group reduces its range of indices to the few largest such nodes that it holds
 //! whole, and neighbouring ranges merge into larger ones. The nodes that remain for the whole
-//! vector are added from the last to the first.
+//! vector are added from the last to the first, which is the same as padding it with zeros to one node.
 
 use std::ops::Range;
 
@@ -66,24 +66,43 @@ impl TreeSum {
     }
 
     pub fn total(&self) -> f64 {
-        // Adding zero last gives every vanishing sum the same sign.
-        let total = self.values.iter().rev().fold(0.0, |right, left| left + right) + 0.0;
-        if total.is_nan() { f64::NAN } else { total }
+        canonical(self.values.iter().rev().fold(0.0, |right, left| left + right))
     }
 }
 
-/// Sums a node's terms, whose number is a power of two. It overwrites `terms`, and `spare`, which
+/// Gives every vanishing sum the same sign, and every NaN the same bits.
+#[inline]
+pub(crate) fn canonical(total: f64) -> f64 {
+    if total.is_nan() { f64::NAN } else { total + 0.0 }
+}
+
+/// Sums a node's terms, as if zeros made their number a power of two. It overwrites `terms`, and `spare`, which
 /// is at least a quarter as long.
 #[inline(always)]
 pub(crate) fn sum_node<'a>(mut terms: &'a mut [f64], mut spare: &'a mut [f64]) -> f64 {
-    while terms.len() >= 4 {
-        let sums = &mut spare[..terms.len() / 4];
-        for (sum, t) in sums.iter_mut().zip(terms.as_chunks::<4>().0) {
-            *sum = (t[0] + t[1]) + (t[2] + t[3]);
+    while terms.len() > 4 {
+        let sums = &mut spare[..terms.len().div_ceil(4)];
+        let (fours, rest) = terms.as_chunks::<4>();
+        for (sum, four) in sums.iter_mut().zip(fours) {
+            *sum = sum_up_to_four(four);
         }
-        (terms, spare) = (sums, terms);
+        if let Some(last) = sums.get_mut(fours.len()) {
+            *last = sum_up_to_four(rest);
+        }
+        spare = std::mem::replace(&mut terms, sums);
     }
-    if terms.len() == 2 { terms[0] + terms[1] } else { terms[0] }
+    sum_up_to_four(terms)
+}
+
+#[inline(always)]
+fn sum_up_to_four(terms: &[f64]) -> f64 {
+    match *terms {
+        [] => 0.0,
+        [a] => a,
+        [a, b] => a + b,
+        [a, b, c] => (a + b) + c,
+        [a, b, c, d, ..] => (a + b) + (c + d),
+    }
 }
 
 #[cfg(test)]
@@ -117,6 +136,7 @@ mod tests {
                 whole.append(&part);
             }
             assert_eq!(whole.total().to_bits(), reference(&terms).to_bits());
+            assert_eq!(sum_node(&mut terms.clone(), &mut [0.0; 256]).to_bits(), reference(&terms).to_bits());
         }
     }
 }

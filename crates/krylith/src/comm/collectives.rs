@@ -9,6 +9,7 @@ use bytemuck::Pod;
 
 impl Communicator {
     /// Counts a collective, and says whether there is anything to send.
+    #[inline]
     fn collective(&self, bytes: usize) -> bool {
         let needed = self.size() > 1 && bytes > 0;
         if needed {
@@ -35,6 +36,7 @@ impl Communicator {
     }
 
     /// Merges all ranks' equally long messages in rank order, for `root` or for all.
+    #[inline]
     pub(crate) fn merge(&self, message: &mut [u8], root: Option<usize>, merge: &Merge) -> Result<()> {
         if self.collective(message.len()) { self.transport.merge(message, root, merge) } else { Ok(()) }
     }
@@ -117,7 +119,9 @@ impl Communicator {
         parcels: impl IntoIterator<Item = (usize, Vec<T>)>,
     ) -> Result<Vec<(usize, Vec<T>)>> {
         let piece = (1 << 30) / size_of::<T>();
-        let (mut counts, mut own, mut sends) = (Vec::new(), None, Vec::new());
+        let mut counts = Vec::new();
+        let mut own = None;
+        let mut sends = Vec::new();
         for (to, items) in parcels.into_iter().filter(|(_, items)| !items.is_empty()) {
             if to == self.rank() {
                 assert!(own.replace((to, items)).is_none(), "two parcels for one rank");
@@ -154,6 +158,9 @@ impl Communicator {
 
     /// All ranks' items joined in rank order on `root`; empty elsewhere.
     pub(crate) fn gather<T: Pod + Send>(&self, items: Vec<T>, root: usize) -> Result<Vec<T>> {
+        if self.size() == 1 {
+            return Ok(items);
+        }
         let parts = self.exchange([(root, items)])?.into_iter().map(|(_, part)| part);
         Ok(parts
             .reduce(|mut all, part| {

@@ -42,11 +42,13 @@ pub(crate) enum Tag {
 pub struct Communicator {
     pub(super) transport: Arc<dyn Transport>,
     pub(super) tally: Arc<Tally>,
+    rank: usize,
+    size: usize,
 }
 
 impl Communicator {
     fn over(transport: Arc<dyn Transport>) -> Self {
-        Communicator { transport, tally: Arc::default() }
+        Communicator { rank: transport.rank(), size: transport.size(), transport, tally: Arc::default() }
     }
 
     /// This process alone. It makes no MPI call.
@@ -116,13 +118,15 @@ impl Communicator {
     }
 
     /// This process's place in the group, from 0.
+    #[inline]
     pub fn rank(&self) -> usize {
-        self.transport.rank()
+        self.rank
     }
 
     /// The number of ranks.
+    #[inline]
     pub fn size(&self) -> usize {
-        self.transport.size()
+        self.size
     }
 
     /// The part of the group that gave the same `colour`, in the same order. Collective.
@@ -137,16 +141,21 @@ impl Communicator {
 
     /// Makes a failure collective: if any rank's `outcome` is an error, every rank gets that of the
     /// lowest such rank. Collective.
+    #[inline]
     pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
-        if self.size() == 1 {
-            return outcome;
+        if self.size() > 1 {
+            self.share_failure(outcome.as_ref().err())?;
         }
-        let failed = self.fold(if outcome.is_err() { self.rank() } else { usize::MAX }, usize::min)?;
+        outcome
+    }
+
+    fn share_failure(&self, own: Option<&Error>) -> Result<()> {
+        let failed = self.fold(if own.is_some() { self.rank() } else { usize::MAX }, usize::min)?;
         if failed == usize::MAX {
-            return outcome;
+            return Ok(());
         }
         let garbled = |cause: serde_json::Error| Error::new(ErrorKind::Communication, cause.to_string());
-        let text = serde_json::to_vec(&outcome.err()).map_err(garbled)?;
+        let text = serde_json::to_vec(&own).map_err(garbled)?;
         Err(serde_json::from_slice(&self.broadcast(text, failed)?).map_err(garbled)?)
     }
 
@@ -160,9 +169,9 @@ impl Communicator {
         self.transport.node().ranks
     }
 
-    /// This rank's share of its node's cores.
-    pub(crate) fn cores(&self) -> usize {
-        self.transport.node().cores()
+    /// This rank's share of its node's cores, for a thread that is `bound` to so many.
+    pub(crate) fn cores(&self, bound: Option<usize>) -> usize {
+        self.transport.node().cores(bound)
     }
 
     /// Whether a collective on one can stand for the same on the other.
@@ -170,6 +179,7 @@ impl Communicator {
         Arc::ptr_eq(&self.transport, &other.transport) || (self.size(), other.size()) == (1, 1)
     }
 
+    #[inline]
     pub(crate) fn tally(&self) -> &Tally {
         &self.tally
     }

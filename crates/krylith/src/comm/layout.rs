@@ -2,7 +2,7 @@
 
 use super::collectives::digest;
 use super::communicator::Communicator;
-use crate::base::error::{Error, ErrorKind, Result, ensure};
+use crate::base::error::{Error, ErrorKind, Result, ensure, invalid};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -22,8 +22,27 @@ pub(crate) const MOST_LOCAL_ROWS: usize = i32::MAX as usize;
 pub struct Layout {
     /// A hash of `starts`, by which layouts are compared in a time that does not grow with the job.
     digest: u64,
-    starts: Arc<[usize]>,
+    starts: Starts,
     rank: usize,
+}
+
+/// Each rank's first row, and the number of rows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Starts {
+    OneRank([usize; 2]),
+    Several(Arc<[usize]>),
+}
+
+impl std::ops::Deref for Starts {
+    type Target = [usize];
+
+    #[inline]
+    fn deref(&self) -> &[usize] {
+        match self {
+            Starts::OneRank(starts) => starts,
+            Starts::Several(starts) => starts,
+        }
+    }
 }
 
 impl Layout {
@@ -33,34 +52,47 @@ impl Layout {
             block_size > 0 && len.is_multiple_of(block_size),
             "the block size {block_size} does not divide the {len} rows"
         );
-        let (blocks, ranks) = (len / block_size, communicator.size());
+        let blocks = len / block_size;
+        let ranks = communicator.size();
         let counts = (0..ranks).map(|rank| (blocks / ranks + usize::from(rank < blocks % ranks)) * block_size);
         Self::from_counts(counts, communicator.rank())
     }
 
     /// Gives this rank `local_len` rows, after those of the ranks before it. Collective.
     pub fn from_local_len(communicator: &Communicator, local_len: usize) -> Result<Self> {
+        if communicator.size() == 1 {
+            return Self::from_counts([local_len], 0);
+        }
         Self::from_counts(communicator.all_gather(local_len)?, communicator.rank())
     }
 
     pub(crate) fn from_counts(counts: impl IntoIterator<Item = usize>, rank: usize) -> Result<Self> {
-        let mut starts = vec![0];
-        for count in counts {
+        let mut end = 0;
+        let mut ends = counts.into_iter().map(|count| {
             if count > MOST_LOCAL_ROWS {
                 let message = format!("{count} rows on one rank are past the limit of {MOST_LOCAL_ROWS}");
                 return Err(Error::new(ErrorKind::OutOfMemory, message));
             }
-            starts.push(starts[starts.len() - 1] + count);
-        }
-        Ok(Layout { digest: digest(starts.iter().copied()), starts: starts.into(), rank })
+            end += count;
+            Ok(end)
+        });
+        let first = ends.next().expect("at least one rank")?;
+        let others = ends.collect::<Result<Vec<_>>>()?;
+        let starts = match others.is_empty() {
+            true => Starts::OneRank([0, first]),
+            false => Starts::Several([0, first].into_iter().chain(others).collect()),
+        };
+        Ok(Layout { digest: digest(starts.iter().copied()), starts, rank })
     }
 
     /// The number of rows on all ranks together.
+    #[inline]
     pub fn global_len(&self) -> usize {
         self.starts[self.ranks()]
     }
 
     /// The number of rows that this rank owns.
+    #[inline]
     pub fn local_len(&self) -> usize {
         self.owned().len()
     }
@@ -76,10 +108,12 @@ impl Layout {
         (row < self.global_len()).then(|| self.starts.partition_point(|&start| start <= row) - 1)
     }
 
+    #[inline]
     pub(crate) fn ranks(&self) -> usize {
         self.starts.len() - 1
     }
 
+    #[inline]
     pub(crate) fn owned_by(&self, rank: usize) -> Range<usize> {
         self.starts[rank]..self.starts[rank + 1]
     }
@@ -94,12 +128,22 @@ impl Layout {
     }
 
     /// Fails, alike on every rank, unless `found` is this layout.
+    #[inline]
     pub(crate) fn check_same(&self, found: &Layout, what: &str) -> Result<()> {
-        let (len, needed) = (found.global_len(), self.global_len());
-        ensure!(len == needed, "{what} has {len} rows, but {needed} are needed");
-        let same = (self.digest, self.owned()) == (found.digest, found.owned());
-        ensure!(same, "{what} has its {len} rows spread over the ranks in another way than is needed");
-        Ok(())
+        if self.digest == found.digest && self.owned() == found.owned() {
+            Ok(())
+        } else {
+            Err(self.misfit(found, what))
+        }
+    }
+
+    #[cold]
+    fn misfit(&self, found: &Layout, what: &str) -> Error {
+        let len = found.global_len();
+        match self.global_len() {
+            needed if needed != len => invalid!("{what} has {len} rows, but {needed} are needed"),
+            _ => invalid!("{what} has its {len} rows spread over the ranks in another way than is needed"),
+        }
     }
 
     /// Fails unless all ranks made the layout from the same sizes. Collective.
@@ -109,6 +153,7 @@ impl Layout {
     }
 
     /// Fails unless the layout was made for this communicator.
+    #[inline]
     pub(crate) fn check_for(&self, communicator: &Communicator) -> Result<()> {
         let fits = (self.ranks(), self.rank) == (communicator.size(), communicator.rank());
         ensure!(fits, "the layout was made for another communicator than the context's");

@@ -1,6 +1,7 @@
 //! The ranks that share a machine, and each one's share of its cores.
 
 use super::launcher;
+use std::cell::Cell;
 use std::fs::read_to_string;
 use std::ops::Range;
 
@@ -12,6 +13,22 @@ pub(crate) struct Node {
     sharers: usize,
 }
 
+#[derive(Clone, Copy)]
+struct Cores {
+    usable: usize,
+    bound: usize,
+    online: usize,
+}
+
+impl Cores {
+    fn find() -> Self {
+        let usable = std::thread::available_parallelism().map_or(1, usize::from);
+        let count = |runs: Option<Vec<Range<usize>>>| runs.map_or(usable, |runs| runs.iter().map(Range::len).sum());
+        let online = read_to_string("/sys/devices/system/cpu/online").ok().and_then(|list| parse_cores(&list));
+        Cores { usable, bound: count(bound_cores()), online: count(online) }
+    }
+}
+
 impl Node {
     /// From what one communicator sees. A part of the job shares the node with the other parts, of
     /// which only the launcher knows.
@@ -20,12 +37,13 @@ impl Node {
         Node { ranks: all.filter(|all| all.1 > ranks.1).unwrap_or(ranks), sharers }
     }
 
-    /// The cores that this rank can keep busy without slowing another.
-    pub fn cores(self) -> usize {
-        let usable = std::thread::available_parallelism().map_or(1, usize::from);
-        let count = |runs: Option<Vec<Range<usize>>>| runs.map_or(usable, |runs| runs.iter().map(Range::len).sum());
-        let online = read_to_string("/sys/devices/system/cpu/online").ok().and_then(|list| parse_cores(&list));
-        self.share(usable, count(bound_cores()), count(online))
+    /// The cores that this rank can keep busy without slowing another. Finding them takes several files, so
+    /// that is done again only if the number of cores that the thread is `bound` to has changed.
+    pub fn cores(self, bound: Option<usize>) -> usize {
+        thread_local!(static KNOWN: Cell<Option<(Option<usize>, Cores)>> = const { Cell::new(None) });
+        let cores = KNOWN.get().filter(|known| known.0 == bound).map_or_else(Cores::find, |known| known.1);
+        KNOWN.set(Some((bound, cores)));
+        self.share(cores.usable, cores.bound, cores.online)
     }
 
     fn share(self, usable: usize, bound: usize, online: usize) -> usize {

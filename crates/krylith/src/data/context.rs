@@ -1,5 +1,6 @@
 //! Where work runs: a device, threads and a communicator.
 
+use crate::backend::cpu::crew::bound_cores;
 use crate::backend::cpu::team::Team;
 use crate::backend::executor::{Device, Executor};
 use crate::backend::gpu::drivers::{Choice, DeviceInfo};
@@ -7,7 +8,7 @@ use crate::base::counters::Counters;
 use crate::base::error::{Error, Result, ensure};
 use crate::comm::communicator::Communicator;
 use crate::comm::layout::Layout;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 const MOST_THREADS: usize = 1024;
 
@@ -22,10 +23,14 @@ const MOST_THREADS: usize = 1024;
 /// # Ok::<(), krylith::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Context {
+pub struct Context(Arc<Shared>);
+
+/// Behind one count, as each vector holds a clone.
+struct Shared {
     executor: Arc<Executor>,
     communicator: Communicator,
     fault: Option<Error>,
+    local: OnceLock<Context>,
 }
 
 /// The choices for a [`Context`].
@@ -64,10 +69,10 @@ impl ContextBuilder {
         self
     }
 
-    /// Starts the threads and opens the device. Collective.
+    /// Opens the device. The threads start when there is first enough work for two. Collective.
     pub fn build(self) -> Result<Context> {
         let communicator = self.communicator.map_or_else(Communicator::world, Ok)?;
-        let threads = self.threads.unwrap_or_else(|| communicator.cores().min(MOST_THREADS));
+        let threads = self.threads.unwrap_or_else(|| communicator.cores(bound_cores()).min(MOST_THREADS));
         let executor = || {
             ensure!(
                 (1..=MOST_THREADS).contains(&threads),
@@ -80,93 +85,110 @@ impl ContextBuilder {
                 threads,
             )
         };
-        Ok(Context { executor: Arc::new(communicator.agree(executor())?), communicator, fault: None })
+        Ok(Context::new(Arc::new(communicator.agree(executor())?), communicator, None))
     }
 }
 
 impl Default for Context {
     fn default() -> Self {
         Context::builder().build().unwrap_or_else(|fault| {
-            let alone = Context::builder().threads(1).communicator(Communicator::single()).build();
-            Context { fault: Some(fault), ..alone.expect("one thread on the CPU needs no resources") }
+            let executor = Executor::new(Device::Cpu, Choice::Index(0), 1);
+            let executor = executor.expect("one thread on the CPU needs no resources");
+            Context::new(Arc::new(executor), Communicator::single(), Some(fault))
         })
     }
 }
 
 impl Context {
+    fn new(executor: Arc<Executor>, communicator: Communicator, fault: Option<Error>) -> Self {
+        Context(Arc::new(Shared { executor, communicator, fault, local: OnceLock::new() }))
+    }
+
     /// Starts from the default choices.
     pub fn builder() -> ContextBuilder {
         ContextBuilder::default()
     }
 
     /// The kind of device.
+    #[inline]
     pub fn device(&self) -> Device {
-        self.executor.device
+        self.0.executor.device
     }
 
     /// This rank's place in the list of [`devices`](crate::devices); `None` on the CPU.
     pub fn device_index(&self) -> Option<usize> {
-        self.executor.gpu.as_ref().map(|gpu| gpu.index)
+        self.0.executor.gpu.as_ref().map(|gpu| gpu.index)
     }
 
     /// This rank's device; `None` on the CPU.
     pub fn device_info(&self) -> Option<&DeviceInfo> {
-        self.executor.gpu.as_ref().map(|gpu| &gpu.info)
+        self.0.executor.gpu.as_ref().map(|gpu| &gpu.info)
     }
 
     /// The `CUstream` or `cl_command_queue` on which all of this context's device work runs, in order;
     /// `None` on the CPU. The caller may queue their own work on it.
     pub fn stream(&self) -> Option<u64> {
-        self.executor.gpu.as_ref().map(|gpu| gpu.stream())
+        self.0.executor.gpu.as_ref().map(|gpu| gpu.stream())
     }
 
     /// Waits for the device to finish all that this rank has queued, as a timing must. Whatever reads a
     /// result on the host waits by itself.
     pub fn synchronize(&self) -> Result<()> {
-        self.executor.gpu.as_ref().map_or(Ok(()), |gpu| gpu.finish())
+        self.0.executor.gpu.as_ref().map_or(Ok(()), |gpu| gpu.finish())
     }
 
     /// The threads of this rank.
+    #[inline]
     pub fn threads(&self) -> usize {
-        self.executor.team.threads()
+        self.0.executor.team.threads()
     }
 
     /// The ranks.
+    #[inline]
     pub fn communicator(&self) -> &Communicator {
-        &self.communicator
+        &self.0.communicator
     }
 
     /// All that this rank has done in this context, and over its communicator, so far.
+    #[inline]
     pub fn counters(&self) -> Counters {
-        self.executor.tally.read().plus(&self.communicator.tally().read())
+        self.0.executor.tally.read().plus(&self.0.communicator.tally().read())
     }
 
+    #[inline]
     pub(crate) fn executor(&self) -> &Arc<Executor> {
-        &self.executor
+        &self.0.executor
     }
 
+    #[inline]
     pub(crate) fn team(&self) -> &Team {
-        &self.executor.team
+        &self.0.executor.team
     }
 
     /// The same device and threads, for this rank alone.
     pub(crate) fn local(&self) -> Context {
-        Context { communicator: Communicator::single(), ..self.clone() }
+        if self.communicator().size() == 1 {
+            return self.clone();
+        }
+        let alone = || Context::new(self.0.executor.clone(), Communicator::single(), self.0.fault.clone());
+        self.0.local.get_or_init(alone).clone()
     }
 
     /// Fails if this is a default context that could not be had.
+    #[inline]
     pub(crate) fn check_sound(&self) -> Result<()> {
-        self.fault.clone().map_or(Ok(()), Err)
+        self.0.fault.clone().map_or(Ok(()), Err)
     }
 
     /// Fails unless data with this layout can live here.
+    #[inline]
     pub(crate) fn check(&self, layout: &Layout) -> Result<()> {
-        self.check_sound().and_then(|()| layout.check_for(&self.communicator))
+        self.check_sound().and_then(|()| layout.check_for(&self.0.communicator))
     }
 }
 
 impl std::fmt::Debug for Context {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Context({}, {} threads, {:?})", self.device(), self.threads(), self.communicator)
+        write!(f, "Context({}, {} threads, {:?})", self.device(), self.threads(), self.0.communicator)
     }
 }

@@ -1,64 +1,113 @@
 //! Builds one pass over several vectors from updates and reductions.
 
 use super::context::Context;
-use super::pending::Pending;
+use super::pending::{Pending, Ranks};
 use super::vector::Vector;
-pub(crate) use crate::backend::program::{Coefficient, Reduction, Slot};
-use crate::backend::program::{Operand, Program, Step};
-use crate::base::error::Result;
+use crate::backend::program::{Extent, Operand, Program};
+pub(crate) use crate::backend::reduction::Reduction;
+use crate::backend::step::Step;
+pub(crate) use crate::backend::step::{Coefficient, Slot};
+use crate::base::error::{Error, Result, invalid};
 use crate::base::scalar::Scalar;
 use crate::comm::layout::Layout;
 use num_complex::Complex64;
 
 /// Steps see the results of earlier steps. Reductions come back in the order they were asked for.
+///
+/// The entries of all columns are treated alike. A vector that is only read may have one column instead,
+/// which then serves them all.
 #[must_use]
 pub(crate) struct Fused<'a, T> {
     home: Option<(&'a Context, &'a Layout)>,
-    operands: Vec<Operand<'a, T>>,
-    steps: Vec<Step>,
-    fits: Result<()>,
+    /// Known from the first vector that is written or has several.
+    columns: Option<usize>,
+    program: Program<'a, T>,
+    misfit: Option<Error>,
+}
+
+#[cold]
+fn other_columns(found: usize, needed: usize) -> Error {
+    invalid!("one vector has {needed} column{} and another has {found}", if needed == 1 { "" } else { "s" })
 }
 
 impl<'a, T: Scalar> Fused<'a, T> {
+    #[inline]
     pub fn new() -> Self {
-        Fused { home: None, operands: Vec::new(), steps: Vec::new(), fits: Ok(()) }
+        Fused { home: None, columns: None, program: Program::new(), misfit: None }
     }
 
-    fn admit(&mut self, context: &'a Context, layout: &'a Layout, operand: Operand<'a, T>) -> Slot {
-        if let Err(misfit) = self.home.get_or_insert((context, layout)).1.check_same(layout, "a vector") {
-            self.fits = Err(misfit);
+    #[inline(always)]
+    fn check_layout(&mut self, context: &'a Context, layout: &'a Layout) {
+        match self.home {
+            None => self.home = Some((context, layout)),
+            Some((_, needed)) => {
+                if let Err(misfit) = needed.check_same(layout, "a vector") {
+                    self.misfit = Some(misfit);
+                }
+            }
         }
-        self.operands.push(operand);
-        Slot(self.operands.len() - 1)
     }
 
+    #[inline(always)]
+    fn check_columns(&mut self, found: usize) {
+        let needed = *self.columns.get_or_insert(found);
+        if found != needed {
+            self.misfit = Some(other_columns(found, needed));
+        }
+    }
+
+    #[inline]
     pub fn read(&mut self, vector: &'a Vector<T>) -> Slot {
-        let same =
-            |operand: &Operand<T>| matches!(operand, Operand::Read(array) if std::ptr::eq(*array, vector.array()));
-        let known = self.operands.iter().position(same).map(Slot);
-        known.unwrap_or_else(|| self.admit(vector.context(), vector.layout(), Operand::Read(vector.array())))
+        if let Some(known) = self.program.find(vector.array()) {
+            return known;
+        }
+        self.check_layout(vector.context(), vector.layout());
+        if vector.columns() != 1 {
+            self.check_columns(vector.columns());
+        }
+        self.program.add(Operand::Read(vector.array()))
     }
 
     /// A vector that a step writes, and that any may read.
+    #[inline]
     pub fn write(&mut self, vector: &'a mut Vector<T>) -> Slot {
         let (context, layout, array) = vector.parts_mut();
-        self.admit(context, layout, Operand::Write(array))
+        self.check_layout(context, layout);
+        self.check_columns(array.columns());
+        self.program.add(Operand::Write(array))
     }
 
     /// Values that never reach memory.
     pub fn temporary(&mut self) -> Slot {
-        self.operands.push(Operand::Temporary);
-        Slot(self.operands.len() - 1)
+        self.program.add(Operand::Temporary)
     }
 
     /// `out` becomes a linear combination, in which it may appear once. With a zero coefficient it
     /// is overwritten, so that an old NaN does not survive.
+    #[inline]
     pub fn combine<C: Into<Coefficient>>(&mut self, out: Slot, terms: impl IntoIterator<Item = (C, Slot)>) {
-        let mut terms: Vec<(Coefficient, Slot)> =
-            terms.into_iter().map(|(factor, slot)| (factor.into(), slot)).collect();
-        terms.retain(|(factor, slot)| *slot != out || !matches!(factor, Coefficient::Value(Complex64::ZERO)));
-        terms.sort_by_key(|term| term.1 != out);
-        if terms.is_empty() { self.fill(out, Complex64::ZERO) } else { self.steps.push(Step::Combine { out, terms }) }
+        let combination = self.program.begin_combination(out);
+        for (factor, slot) in terms {
+            self.program.push_term(&combination, factor.into(), slot);
+        }
+        self.program.end_combination(combination);
+    }
+
+    /// `out = own * out + Σ factor * x`, for vectors that have no slots yet.
+    #[inline]
+    pub fn combine_vectors<C: Into<Coefficient>>(
+        &mut self,
+        out: Slot,
+        own: impl Into<Coefficient>,
+        terms: impl IntoIterator<Item = (C, &'a Vector<T>)>,
+    ) {
+        let combination = self.program.begin_combination(out);
+        self.program.push_term(&combination, own.into(), out);
+        for (factor, x) in terms {
+            let x = self.read(x);
+            self.program.push_term(&combination, factor.into(), x);
+        }
+        self.program.end_combination(combination);
     }
 
     /// `out += factor * x`
@@ -67,31 +116,31 @@ impl<'a, T: Scalar> Fused<'a, T> {
     }
 
     pub fn fill(&mut self, out: Slot, value: Complex64) {
-        self.steps.push(Step::Fill { out, value });
+        self.program.push(Step::Fill { out, value });
     }
 
     pub fn random(&mut self, out: Slot, seed: u64) {
-        self.steps.push(Step::Random { out, seed });
+        self.program.push(Step::Random { out, seed });
     }
 
     pub fn copy(&mut self, out: Slot, from: Slot) {
-        self.steps.push(Step::Copy { out, from, conjugate: false });
+        self.program.push(Step::Copy { out, from, conjugate: false });
     }
 
     pub fn conjugate(&mut self, out: Slot, from: Slot) {
-        self.steps.push(Step::Copy { out, from, conjugate: true });
+        self.program.push(Step::Copy { out, from, conjugate: true });
     }
 
     pub fn multiply(&mut self, out: Slot, a: Slot, b: Slot) {
-        self.steps.push(Step::Multiply { out, a, b });
+        self.program.push(Step::Multiply { out, a, b });
     }
 
     pub fn divide(&mut self, out: Slot, a: Slot, b: Slot) {
-        self.steps.push(Step::Divide { out, a, b });
+        self.program.push(Step::Divide { out, a, b });
     }
 
     pub fn reduce(&mut self, reduction: Reduction) {
-        self.steps.push(Step::Reduce(reduction));
+        self.program.push(Step::Reduce(reduction));
     }
 
     /// Asks for aᴴb.
@@ -105,17 +154,26 @@ impl<'a, T: Scalar> Fused<'a, T> {
 
     /// Starts the pass, and one collective if it has reductions and they are `across_ranks`.
     pub fn begin_over(self, across_ranks: bool) -> Result<Pending> {
-        self.fits?;
-        let Some((context, layout)) = self.home else { return Ok(Pending::ready(Vec::new())) };
-        let indices = if across_ranks { layout.owned() } else { 0..layout.local_len() };
-        let program = Program { indices, operands: self.operands, steps: self.steps };
-        let reductions: Vec<_> = program.reductions().collect();
-        let running = program.start(context.executor())?;
-        if reductions.is_empty() {
-            return Ok(Pending::ready(Vec::new()));
+        if let Some(misfit) = self.misfit {
+            return Err(misfit);
         }
-        let ranks = (across_ranks && layout.ranks() > 1).then_some((context.communicator(), layout));
-        Pending::begin(running, reductions, T::IS_COMPLEX, ranks)
+        let Some((context, layout)) = self.home else { return Ok(Pending::ready(None)) };
+        let rows = if across_ranks { layout.owned() } else { 0..layout.local_len() };
+        let columns = self.columns.unwrap_or(1);
+        let extent = Extent { indices: rows.start * columns..rows.end * columns, columns };
+        let executor = context.executor();
+        let travels = across_ranks && layout.ranks() > 1 && self.program.has_reductions();
+        if executor.gpu.is_none() && !travels {
+            return self.program.evaluate(executor, extent).map(Pending::ready);
+        }
+        let reductions: Vec<_> = self.program.reductions().collect();
+        let indices = extent.indices.clone();
+        let running = self.program.start(executor, extent)?;
+        if reductions.is_empty() {
+            return Ok(Pending::ready(None));
+        }
+        let ranks = Ranks { communicator: context.communicator(), indices, global_len: layout.global_len() * columns };
+        Pending::begin(running, reductions, T::IS_COMPLEX, travels.then_some(ranks))
     }
 
     pub fn begin(self) -> Result<Pending> {

@@ -1,10 +1,12 @@
 //! Reductions that have begun: on a device, or on their way among the ranks.
 
-use crate::backend::program::{Coefficient, Derivation, Partials, Reduction, Running};
+use crate::backend::program::Running;
+use crate::backend::reduction::{Partials, Reduction, Values};
+use crate::backend::step::{Coefficient, Derivation};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::recycled::Recycled;
 use crate::base::tree_sum::{TreeSum, most_nodes};
 use crate::comm::communicator::Communicator;
-use crate::comm::layout::Layout;
 use crate::comm::request::Request;
 use num_complex::Complex64;
 use std::ops::Range;
@@ -47,64 +49,101 @@ impl Format {
     }
 }
 
-enum State {
-    Running(Running),
-    Travelling(Request<f64>, Format),
-    Ready(Vec<Complex64>),
-    Failed,
+/// The ranks that reductions go on over.
+pub(super) struct Ranks<'a> {
+    pub communicator: &'a Communicator,
+    /// This rank's entries, among so many.
+    pub indices: Range<usize>,
+    pub global_len: usize,
 }
 
-pub(crate) struct Pending {
-    state: State,
+enum Stage {
+    Running(Running),
+    Travelling(Request<f64>, Format),
+}
+
+struct Awaited {
+    stage: Stage,
     reductions: Vec<Reduction>,
     complex: bool,
 }
 
+impl Awaited {
+    fn wait(self) -> Result<Recycled<Values>> {
+        let Partials { sums, peaks } = match self.stage {
+            Stage::Running(running) => running.wait()?,
+            Stage::Travelling(request, format) => format.unpack(&request.wait()?).1,
+        };
+        let mut values = Recycled::<Values>::new();
+        values.extend(self.reductions.into_iter(), self.complex, sums.iter().map(TreeSum::total), &peaks);
+        Ok(values)
+    }
+}
+
+enum State {
+    Awaited(Box<Awaited>),
+    /// A pass without reductions has no values.
+    Ready(Option<Recycled<Values>>),
+    Failed,
+}
+
+/// Any number may exist at once.
+pub(crate) struct Pending(State);
+
 impl Pending {
-    pub fn ready(values: Vec<Complex64>) -> Self {
-        Pending { state: State::Ready(values), reductions: Vec::new(), complex: false }
+    #[inline]
+    pub(super) fn ready(values: Option<Recycled<Values>>) -> Self {
+        Pending(State::Ready(values))
     }
 
-    pub fn begin(
+    pub(super) fn begin(
         running: Running,
         reductions: Vec<Reduction>,
         complex: bool,
-        ranks: Option<(&Communicator, &Layout)>,
+        ranks: Option<Ranks>,
     ) -> Result<Self> {
-        let Some((communicator, layout)) = ranks else {
-            return Ok(Pending { state: State::Running(running), reductions, complex });
+        let stage = match ranks {
+            None => Stage::Running(running),
+            Some(Ranks { communicator, indices, global_len }) => {
+                let partials = running.wait()?;
+                let format =
+                    Format { peaks: partials.peaks.len(), sums: partials.sums.len(), nodes: most_nodes(global_len) };
+                let merge = Box::new(move |lower: &[u8], higher: &mut [u8]| format.merge(lower, higher));
+                Stage::Travelling(communicator.begin_merge(format.pack(indices, &partials), merge)?, format)
+            }
         };
-        let partials = running.wait()?;
-        let format =
-            Format { peaks: partials.peaks.len(), sums: partials.sums.len(), nodes: most_nodes(layout.global_len()) };
-        let merge = Box::new(move |lower: &[u8], higher: &mut [u8]| format.merge(lower, higher));
-        let request = communicator.begin_merge(format.pack(layout.owned(), &partials), merge)?;
-        Ok(Pending { state: State::Travelling(request, format), reductions, complex })
+        Ok(Pending(State::Awaited(Box::new(Awaited { stage, reductions, complex }))))
     }
 
     /// Waits for the values; later calls return at once.
+    #[inline]
     pub fn wait(&mut self) -> Result<&[Complex64]> {
-        self.state = State::Ready(match std::mem::replace(&mut self.state, State::Failed) {
-            State::Running(running) => running.wait()?.values(&self.reductions, self.complex),
-            State::Travelling(request, format) => {
-                format.unpack(&request.wait()?).1.values(&self.reductions, self.complex)
-            }
-            State::Ready(values) => values,
-            State::Failed => return Err(Error::new(ErrorKind::Communication, "the reduction has already failed")),
-        });
-        let State::Ready(values) = &self.state else { unreachable!("just stored") };
-        Ok(values)
+        if !matches!(self.0, State::Ready(_)) {
+            self.finish()?;
+        }
+        Ok(if let State::Ready(Some(values)) = &self.0 { &values.0 } else { &[] })
     }
 
+    fn finish(&mut self) -> Result<()> {
+        let State::Awaited(awaited) = std::mem::replace(&mut self.0, State::Failed) else {
+            return Err(Error::new(ErrorKind::Communication, "the reduction has already failed"));
+        };
+        self.0 = State::Ready(Some(awaited.wait()?));
+        Ok(())
+    }
+
+    #[inline]
     pub fn values<const N: usize>(&mut self) -> Result<[Complex64; N]> {
         Ok(self.wait()?.try_into().expect("as many values as reductions"))
     }
 
     /// A coefficient from the dot product with this number. On a single rank's GPU it feeds the next
     /// kernel without a visit to the host.
+    #[inline]
     pub fn derive(&mut self, number: usize, how: Derivation) -> Result<Coefficient> {
-        if let State::Running(running) = &self.state
-            && let Some(coefficient) = running.derive(&self.reductions[..number], self.complex, how)?
+        if let State::Awaited(awaited) = &self.0
+            && let Stage::Running(running) = &awaited.stage
+            && let Some(coefficient) = running.derive(&awaited.reductions[..number], awaited.complex, how)?
         {
             return Ok(coefficient);
         }
@@ -112,16 +151,21 @@ impl Pending {
     }
 
     /// `numerator` over the dot product with this number, or zero if that is not finite.
+    #[inline]
     pub fn quotient(&mut self, numerator: Complex64, number: usize) -> Result<Coefficient> {
         self.derive(number, Derivation::Quotient(numerator))
     }
 }
 
 impl Drop for Pending {
+    #[inline]
     fn drop(&mut self) {
         // MPI needs every collective completed.
-        if matches!(self.state, State::Travelling(..)) && !std::thread::panicking() {
-            self.wait().ok();
+        if let State::Awaited(awaited) = &self.0
+            && matches!(awaited.stage, Stage::Travelling(..))
+            && !std::thread::panicking()
+        {
+            self.finish().ok();
         }
     }
 }

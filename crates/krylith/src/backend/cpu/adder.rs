@@ -1,18 +1,36 @@
 //! The reductions of a vector program. Each tile leaves a few partial sums, which are joined once
 //! for a whole node of the [tree](crate::base::tree_sum).
 
-use crate::backend::program::{MODERATE, Reduction, Slot, norm2_terms};
+use crate::backend::reduction::{MODERATE, Reduction, norm2_terms};
+use crate::backend::step::Slot;
 use crate::base::scalar::{Scalar, larger};
-use crate::base::tree_sum::{TreeSum, sum_node};
+use crate::base::tree_sum::sum_node;
 
 /// So many terms give four partial sums at once.
 const RUN: usize = 64;
 const TERMS_PER_PART: usize = 16;
 
-/// The partial sums of so many terms, a power of two. Those of less than a run are the terms themselves.
 #[inline(always)]
-fn parts_of(terms: usize) -> usize {
-    if terms < RUN { terms } else { terms / TERMS_PER_PART }
+fn sum_part(term: impl Fn(usize) -> f64) -> f64 {
+    let pair = |k: usize| term(k) + term(k + 1);
+    ((pair(0) + pair(2)) + (pair(4) + pair(6))) + ((pair(8) + pair(10)) + (pair(12) + pair(14)))
+}
+
+/// The partial sums of any terms. Zeros fill up the last.
+#[inline(always)]
+fn add_terms<T: Scalar>(parts: &mut [f64], a: &[T], b: &[T], term: impl Fn(T, T) -> f64) {
+    let (a_groups, a_rest) = a.as_chunks::<TERMS_PER_PART>();
+    let (b_groups, b_rest) = b.as_chunks::<TERMS_PER_PART>();
+    for (part, (a, b)) in parts.iter_mut().zip(a_groups.iter().zip(b_groups)) {
+        *part = sum_part(|k| term(a[k], b[k]));
+    }
+    if let Some(last) = parts.get_mut(a_groups.len()) {
+        let mut terms = [0.0; TERMS_PER_PART];
+        for (slot, (&a, &b)) in terms.iter_mut().zip(a_rest.iter().zip(b_rest)) {
+            *slot = term(a, b);
+        }
+        *last = sum_part(|k| terms[k]);
+    }
 }
 
 /// The partial sums of the products of real parts. Compilers shuffle far more than this when they add neighbours.
@@ -27,7 +45,8 @@ fn add_products_avx2<T: Scalar>(parts: &mut [f64], a: &[T], b: &[T]) {
     };
     let pairs = |one, other| _mm256_add_pd(_mm256_unpacklo_pd(one, other), _mm256_unpackhi_pd(one, other));
     let join = |first, second, third, fourth| {
-        let (low, high) = (pairs(first, second), pairs(third, fourth));
+        let low = pairs(first, second);
+        let high = pairs(third, fourth);
         _mm256_add_pd(_mm256_permute2f128_pd::<0x21>(low, high), _mm256_blend_pd::<0b1100>(low, high))
     };
     let runs = a.as_chunks::<RUN>().0.iter().zip(b.as_chunks::<RUN>().0);
@@ -41,47 +60,69 @@ fn add_products_avx2<T: Scalar>(parts: &mut [f64], a: &[T], b: &[T]) {
     }
 }
 
-/// A thread's partial sums within one node.
-pub(super) struct Adder {
-    /// `room` for each sum, and then as much again for joining them.
-    parts: Vec<f64>,
-    room: usize,
-    filled: usize,
+/// Adds the leading products that the processor has a faster way for, and returns their number.
+#[inline(always)]
+fn add_whole_runs<T: Scalar>(parts: &mut [f64], a: &[T], b: &[T]) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if a.len() >= RUN && std::arch::is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has AVX2.
+        unsafe { add_products_avx2(parts, a, b) };
+        return a.len() / RUN * RUN;
+    }
+    let _ = (parts, a, b);
+    0
 }
 
-impl Adder {
-    pub fn new(sums: usize, longest_node: usize) -> Self {
-        let room = if sums == 0 { 0 } else { (longest_node / TERMS_PER_PART).max(RUN) };
-        Adder { parts: vec![0.0; (sums + 1) * room], room, filled: 0 }
+/// A thread's partial sums within one node.
+pub(super) struct Adder<'a> {
+    /// How many parts each sum has. The terms of those that are missing are zero.
+    filled: &'a mut [u64],
+    /// `room` for each sum, and then as much again for joining them.
+    parts: &'a mut [f64],
+    room: usize,
+    /// The parts before the present tile.
+    passed: usize,
+}
+
+impl<'s> Adder<'s> {
+    /// The scratch space that one needs.
+    #[inline]
+    pub fn doubles(sums: usize, longest_node: usize) -> usize {
+        (sums + 1) * longest_node.div_ceil(TERMS_PER_PART) + sums
     }
 
     #[inline(always)]
+    pub fn new(scratch: &'s mut [f64], sums: usize, longest_node: usize) -> Self {
+        let room = longest_node.div_ceil(TERMS_PER_PART);
+        let (parts, rest) = scratch.split_at_mut((sums + 1) * room);
+        let filled: &mut [u64] = bytemuck::cast_slice_mut(&mut rest[..sums]);
+        filled.fill(0);
+        Adder { filled, parts, room, passed: 0 }
+    }
+
+    /// The present tile's parts of a sum.
+    #[inline(always)]
     fn parts(&mut self, sum: usize, terms: usize) -> &mut [f64] {
-        &mut self.parts[sum * self.room + self.filled..][..parts_of(terms)]
+        let end = self.passed + terms.div_ceil(TERMS_PER_PART);
+        let filled = std::mem::replace(&mut self.filled[sum], end as u64) as usize;
+        let parts = &mut self.parts[sum * self.room..][..end];
+        if filled < self.passed {
+            parts[filled..self.passed].fill(0.0);
+        }
+        &mut parts[self.passed..]
     }
 
     #[inline(always)]
     fn add<T: Scalar>(&mut self, sum: usize, a: &[T], b: &[T], term: impl Fn(T, T) -> f64) {
-        let parts = self.parts(sum, a.len());
-        if a.len() < RUN {
-            return (0..a.len()).for_each(|k| parts[k] = term(a[k], b[k]));
-        }
-        let groups = a.as_chunks::<TERMS_PER_PART>().0.iter().zip(b.as_chunks::<TERMS_PER_PART>().0);
-        for (part, (a, b)) in parts.iter_mut().zip(groups) {
-            let pair = |k: usize| term(a[k], b[k]) + term(a[k + 1], b[k + 1]);
-            *part = ((pair(0) + pair(2)) + (pair(4) + pair(6))) + ((pair(8) + pair(10)) + (pair(12) + pair(14)));
-        }
+        add_terms(self.parts(sum, a.len()), a, b, term);
     }
 
     /// For real scalars.
     #[inline(always)]
     fn add_products<T: Scalar>(&mut self, sum: usize, a: &[T], b: &[T]) {
-        #[cfg(target_arch = "x86_64")]
-        if a.len() >= RUN && std::arch::is_x86_feature_detected!("avx2") {
-            // SAFETY: the processor has AVX2.
-            return unsafe { add_products_avx2(self.parts(sum, a.len()), a, b) };
-        }
-        self.add(sum, a, b, |a, b| a.real() * b.real());
+        let parts = self.parts(sum, a.len());
+        let done = add_whole_runs(parts, a, b);
+        add_terms(&mut parts[done / TERMS_PER_PART..], &a[done..], &b[done..], |a, b| a.real() * b.real());
     }
 
     /// Takes a tile's terms. The reduction's sums are numbered from `sum` on.
@@ -96,7 +137,8 @@ impl Adder {
         match reduction {
             Reduction::Dot { a, b, .. } if !T::IS_COMPLEX => self.add_products(sum, read(a), read(b)),
             Reduction::Dot { a, b, conjugate } => {
-                let (a, b, sign) = (read(a), read(b), if conjugate { -1.0 } else { 1.0 });
+                let [a, b] = [a, b].map(read);
+                let sign = if conjugate { -1.0 } else { 1.0 };
                 self.add(sum, a, b, |a, b| a.real() * b.real() - sign * a.imag() * b.imag());
                 self.add(sum + 1, a, b, |a, b| a.real() * b.imag() + sign * a.imag() * b.real());
             }
@@ -108,7 +150,7 @@ impl Adder {
             }
             Reduction::Norm1(a) => self.add(sum, read(a), read(a), |a, _| a.modulus()),
             Reduction::Norm2(a) if T::IS_SINGLE || all_moderate(read(a)) => {
-                // The other two sums keep their zeros.
+                // The other two sums get no terms.
                 match T::IS_COMPLEX {
                     true => self.add(sum, read(a), read(a), |a, _| a.real() * a.real() + a.imag() * a.imag()),
                     false => self.add_products(sum, read(a), read(a)),
@@ -125,18 +167,16 @@ impl Adder {
 
     #[inline(always)]
     pub fn end_tile(&mut self, len: usize) {
-        self.filled += parts_of(len);
+        self.passed += len / TERMS_PER_PART;
     }
 
-    /// Appends the node to each sum, and leaves zeros for the next.
+    /// Writes the node's value of each sum.
     #[inline(always)]
-    pub fn end_node(&mut self, len: usize, sums: &mut [TreeSum]) {
-        let (filled, (all, spare)) =
-            (std::mem::take(&mut self.filled), self.parts.split_at_mut(sums.len() * self.room));
-        for (number, sum) in sums.iter_mut().enumerate() {
-            let parts = &mut all[number * self.room..][..filled];
-            sum.push(len, sum_node(parts, spare));
-            parts.fill(0.0);
+    pub fn end_node(&mut self, sums: &mut [f64]) {
+        self.passed = 0;
+        let (all, spare) = self.parts.split_at_mut(sums.len() * self.room);
+        for (number, (sum, filled)) in sums.iter_mut().zip(&mut *self.filled).enumerate() {
+            *sum = sum_node(&mut all[number * self.room..][..std::mem::take(filled) as usize], spare);
         }
     }
 }
@@ -170,10 +210,11 @@ mod tests {
 
     #[test]
     fn the_portable_and_the_vector_path_give_the_pairwise_sums() {
-        let (a, b) = (values::<f64>(2 * RUN, 1), values::<f64>(2 * RUN, 2));
+        let [a, b] = [1, 2].map(|seed| values::<f64>(2 * RUN + 27, seed));
         let mut terms: Vec<f64> = a.iter().zip(&b).map(|(a, b)| a * b).collect();
         let expected: Vec<f64> = terms.chunks_mut(TERMS_PER_PART).map(|terms| sum_node(terms, &mut [0.0; 4])).collect();
-        let mut adder = Adder::new(2, a.len());
+        let mut scratch = vec![f64::NAN; Adder::doubles(2, a.len())];
+        let mut adder = Adder::new(&mut scratch, 2, a.len());
         adder.add(0, &a, &b, |a, b| a * b);
         adder.add_products(1, &a, &b);
         (0..2).for_each(|sum| assert_eq!(adder.parts(sum, a.len()), expected));

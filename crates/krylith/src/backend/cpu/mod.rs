@@ -5,6 +5,7 @@
 mod adder;
 pub(crate) mod allocator;
 pub(super) mod blocks;
+pub(crate) mod crew;
 pub(super) mod field;
 pub(super) mod indexed;
 pub(crate) mod memory;
@@ -16,4 +17,5 @@ pub(crate) mod simd;
 mod slicing;
 pub(crate) mod sparse;
 pub(crate) mod team;
+mod tile;
 pub(super) mod triangle;

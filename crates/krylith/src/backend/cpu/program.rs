@@ -1,184 +1,248 @@
 //! Runs a vector program tile by tile, so that its steps meet in the first-level cache.
+//!
+//! Each task leaves a row of sums and peaks for each of its nodes in the [tree](crate::base::tree_sum).
 
 use super::adder::Adder;
+use super::memory;
 use super::simd::vectorised;
-use super::team::Team;
-use crate::backend::program::{Coefficient, Operand, Partials, Program, Slot, Step};
+use super::team::{Disjoint, Team};
+use super::tile::{Place, TEMPORARY, TILE, Tile};
+use crate::backend::program::{Code, Extent, Operand, Program};
+use crate::backend::reduction::{PartCount, Partials, Values};
 use crate::base::error::Result;
-use crate::base::random::uniform;
-use crate::base::scalar::Scalar;
-use crate::base::tree_sum::nodes;
+use crate::base::recycled::{Recyclable, Recycled, spares};
+use crate::base::scalar::{Scalar, larger};
+use crate::base::tree_sum::{canonical, nodes};
 use std::ops::Range;
 
-/// All are powers of two, and are aligned in the global index, so that each is a node of the sum.
-const TILE: usize = 512;
+/// A power of two, like the tiles. Tasks are aligned in the global index, so that each is a node of the sum.
 const TASK: usize = 16 * 1024;
 /// With short tiles, the loads of a few streams overlap each other and the sums. That pays once the
 /// vectors have left the core's own cache.
 const SHORT_TILE: usize = 128;
 const MOST_STREAMS: usize = 8;
 const LEAST_BYTES: usize = 1 << 19;
+/// The doubles in a pair of cache lines, which no two threads should share.
+const LINES: usize = 16;
 
-#[derive(Clone, Copy)]
-enum Place<T> {
-    Read(*const T),
-    Write(*mut T),
-    Temporary(usize),
+/// The caller's, for all threads: so what is allocated does not depend on which of them take part.
+#[derive(Default)]
+struct Workspace {
+    places: Vec<Place>,
+    scratch: Vec<f64>,
+    rows: Vec<f64>,
 }
 
-// SAFETY: the pointers stand for the program's borrows, and each task keeps to its own indices.
-unsafe impl<T: Send + Sync> Sync for Place<T> {}
+impl Recyclable for Workspace {
+    spares!(Workspace);
 
-/// A thread's view of the operands, over one tile at a time.
-struct Tile<'a, T> {
-    places: &'a [Place<T>],
-    temporaries: *mut T,
-    local: Range<usize>,
-}
-
-impl<T: Scalar> Tile<'_, T> {
-    #[inline(always)]
-    fn address(&self, slot: Slot) -> *mut T {
-        match self.places[slot.0] {
-            Place::Read(array) => array.cast_mut().wrapping_add(self.local.start),
-            Place::Write(array) => array.wrapping_add(self.local.start),
-            Place::Temporary(number) => self.temporaries.wrapping_add(number * TILE),
-        }
-    }
-
-    #[inline(always)]
-    fn read(&self, slot: Slot) -> &[T] {
-        // SAFETY: `run` checked that the operand covers the tile, and nothing writes while `self` is shared.
-        unsafe { std::slice::from_raw_parts(self.address(slot), self.local.len()) }
-    }
-
-    #[inline(always)]
-    fn split<const N: usize>(&mut self, out: Slot, inputs: [Slot; N]) -> (&mut [T], [&[T]; N]) {
-        assert!(!inputs.contains(&out) && !matches!(self.places[out.0], Place::Read(_)));
-        // SAFETY: a written operand overlaps no other, and only this task has this tile.
-        (
-            unsafe { std::slice::from_raw_parts_mut(self.address(out), self.local.len()) },
-            inputs.map(|slot| self.read(slot)),
-        )
-    }
-
-    /// Sets each entry of `out` from its old value and those of other operands.
-    #[inline(always)]
-    fn update<const N: usize>(&mut self, out: Slot, inputs: [Slot; N], entry: impl Fn(T, [T; N]) -> T) {
-        let (out, inputs) = self.split(out, inputs);
-        update(out, inputs, entry);
-    }
-
-    #[inline(always)]
-    fn pointwise(&mut self, out: Slot, a: Slot, b: Slot, entry: impl Fn(T, T) -> T) {
-        match (a == out, b == out) {
-            (true, true) => self.update(out, [], |old, []| entry(old, old)),
-            (true, false) => self.update(out, [b], |old, [b]| entry(old, b)),
-            (false, true) => self.update(out, [a], |old, [a]| entry(a, old)),
-            (false, false) => self.update(out, [a, b], |_, [a, b]| entry(a, b)),
-        }
-    }
-
-    #[inline(always)]
-    fn combine(&mut self, out: Slot, terms: &[(Coefficient, Slot)]) {
-        let term = |k: usize| {
-            let (factor, slot) = (terms[k].0.value(), terms[k].1);
-            (T::from_parts(factor.re, factor.im), slot)
-        };
-        let (a, x) = term(0);
-        if terms.len() == 1 {
-            return self.pointwise(out, x, x, |x, _| a * x);
-        }
-        let (b, y) = term(1);
-        self.pointwise(out, x, y, |x, y| a * x + b * y);
-        for k in (2..terms.len()).step_by(2) {
-            let (a, x) = term(k);
-            if k + 1 < terms.len() {
-                let (b, y) = term(k + 1);
-                self.update(out, [x, y], |old, [x, y]| old + a * x + b * y);
-            } else {
-                self.update(out, [x], |old, [x]| old + a * x);
-            }
-        }
+    #[inline]
+    fn clear(&mut self) {
+        self.places.clear();
     }
 }
 
-#[inline(always)]
-fn update<T: Scalar, const N: usize>(out: &mut [T], inputs: [&[T]; N], entry: impl Fn(T, [T; N]) -> T) {
-    for i in 0..out.len() {
-        let mut values = [T::ZERO; N];
-        for k in 0..N {
-            // SAFETY: `Tile::split` gives slices of one length.
-            values[k] = unsafe { *inputs[k].get_unchecked(i) };
-        }
-        out[i] = entry(out[i], values);
+/// `len` doubles of no particular value, from the start of a pair of cache lines.
+#[inline]
+fn room(buffer: &mut Vec<f64>, len: usize) -> &mut [f64] {
+    if buffer.len() < len + LINES {
+        *buffer = memory::scratch((len + LINES).next_power_of_two());
+    }
+    let skipped = (buffer.as_ptr().addr() / size_of::<f64>()).wrapping_neg() % LINES;
+    &mut buffer[skipped..][..len]
+}
+
+/// How the last entries of a range are summed.
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    /// Nothing follows, so zeros make one node of a task.
+    Padded,
+    /// Other ranks may hold the rest of a task, so it is cut into whole nodes.
+    Open,
+}
+
+impl Ending {
+    #[inline(always)]
+    fn first_node(self, range: Range<usize>) -> Range<usize> {
+        if self == Ending::Padded { range } else { nodes(range.clone()).next().unwrap_or(range) }
+    }
+
+    fn node_count(self, task: Range<usize>) -> usize {
+        if self == Ending::Padded { 1 } else { nodes(task).count() }
     }
 }
 
-#[inline(always)]
-fn run_tile<T: Scalar>(steps: &[Step], tile: &mut Tile<T>, first: usize, adder: &mut Adder, partials: &mut Partials) {
-    let (mut sum, mut peak) = (0, 0);
-    for step in steps {
-        match *step {
-            Step::Combine { out, ref terms } => tile.combine(out, terms),
-            Step::Fill { out, value } => tile.split(out, []).0.fill(T::from_parts(value.re, value.im)),
-            Step::Random { out, seed } => {
-                tile.split(out, []).0.iter_mut().zip(first..).for_each(|(entry, i)| *entry = uniform(seed, i))
-            }
-            Step::Copy { out, from, conjugate } => {
-                tile.pointwise(out, from, from, |x, _| if conjugate { x.conjugate() } else { x })
-            }
-            Step::Multiply { out, a, b } => tile.pointwise(out, a, b, |a, b| a * b),
-            Step::Divide { out, a, b } => tile.pointwise(out, a, b, T::over),
-            Step::Reduce(reduction) => {
-                adder.reduce(reduction, |slot| tile.read(slot), sum, &mut partials.peaks[peak..]);
-                let (sums, peaks) = reduction.parts::<T>();
-                (sum, peak) = (sum + sums, peak + peaks);
-            }
-        }
-    }
+#[inline]
+fn task_count(all: &Range<usize>) -> usize {
+    if all.is_empty() { 1 } else { all.end.div_ceil(TASK) - all.start / TASK }
 }
 
-pub(crate) fn run<T: Scalar>(team: &Team, mut program: Program<T>) -> Result<Partials> {
-    let (all, reductions) = (program.indices.clone(), program.reductions().collect::<Vec<_>>());
-    let mut temporaries = 0;
-    let place = |operand: &mut Operand<T>| {
-        Ok(match operand {
-            Operand::Read(array) => Place::Read(array.host()?[..all.len()].as_ptr()),
-            Operand::Write(array) => Place::Write(array.host_mut()?[..all.len()].as_mut_ptr()),
-            Operand::Temporary => {
-                temporaries += 1;
-                Place::Temporary(temporaries - 1)
-            }
-        })
-    };
-    let places = program.operands.iter_mut().map(place).collect::<Result<Vec<_>>>()?;
-    let steps = &program.steps;
-    let tasks = (all.start / TASK..all.end.div_ceil(TASK))
-        .map(|task| all.start.max(task * TASK)..all.end.min((task + 1) * TASK));
-    let is_short = steps.len() > 1 && places.len() <= MOST_STREAMS && all.len() * size_of::<T>() >= LEAST_BYTES;
-    let tile_len = if is_short { SHORT_TILE } else { TILE };
-    let sums = reductions.iter().map(|reduction| reduction.parts::<T>().0).sum();
-    let scratch = || (vec![T::ZERO; temporaries * TILE], Adder::new(sums, all.len().min(TASK)));
-    let parts = team.map_returning(tasks, scratch, |(temporaries, adder), task| {
-        let mut partials = Partials::empty::<T>(reductions.iter().copied(), task.start);
-        let mut tile = Tile { places: &places, temporaries: temporaries.as_mut_ptr(), local: 0..0 };
+#[inline]
+fn task_indices(all: &Range<usize>, number: usize) -> Range<usize> {
+    let start = (all.start / TASK + number) * TASK;
+    all.start.max(start)..all.end.min(start + TASK)
+}
+
+/// What all tasks of a program share.
+struct Pass<'a> {
+    code: &'a Code,
+    places: &'a [Place],
+    extent: &'a Extent,
+    ending: Ending,
+    tile_len: usize,
+    /// The doubles at the start of a thread's scratch space that hold its temporaries. Its adder has the rest.
+    temporaries: usize,
+}
+
+impl Pass<'_> {
+    /// # Safety
+    /// The places are those of operands of type `T` over the extent, and no other thread has this task.
+    unsafe fn run_task<T: Scalar>(&self, task: Range<usize>, scratch: &mut [f64], mut rows: &mut [f64]) {
         vectorised(
             #[inline(always)]
             || {
-                for node in nodes(task) {
-                    for first in node.clone().step_by(tile_len) {
-                        tile.local = first - all.start..node.end.min(first + tile_len) - all.start;
-                        run_tile(steps, &mut tile, first, adder, &mut partials);
-                        adder.end_tile(tile.local.len());
+                let Extent { indices: all, columns } = self.extent;
+                let parts = self.code.parts;
+                let (temporaries, for_adder) = scratch.split_at_mut(self.temporaries);
+                let temporaries: &mut [T] = bytemuck::cast_slice_mut(temporaries);
+                let mut adder = Adder::new(for_adder, parts.sums, task.len());
+                let mut first = task.start;
+                // A padded task has its row even if it is empty.
+                while first < task.end || !rows.is_empty() {
+                    let node = self.ending.first_node(first..task.end);
+                    let row = rows.split_off_mut(..parts.total()).expect("a row for each node");
+                    let (sums, peaks) = row.split_at_mut(parts.sums);
+                    peaks.fill(f64::NEG_INFINITY);
+                    while first < node.end {
+                        let end = node.end.min(first + self.tile_len);
+                        // SAFETY: the caller's promise, and `run` made the room for temporaries.
+                        let mut tile =
+                            unsafe { Tile::new(self.places, temporaries, first - all.start..end - all.start) };
+                        if *columns > 1 {
+                            tile.repeat_single_columns(*columns);
+                        }
+                        tile.run(self.code, first, &mut adder, peaks);
+                        first = end;
                     }
-                    adder.end_node(node.len(), &mut partials.sums);
+                    adder.end_node(sums);
                 }
             },
-        );
-        partials
+        )
+    }
+}
+
+/// Returns the code and the rows.
+#[inline(always)]
+fn run<'a, T: Scalar>(
+    team: &Team,
+    program: &'a mut Program<T>,
+    extent: &Extent,
+    ending: Ending,
+    Workspace { places, scratch, rows }: &'a mut Workspace,
+) -> Result<(&'a Code, &'a mut [f64])> {
+    let all = &extent.indices;
+    let (code, operands) = program.open();
+    let mut temporaries = 0;
+    let mut next_temporary = || {
+        temporaries += 1;
+        temporaries - 1
+    };
+    for (operand, _) in operands {
+        places.push(match operand {
+            Operand::Read(array) if array.columns() < extent.columns => Place::Repeated {
+                column: array.host()?[..all.len().div_ceil(extent.columns)].as_ptr().cast(),
+                temporary: next_temporary(),
+            },
+            Operand::Read(array) => Place::Read(array.host()?[..all.len()].as_ptr().cast()),
+            Operand::Write(array) => Place::Write(array.host_mut()?[..all.len()].as_mut_ptr().cast()),
+            Operand::Temporary => Place::Temporary(next_temporary()),
+        });
+    }
+    let width = code.parts.total();
+    let tile_len = match code.steps.len() {
+        1 if places.len() <= 2 && temporaries == 0 && width == 0 => TASK,
+        2.. if places.len() <= MOST_STREAMS && all.len() * size_of::<T>() >= LEAST_BYTES => SHORT_TILE,
+        _ => TILE,
+    };
+    let temporaries = temporaries * TEMPORARY * size_of::<T>() / size_of::<f64>();
+    let pass = Pass { code, places, extent, ending, tile_len, temporaries };
+    let per_thread = (temporaries + Adder::doubles(code.parts.sums, all.len().min(TASK))).next_multiple_of(LINES);
+
+    let tasks = task_count(all);
+    let first_nodes = ending.node_count(task_indices(all, 0));
+    if tasks == 1 {
+        let rows = room(rows, first_nodes * width);
+        // SAFETY: the places were just taken from the operands.
+        unsafe { pass.run_task::<T>(all.clone(), room(scratch, per_thread), rows) };
+        return Ok((code, rows));
+    }
+    // Only the first and the last task can have several nodes.
+    let last_nodes = ending.node_count(task_indices(all, tasks - 1));
+    let first_row = |task: usize| match task {
+        0 => 0,
+        _ if task < tasks => first_nodes + task - 1,
+        _ => first_nodes + tasks - 2 + last_nodes,
+    };
+    let rows = room(rows, first_row(tasks) * width);
+    let shared_rows = Disjoint::new(rows);
+    let scratch = Disjoint::new(room(scratch, per_thread * team.threads().min(tasks)));
+    team.for_each_returning(tasks, |thread, task| {
+        // SAFETY: the same, and no other thread has this task or this thread's number.
+        unsafe {
+            let scratch = scratch.part(thread * per_thread..(thread + 1) * per_thread);
+            let rows = shared_rows.part(first_row(task) * width..first_row(task + 1) * width);
+            pass.run_task::<T>(task_indices(all, task), scratch, rows);
+        }
     });
-    let mut whole = Partials::empty::<T>(reductions.iter().copied(), all.start);
-    parts.iter().for_each(|part| whole.append(part));
-    Ok(whole)
+    Ok((code, rows))
+}
+
+/// Joins the rows of neighbouring nodes in pairs, until the first holds all.
+fn join_rows(rows: &mut [f64], parts: PartCount) {
+    let mut distance = parts.total();
+    while distance < rows.len() {
+        for pair in rows.chunks_mut(2 * distance).filter(|pair| pair.len() > distance) {
+            let (left, right) = pair.split_at_mut(distance);
+            for part in 0..parts.total() {
+                left[part] = if part < parts.sums { left[part] + right[part] } else { larger(left[part], right[part]) };
+            }
+        }
+        distance *= 2;
+    }
+}
+
+/// Runs a program, and returns the values of its reductions, if it has any. Their indices then start at 0.
+pub(crate) fn evaluate<T: Scalar>(
+    team: &Team,
+    program: &mut Program<T>,
+    extent: Extent,
+) -> Result<Option<Recycled<Values>>> {
+    let mut workspace = Recycled::<Workspace>::new();
+    let (code, rows) = run(team, program, &extent, Ending::Padded, &mut workspace)?;
+    if rows.is_empty() {
+        return Ok(None);
+    }
+    debug_assert_eq!(extent.indices.start, 0);
+    if rows.len() > code.parts.total() {
+        join_rows(rows, code.parts);
+    }
+    let (sums, peaks) = rows.split_at(code.parts.sums);
+    let mut values = Recycled::<Values>::new();
+    values.extend(code.reductions(), T::IS_COMPLEX, sums.iter().copied().map(canonical), peaks);
+    Ok(Some(values))
+}
+
+/// Runs a program, and returns its reductions over this rank's range.
+pub(crate) fn partials<T: Scalar>(team: &Team, program: &mut Program<T>, extent: Extent) -> Result<Partials> {
+    let mut workspace = Recycled::<Workspace>::new();
+    let (code, rows) = run(team, program, &extent, Ending::Open, &mut workspace)?;
+    let all = &extent.indices;
+    let mut partials = Partials::empty(code.parts, all.start);
+    let all_nodes = (0..task_count(all)).flat_map(|task| nodes(task_indices(all, task)));
+    for (node, row) in all_nodes.zip(rows.chunks(code.parts.total().max(1))) {
+        let (sums, peaks) = row.split_at(code.parts.sums);
+        partials.sums.iter_mut().zip(sums).for_each(|(sum, &value)| sum.push(node.len(), value));
+        partials.peaks.iter_mut().zip(peaks).for_each(|(peak, &value)| *peak = larger(*peak, value));
+    }
+    Ok(partials)
 }

@@ -172,7 +172,7 @@ pub(crate) struct Claim(usize);
 
 impl Claim {
     pub(super) fn new(bytes: usize) -> Option<Self> {
-        let is_needed = IS_OPEN.load(Relaxed) && is_limited() && bytes > BASE / 8;
+        let is_needed = bytes > BASE / 8 && IS_OPEN.load(Relaxed) && is_limited();
         let claim = Claim(if is_needed { bytes.checked_next_multiple_of(STEP)? } else { 0 });
         if is_needed {
             let mut reserve = lock(&RESERVE);

@@ -1,158 +1,118 @@
-//! A context's threads.
+//! A context's threads, and the ways to share work among them.
 //!
-//! Kernels last from microseconds to milliseconds and follow each other closely. So the calling
-//! thread works too, the others spin briefly before they sleep, and nobody waits for a thread that
-//! has not started: tasks are claimed by ticket, by whoever is there.
+//! Tasks are claimed by ticket, by whoever is there. The threads start when there are first two tasks, and
+//! only the `map` calls allocate.
 
-use super::reserve::{has_room_for_thread, is_limited};
+pub(crate) use super::crew::Backoff;
+use super::crew::Crew;
+use super::reserve::is_limited;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
-use std::any::Any;
+use std::marker::PhantomData;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
-
-const SPIN_BEFORE_SLEEP: Duration = Duration::from_micros(500);
-const STACK: usize = 2 << 20;
-const OPEN: usize = 1 << (usize::BITS - 1);
-
-/// It is told the thread's number, which is 0 for the caller.
-type Job<'a> = &'a (dyn Fn(usize) + Sync);
-
-#[derive(Default)]
-struct Shared {
-    /// The helpers that are running.
-    started: AtomicUsize,
-    round: AtomicUsize,
-    /// `OPEN` while helpers may join, plus the number that are in the job.
-    door: AtomicUsize,
-    job: AtomicPtr<Job<'static>>,
-    busy: AtomicBool,
-    quit: AtomicBool,
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
-}
-
-/// A counter that shares its cache lines with no other.
-#[derive(Default)]
-#[repr(align(128))]
-struct Tickets(AtomicUsize);
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
 
 pub(crate) struct Team {
-    shared: Arc<Shared>,
-    helpers: Vec<JoinHandle<()>>,
-    process: u32,
+    threads: usize,
+    crew: OnceLock<Crew>,
+    /// Whether a caller has the crew.
+    busy: AtomicBool,
     /// Whether the last shared-out tasks ran from the last to the first.
     went_back: AtomicBool,
 }
 
-/// Spins at first, and then gives way to threads that have no core.
-#[derive(Default)]
-pub(crate) struct Backoff(u32);
+/// One caller's use of the crew.
+struct Turn<'a>(&'a Team);
 
-impl Backoff {
-    #[inline]
-    pub fn pause(&mut self) {
-        if self.0 < 200 {
-            self.0 += 1;
-            std::hint::spin_loop();
-        } else {
-            thread::yield_now();
-        }
+impl Turn<'_> {
+    fn crew(&self) -> &Crew {
+        // No result depends on the threads, so those that start will do.
+        self.0.crew.get_or_init(|| Crew::start(self.0.threads - 1))
+    }
+
+    fn run(&self, job: &(dyn Fn(usize) + Sync)) {
+        // SAFETY: there is one turn at a time, and the job has no access to it.
+        unsafe { self.crew().run(job) }
     }
 }
 
-impl Shared {
-    fn help(&self, number: usize) {
-        self.started.fetch_add(1, Release);
-        let mut seen = 0;
-        loop {
-            let (idle_since, mut backoff) = (Instant::now(), Backoff::default());
-            while self.round.load(Acquire) == seen {
-                if self.quit.load(Acquire) {
-                    return;
-                }
-                if idle_since.elapsed() < SPIN_BEFORE_SLEEP { backoff.pause() } else { thread::park() }
-            }
-            seen = self.round.load(Acquire);
-            if self.door.fetch_update(AcqRel, Acquire, |door| (door & OPEN != 0).then_some(door + 1)).is_ok() {
-                // SAFETY: `Team::run_numbered` keeps the job alive until every helper that entered has left.
-                let job = unsafe { *self.job.load(Relaxed) };
-                if let Err(panic) = catch_unwind(AssertUnwindSafe(|| job(number))) {
-                    *lock(&self.panic) = Some(panic);
-                }
-                self.door.fetch_sub(1, Release);
-            }
-        }
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.busy.store(false, Release);
+    }
+}
+
+/// A slice that tasks write to at once, each to a part of its own.
+pub(super) struct Disjoint<'a, T> {
+    start: *mut T,
+    len: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: it hands each item to one thread at a time.
+unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
+
+impl<'a, T> Disjoint<'a, T> {
+    pub fn new(items: &'a mut [T]) -> Self {
+        Disjoint { start: items.as_mut_ptr(), len: items.len(), borrow: PhantomData }
+    }
+
+    /// # Safety
+    /// No other part that overlaps `range` is in use.
+    pub unsafe fn part(&self, range: Range<usize>) -> &'a mut [T] {
+        assert!(range.start <= range.end && range.end <= self.len);
+        // SAFETY: the range lies in the slice, and the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
     }
 }
 
 impl Team {
     pub fn new(threads: usize) -> Result<Self> {
-        let mut team =
-            Team { shared: Arc::default(), helpers: Vec::new(), process: std::process::id(), went_back: false.into() };
-        let refused = |cause| Error::new(ErrorKind::OutOfMemory, format!("could not start {threads} threads: {cause}"));
-        for number in 1..threads {
-            if !has_room_for_thread(STACK) {
-                return Err(refused(std::io::ErrorKind::OutOfMemory.into()));
-            }
-            let shared = team.shared.clone();
-            let helper = thread::Builder::new().name(format!("krylith-{number}")).stack_size(STACK);
-            team.helpers.push(helper.spawn(move || shared.help(number)).map_err(refused)?);
-            // Nothing else may take the room that it needs to start.
-            while is_limited() && team.shared.started.load(Acquire) < number {
-                thread::yield_now();
-            }
+        let team = Team { threads, crew: OnceLock::new(), busy: false.into(), went_back: false.into() };
+        // Under a limit the stacks are set aside now, while a lack of room can still be reported.
+        if threads > 1
+            && is_limited()
+            && let Some(cause) = &team.crew.get_or_init(|| Crew::start(threads - 1)).failure
+        {
+            return Err(Error::new(ErrorKind::OutOfMemory, format!("could not start {threads} threads: {cause}")));
         }
         Ok(team)
     }
 
     /// For sharing out work only: no result may depend on it.
+    #[inline]
     pub fn threads(&self) -> usize {
-        self.helpers.len() + 1
+        self.threads
+    }
+
+    /// A nested or concurrent call gets none, and runs on its own thread alone.
+    fn turn(&self) -> Option<Turn<'_>> {
+        (self.threads > 1 && !self.busy.swap(true, Acquire)).then(|| Turn(self))
     }
 
     /// Runs `job` on this thread, and on any helper that turns up before that call ends. The job
-    /// must claim work until none is left. A nested or concurrent call runs on its own thread alone.
+    /// must claim work until none is left.
     pub fn run(&self, job: &(dyn Fn() + Sync)) {
-        self.run_numbered(&|_| job());
-    }
-
-    fn run_numbered(&self, job: Job) {
-        let shared = &*self.shared;
-        if self.helpers.is_empty() || shared.busy.swap(true, Acquire) {
-            return job(0);
-        }
-        shared.job.store((&raw const job).cast_mut().cast(), Relaxed);
-        shared.door.store(OPEN, Release);
-        shared.round.fetch_add(1, Release);
-        self.helpers.iter().for_each(|helper| helper.thread().unpark());
-        let own = catch_unwind(AssertUnwindSafe(|| job(0)));
-        shared.door.fetch_and(!OPEN, AcqRel);
-        let mut backoff = Backoff::default();
-        while shared.door.load(Acquire) != 0 {
-            backoff.pause();
-        }
-        let others = lock(&shared.panic).take();
-        shared.busy.store(false, Release);
-        if let Some(panic) = own.err().or(others) {
-            resume_unwind(panic);
+        match self.turn() {
+            Some(turn) => turn.run(&|_| job()),
+            None => job(),
         }
     }
 
     /// Runs tasks `0..count`, which start in order, with scratch space that each thread makes once.
     pub fn for_each_with<S>(&self, count: usize, scratch: impl Fn() -> S + Sync, task: impl Fn(&mut S, usize) + Sync) {
+        if count <= 1 {
+            return (0..count).for_each(|number| task(&mut scratch(), number));
+        }
         let tickets = AtomicUsize::new(0);
-        let job = || {
+        self.run(&|| {
             let mut own = None;
             while let Some(number) = Some(tickets.fetch_add(1, Relaxed)).filter(|&number| number < count) {
                 task(own.get_or_insert_with(&scratch), number);
             }
-        };
-        if count > 1 { self.run(&job) } else { job() }
+        });
     }
 
     /// Runs a task on each item, such as disjoint slices, and returns the results in order.
@@ -188,7 +148,7 @@ impl Team {
         task: impl Fn(&mut S, I) -> R + Sync,
     ) -> Vec<R> {
         let slots: Vec<_> = items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
-        self.share_out(slots.len(), back, &|claims| {
+        self.share_out(slots.len(), back, &|_, claims| {
             let mut own = None;
             for number in claims {
                 let mut slot = lock(&slots[number]);
@@ -201,27 +161,65 @@ impl Team {
     /// Gives each thread a run of the tasks `0..count`; one that has finished helps with the others.
     /// Kernel after kernel, a thread thus meets the same part of each vector, in its own cache and
     /// in the memory that it touched first.
-    fn share_out(&self, count: usize, back: bool, work: &(dyn Fn(&mut dyn Iterator<Item = usize>) + Sync)) {
+    fn share_out(&self, count: usize, back: bool, work: &(dyn Fn(usize, &mut dyn Iterator<Item = usize>) + Sync)) {
         if count <= 1 {
-            return work(&mut (0..count));
+            return work(0, &mut (0..count));
         }
         self.went_back.store(back, Relaxed);
-        let runs = self.threads().min(count);
-        let claimed: Vec<Tickets> = (0..runs).map(|_| Tickets::default()).collect();
+        let Some(turn) = self.turn() else {
+            return if back { work(0, &mut (0..count).rev()) } else { work(0, &mut (0..count)) };
+        };
+        let claimed = &turn.crew().tickets;
+        let runs = claimed.len().min(count);
+        claimed[..runs].iter().for_each(|tickets| tickets.0.store(0, Relaxed));
         let claim = |run: usize| {
-            let (mut tasks, taken) =
-                (count * run / runs..count * (run + 1) / runs, claimed[run].0.fetch_add(1, Relaxed));
+            let mut tasks = count * run / runs..count * (run + 1) / runs;
+            let taken = claimed[run].0.fetch_add(1, Relaxed);
             if back { tasks.nth_back(taken) } else { tasks.nth(taken) }
         };
-        self.run_numbered(&|thread| {
-            work(&mut (thread..thread + runs).flat_map(|run| std::iter::from_fn(move || claim(run % runs))))
+        turn.run(&|thread| {
+            if thread < runs {
+                let own_first = thread..thread + runs;
+                work(thread, &mut own_first.flat_map(|run| std::iter::from_fn(move || claim(run % runs))));
+            }
+        });
+    }
+
+    /// Runs `task(thread, number)` for the numbers `0..count`, starting at the end where the last tasks
+    /// finished. Tasks that run at once have different `thread`s, which are below `count` and `threads()`.
+    pub fn for_each_returning(&self, count: usize, task: impl Fn(usize, usize) + Sync) {
+        let back = !self.went_back.load(Relaxed);
+        self.share_out(count, back, &|thread, claims| claims.for_each(|number| task(thread, number)));
+    }
+
+    /// Runs `task(k, &mut out[cuts[k]..cuts[k + 1]])` for each pair of neighbouring cuts, which must not fall.
+    #[inline]
+    pub fn for_parts<T: Send>(&self, out: &mut [T], cuts: &[usize], task: impl Fn(usize, &mut [T]) + Sync) {
+        if let [start, end] = *cuts {
+            return task(0, &mut out[start..end]);
+        }
+        assert!(cuts.is_sorted());
+        let out = Disjoint::new(out);
+        self.share_out(cuts.len().saturating_sub(1), false, &|_, claims| {
+            // SAFETY: the cuts do not fall, and each number is claimed once.
+            claims.for_each(|k| task(k, unsafe { out.part(cuts[k]..cuts[k + 1]) }))
         });
     }
 
     /// Runs a task on each piece of `out`, and tells it the piece's indices.
+    #[inline]
     pub fn for_pieces<T: Send>(&self, out: &mut [T], piece: usize, task: impl Fn(Range<usize>, &mut [T]) + Sync) {
-        self.map(out.chunks_mut(piece).enumerate(), |(number, part)| {
-            task(number * piece..number * piece + part.len(), part)
+        let len = out.len();
+        if (1..=piece).contains(&len) {
+            return task(0..len, out);
+        }
+        let out = Disjoint::new(out);
+        self.share_out(len.div_ceil(piece), false, &|_, claims| {
+            for number in claims {
+                let indices = number * piece..len.min((number + 1) * piece);
+                // SAFETY: each number is claimed once.
+                task(indices.clone(), unsafe { out.part(indices) });
+            }
         });
     }
 
@@ -238,24 +236,11 @@ pub(crate) fn pieces(len: usize, piece: usize) -> impl ExactSizeIterator<Item = 
     (0..len).step_by(piece).map(move |start| start..len.min(start + piece))
 }
 
-impl Drop for Team {
-    fn drop(&mut self) {
-        self.shared.quit.store(true, Release);
-        for helper in self.helpers.drain(..) {
-            // A forked child has none of the helpers, and works alone.
-            if self.process == std::process::id() {
-                helper.thread().unpark();
-                helper.join().ok();
-            } else {
-                std::mem::forget(helper);
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+    use std::thread;
 
     #[test]
     fn nested_and_concurrent_calls_run_every_task_once() {
@@ -280,6 +265,35 @@ mod tests {
                 assert_eq!(team.map_returning(0..count, || (), |(), i| i), Vec::from_iter(0..count));
             }
         }
+    }
+
+    #[test]
+    fn parts_and_pieces_reach_each_item_once() {
+        for threads in [1, 3] {
+            let team = Team::new(threads).unwrap();
+            for cuts in [&[][..], &[4], &[2, 9], &[1, 1, 4, 9, 10]] {
+                let mut out = [0; 10];
+                team.for_parts(&mut out, cuts, |k, part| part.iter_mut().for_each(|item| *item += k + 1));
+                let expected = |i: usize| cuts.windows(2).position(|cut| (cut[0]..cut[1]).contains(&i));
+                assert_eq!(out, std::array::from_fn(|i| expected(i).map_or(0, |k| k + 1)));
+            }
+            for len in [0, 3, 4, 5, 41] {
+                let mut out = vec![0; len];
+                team.for_pieces(&mut out, 4, |indices, part| indices.zip(part).for_each(|(i, item)| *item += i + 1));
+                assert_eq!(out, Vec::from_iter(1..=len));
+            }
+        }
+    }
+
+    #[test]
+    fn threads_start_with_the_first_two_tasks() {
+        let team = Team::new(3).unwrap();
+        team.fill(&mut [0; 1000], |i| i);
+        team.for_each_with(1, || (), |(), _| ());
+        team.map([0], |i| i);
+        assert_eq!(team.crew.get().is_some(), is_limited());
+        team.map([0, 1], |i| i);
+        assert_eq!(team.crew.get().unwrap().tickets.len(), 3);
     }
 
     #[test]

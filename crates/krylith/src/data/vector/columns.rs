@@ -8,7 +8,8 @@ use crate::base::scalar::{Scalar, larger};
 impl<T: Scalar> Vector<T> {
     /// Copies vectors of one layout side by side, so that an operator reads its matrix once for all. Collective.
     ///
-    /// Updates and reductions treat all its entries alike, and its slices hold row after row.
+    /// Updates and reductions treat all its entries alike, and its slices hold row after row. Beside it, a vector
+    /// of one column that is only read stands for that column repeated.
     ///
     /// ```
     /// use krylith::{Context, Vector};

@@ -202,11 +202,13 @@ impl<T: Scalar> Vector<T> {
     }
 }
 
+#[inline]
 pub(super) fn check_local_len(context: &Context, layout: &Layout, len: usize) -> Result<()> {
     context.check(layout)?;
-    let (rank, needed) = (context.communicator().rank(), layout.local_len());
-    let place = if layout.ranks() > 1 { format!(" on rank {rank}") } else { String::new() };
-    ensure!(len == needed, "a vector has {len} entries{place}, but {needed} are needed");
+    let needed = layout.local_len();
+    let place =
+        || if layout.ranks() > 1 { format!(" on rank {}", context.communicator().rank()) } else { String::new() };
+    ensure!(len == needed, "a vector has {len} entries{}, but {needed} are needed", place());
     Ok(())
 }
 

@@ -122,6 +122,72 @@ fn ranks_reduce_to_the_same_bits_on_any_partition() {
     on_ranks(|context| for_each_scalar!(partitions_agree(context)));
 }
 
+/// A vector of several columns against a single column that holds the same entries, row after row.
+fn columns_match<T: Scalar>(context: &Context, rows: usize, columns: usize) {
+    let layout = uneven(context, rows, 1, 8);
+    let wide = |entries: &[T]| {
+        let column = |column: usize| entries.iter().skip(column).step_by(columns).copied().collect::<Vec<_>>();
+        let columns: Vec<_> = (0..columns).map(|k| spread(context, &layout, &column(k))).collect();
+        Vector::from_columns(&columns).unwrap()
+    };
+    let flat = |entries: &[T]| Vector::from_vec(&alone(1), entries.to_vec()).unwrap();
+    let run = |x: &Vector<T>, weights: &Vector<T>| {
+        let mut y = x.zeros_like().unwrap();
+        y.fill_random(3).unwrap();
+        y.axpy_many(&[(-T::ONE, x), (T::ONE, weights), (T::from_real(0.3), x)]).unwrap();
+        let mut z = x.zeros_like().unwrap();
+        z.pointwise_product(weights, &y).unwrap();
+        [collect(&z), reductions(&z, x), reductions(weights, &z)].concat()
+    };
+    let x = values::<T>(rows * columns, 1);
+    let weights = values::<T>(rows, 2);
+    let repeated: Vec<T> = (0..rows * columns).map(|i| weights[i / columns]).collect();
+    let found = run(&wide(&x), &spread(context, &layout, &weights));
+    assert!(bits(&found) == bits(&run(&flat(&x), &flat(&repeated))), "{rows} rows, {columns} columns");
+}
+
+#[test]
+fn ranks_treat_all_columns_alike_and_repeat_a_single_one() {
+    on_ranks(|context| {
+        for (rows, columns) in [(1, 2), (301, 3), (70, 16), (45, 19)] {
+            for_each_scalar!(columns_match(context, rows, columns));
+        }
+        columns_match::<f64>(context, 11_001, 5);
+    });
+    columns_match::<f64>(&alone(3), 11_001, 5);
+}
+
+#[test]
+fn other_numbers_of_columns_are_errors() {
+    let vector = |columns: usize| {
+        let column = |_| Vector::from_vec(&alone(1), vec![1.0; 4]).unwrap();
+        Vector::from_columns(&(0..columns).map(column).collect::<Vec<_>>()).unwrap()
+    };
+    let message = |outcome: Result<()>| outcome.unwrap_err().to_string();
+    assert_eq!(message(vector(1).axpy(1.0, &vector(2))), "one vector has 1 column and another has 2");
+    assert_eq!(message(vector(3).dot(&vector(2)).map(drop)), "one vector has 3 columns and another has 2");
+    assert_eq!(message(vector(2).swap(&mut vector(1))), "one vector has 2 columns and another has 1");
+}
+
+#[test]
+fn sums_of_every_length_follow_the_tree() {
+    fn pairwise(terms: &[f64]) -> f64 {
+        let (left, right) = terms.split_at(terms.len().next_power_of_two() / 2);
+        if left.is_empty() { right[0] } else { pairwise(left) + pairwise(right) }
+    }
+    let context = alone(2);
+    for len in (1..200).chain([511, 513, 1000, 16_384, 16_385, 90_001]) {
+        let mut entries = values::<f64>(len, 4);
+        let squares: Vec<f64> = entries.iter().map(|entry| entry * entry).collect();
+        let x = Vector::from_vec(&context, entries.clone()).unwrap();
+        assert_eq!(x.sum().unwrap(), pairwise(&entries));
+        assert_eq!(x.norm2().unwrap(), pairwise(&squares).sqrt());
+        // Only the last tile has a term for the sum of huge squares.
+        entries[len - 1] = 1e200;
+        assert_eq!(Vector::from_vec(&context, entries).unwrap().norm2().unwrap(), 1e200);
+    }
+}
+
 fn nan_spreads<T: Scalar>(context: &Context) {
     for place in [0, 350, 599] {
         let mut x = values::<T>(600, 1);

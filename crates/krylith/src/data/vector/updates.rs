@@ -26,10 +26,7 @@ impl<T: Scalar> Vector<T> {
         own: Complex64,
         terms: impl IntoIterator<Item = (Complex64, &'a Self)>,
     ) -> Result<()> {
-        self.update([], |pass, out, []| {
-            let terms: Vec<_> = terms.into_iter().map(|(factor, x)| (factor, pass.read(x))).collect();
-            pass.combine(out, std::iter::once((own, out)).chain(terms));
-        })
+        self.update([], |pass, out, []| pass.combine_vectors(out, own, terms))
     }
 
     /// Sets every entry.

@@ -48,6 +48,21 @@ FUNCTION run load_run(GLOBAL const scalar *array, place mine) {
     return values;
 }
 
+// From one column that serves all `columns`.
+FUNCTION run load_repeated(GLOBAL const scalar *array, place mine, u64 columns) {
+    u64 row = mine.index / columns, column = mine.index - row * columns;
+    run values;
+    EACH {
+        values.at[j] = ZERO;
+        if (j < mine.count) values.at[j] = array[row];
+        if (++column == columns) {
+            column = 0;
+            row++;
+        }
+    }
+    return values;
+}
+
 FUNCTION void store_run(GLOBAL scalar *array, place mine, run values) {
     if (is_packed(array, mine)) {
         *(GLOBAL run *)(array + mine.index) = values;
@@ -85,7 +100,7 @@ FUNCTION double dot_re(scalar a, scalar b, double flip) {
 }
 FUNCTION double dot_im(scalar a, scalar b, double flip) { return re(a) * im(b) + flip * im(a) * re(b); }
 
-// A term of the moderate (0), tiny (1) or huge (2) squares; see `norm2_terms` in backend/program.rs.
+// A term of the moderate (0), tiny (1) or huge (2) squares; see `norm2_terms` in backend/reduction.rs.
 FUNCTION double square_in(int range, scalar a) {
     double size = COMPLEX ? fmax(fabs(re(a)), fabs(im(a))) : fabs(re(a));
     int found = SINGLE ? 0 : size < TWO_TO(-480) ? 1 : size > TWO_TO(480) ? 2 : 0;

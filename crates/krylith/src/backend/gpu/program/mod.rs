@@ -11,13 +11,15 @@ use super::launch::{Kind, Source, arguments, source};
 use super::memory::Buffer;
 use super::staging::Arrival;
 use super::{GROUP, Gpu};
-use crate::backend::program::{Derivation, Operand, Partials, Program, Slot, Step};
+use crate::backend::program::{Code, Extent, Operand, Program};
+use crate::backend::reduction::Partials;
+use crate::backend::step::{Derivation, Slot};
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::scalar::{Scalar, larger};
 use crate::base::tree_sum::{TreeSum, nodes};
 use num_complex::Complex64;
-use shape::{Part, Pass, Shape};
+use shape::{Access, Part, Pass, Shape};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -140,8 +142,11 @@ impl Pieces {
     }
 }
 
-/// An operand's memory, and whether a step may write it. A temporary has none.
-type Place<'a> = Option<(&'a Buffer, bool)>;
+/// An operand's memory, which a temporary lacks, and how it is used.
+struct Place<'a> {
+    buffer: Option<&'a Buffer>,
+    access: Access,
+}
 
 impl Gpu {
     fn pass_kernel(&self, shape: &Shape) -> Result<Handle> {
@@ -161,7 +166,7 @@ impl Gpu {
         self: &Arc<Self>,
         pass: &Pass,
         memory: &[Handle],
-        indices: Range<usize>,
+        Extent { indices, columns }: Extent,
         (results, first_row): (Option<&Buffer>, usize),
     ) -> Result<()> {
         let (first, len, parts) = (indices.start, indices.len(), pass.parts.len() + pass.listed_parts.len());
@@ -171,7 +176,8 @@ impl Gpu {
             _ => Pieces::for_reductions(indices.clone(), tile),
         };
         let partials = (parts > 0).then(|| Scratch::new(self, parts * count)).transpose()?;
-        let mut arguments = arguments![first, len, heads, head_len, tiles, count, partials.as_deref()].to_vec();
+        let mut arguments =
+            arguments![first, len, columns, heads, head_len, tiles, count, partials.as_deref()].to_vec();
         let in_memory =
             pass.shape.registers.iter().zip(&pass.operands).filter(|(register, _)| register.loaded || register.stored);
         arguments.extend(in_memory.map(|(_, &operand)| memory[operand]).chain(pass.arguments.iter().copied()));
@@ -187,20 +193,23 @@ impl Gpu {
     fn start_steps(
         self: &Arc<Self>,
         kind: Kind,
-        indices: Range<usize>,
+        extent: Extent,
         places: &[Place],
-        steps: &[Step],
+        code: &Code,
     ) -> Result<Option<Queued>> {
+        let indices = extent.indices.clone();
         let bytes = indices.len() * kind.bytes();
-        let mut memory: Vec<_> =
-            places.iter().map(|place| place.map_or(0, |place| place.0.holding::<u8>(bytes).handle())).collect();
-        let constants: Vec<_> =
-            places.iter().map(|place| place.filter(|place| !place.1).map(|place| place.0.handle())).collect();
-        let mut passes = shape::cut(kind, &constants, steps);
+        let handle = |place: &Place| {
+            let needed = if place.access == Access::Repeated { bytes / extent.columns } else { bytes };
+            place.buffer.map_or(0, |buffer| buffer.holding::<u8>(needed).handle())
+        };
+        let mut memory: Vec<_> = places.iter().map(handle).collect();
+        let accesses: Vec<_> = places.iter().map(|place| place.access).collect();
+        let mut passes = shape::cut(kind, &accesses, code);
 
         // A temporary needs memory only if it passes from one launch to another.
         let mut spilled = Vec::new();
-        for temporary in (0..places.len()).filter(|&operand| places[operand].is_none()) {
+        for temporary in (0..places.len()).filter(|&operand| places[operand].buffer.is_none()) {
             let uses = passes.iter_mut().flat_map(|pass| pass.operands.iter().zip(&mut pass.shape.registers));
             let uses: Vec<_> =
                 uses.filter(|(operand, _)| **operand == temporary).map(|(_, register)| register).collect();
@@ -218,7 +227,7 @@ impl Gpu {
         let (doubles, mut first_row) = (rows.len() * nodes(indices.clone()).count(), 0);
         let results = (doubles > 0).then(|| Scratch::new(self, doubles)).transpose()?;
         for pass in &passes {
-            self.start_pass(pass, &memory, indices.clone(), (results.as_deref(), first_row))?;
+            self.start_pass(pass, &memory, extent.clone(), (results.as_deref(), first_row))?;
             first_row += pass.parts.len() + pass.listed_parts.len();
         }
         let Some(results) = results else { return Ok(None) };
@@ -226,20 +235,25 @@ impl Gpu {
     }
 }
 
-/// Returns nothing to wait for if there are no reductions or no entries.
-pub(crate) fn start<T: Scalar>(gpu: &Arc<Gpu>, mut program: Program<T>) -> Result<Option<Queued>> {
-    let (len, inputs) = (program.indices.len(), program.inputs());
-    if len == 0 {
-        return Ok(None);
-    }
-    let mut places = Vec::with_capacity(inputs.len());
-    for (k, operand) in program.operands.iter_mut().enumerate() {
-        let overwritten = !inputs[k] && program.steps.iter().any(|step| step.output() == Some(Slot(k)));
+/// For an extent that is not empty. Returns nothing to wait for if there are no reductions.
+pub(crate) fn start<T: Scalar>(gpu: &Arc<Gpu>, program: &mut Program<T>, extent: Extent) -> Result<Option<Queued>> {
+    let (code, operands) = program.open();
+    let mut places = Vec::new();
+    for (k, (operand, is_input)) in operands.enumerate() {
         places.push(match operand {
-            Operand::Read(array) => Some((array.device(gpu)?, false)),
-            Operand::Write(array) => Some((array.device_output(gpu, if overwritten { len } else { 0 })?, true)),
-            Operand::Temporary => None,
+            Operand::Read(array) => {
+                let buffer = array.device(gpu)?;
+                let is_repeated = array.columns() < extent.columns;
+                let access = if is_repeated { Access::Repeated } else { Access::Constant(buffer.handle()) };
+                Place { buffer: Some(buffer), access }
+            }
+            Operand::Write(array) => {
+                let is_overwritten = !is_input && code.steps.iter().any(|step| step.output() == Some(Slot(k)));
+                let overwritten = if is_overwritten { extent.indices.len() } else { 0 };
+                Place { buffer: Some(array.device_output(gpu, overwritten)?), access: Access::Variable }
+            }
+            Operand::Temporary => Place { buffer: None, access: Access::Variable },
         });
     }
-    gpu.start_steps(Kind::of::<T>(), program.indices, &places, &program.steps)
+    gpu.start_steps(Kind::of::<T>(), extent, &places, code)
 }

@@ -5,7 +5,9 @@
 //! Krylov basis needs no new kernels.
 
 use crate::backend::gpu::launch::Kind;
-use crate::backend::program::{Coefficient, Reduction, Slot, Step};
+use crate::backend::program::Code;
+use crate::backend::reduction::Reduction;
+use crate::backend::step::{Coefficient, Slot, Step, Term};
 use num_complex::Complex64;
 
 /// The most vectors in one list.
@@ -61,8 +63,25 @@ pub(super) enum Action {
     },
 }
 
+/// How a program uses an operand.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    /// No step writes it, so its memory can be in a list.
+    Constant(u64),
+    /// No step writes it, and its one column serves all.
+    Repeated,
+    Variable,
+}
+
+impl Access {
+    fn listed(self) -> Option<u64> {
+        if let Access::Constant(memory) = self { Some(memory) } else { None }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Register {
+    pub repeated: bool,
     pub loaded: bool,
     pub stored: bool,
 }
@@ -98,7 +117,7 @@ impl Pass {
     fn register(&mut self, operand: Slot, loaded: bool) -> Slot {
         Slot(self.operands.iter().position(|&known| known == operand.0).unwrap_or_else(|| {
             self.operands.push(operand.0);
-            self.shape.registers.push(Register { loaded, stored: false });
+            self.shape.registers.push(Register { repeated: false, loaded, stored: false });
             self.operands.len() - 1
         }))
     }
@@ -122,8 +141,8 @@ impl Pass {
 
 struct Cutter<'a> {
     kind: Kind,
-    /// The memory of each operand that no step writes: only those can be listed.
-    constants: &'a [Option<u64>],
+    accesses: &'a [Access],
+    terms: &'a [Term],
     passes: Vec<Pass>,
     parts: usize,
 }
@@ -159,9 +178,9 @@ impl Cutter<'_> {
         (self.parts - count..self.parts).map(move |number| Part { number, is_peak })
     }
 
-    fn combine(&mut self, out: Slot, terms: &[(Coefficient, Slot)]) {
-        let listed = |(factor, x): &(Coefficient, Slot)| match factor {
-            Coefficient::Value(factor) => Some((self.constants[x.0]?, *factor)),
+    fn combine(&mut self, out: Slot, terms: &[Term]) {
+        let listed = |term: &Term| match term.factor {
+            Coefficient::Value(factor) => Some((self.accesses[term.slot.0].listed()?, factor)),
             Coefficient::OnDevice(_) => None,
         };
         let mut list: Vec<_> = terms[1..].iter().rev().map_while(listed).collect();
@@ -169,7 +188,7 @@ impl Cutter<'_> {
         if list.len() < 2 {
             list.clear();
         }
-        for (k, (factor, x)) in terms[..terms.len() - list.len()].iter().enumerate() {
+        for (k, Term { factor, slot: x }) in terms[..terms.len() - list.len()].iter().enumerate() {
             self.add(|pass| {
                 match factor {
                     Coefficient::Value(value) => pass.push_scalar(*value),
@@ -205,8 +224,8 @@ impl Cutter<'_> {
         let run = |list_first: bool| {
             let member = |step: &Step| match *step {
                 Step::Reduce(Reduction::Dot { a: x, b: y, conjugate: also }) if also == conjugate => match list_first {
-                    true => self.constants[x.0].filter(|_| y == b),
-                    false => self.constants[y.0].filter(|_| x == a),
+                    true => self.accesses[x.0].listed().filter(|_| y == b),
+                    false => self.accesses[y.0].listed().filter(|_| x == a),
                 },
                 _ => None,
             };
@@ -229,8 +248,8 @@ impl Cutter<'_> {
     }
 
     fn reduce(&mut self, reduction: Reduction) {
-        let (sums, peaks) = reduction.parts_for(self.kind.complex);
-        let parts = self.new_parts(sums + peaks, peaks > 0);
+        let count = reduction.parts(self.kind.complex);
+        let parts = self.new_parts(count.total(), count.peaks > 0);
         self.add(|pass| {
             pass.parts.extend(parts);
             Action::Reduce(match reduction {
@@ -247,7 +266,7 @@ impl Cutter<'_> {
 
     fn step(&mut self, step: &Step) {
         match *step {
-            Step::Combine { out, ref terms } => self.combine(out, terms),
+            Step::Combine { out, ref terms } => self.combine(out, &self.terms[terms.clone()]),
             Step::Fill { out, value } => self.add(|pass| {
                 pass.push_scalar(value);
                 Action::Fill { out: pass.write(out) }
@@ -271,14 +290,20 @@ impl Cutter<'_> {
 }
 
 /// Every register that a pass writes is marked as stored, temporaries too.
-pub(super) fn cut(kind: Kind, constants: &[Option<u64>], mut steps: &[Step]) -> Vec<Pass> {
-    let mut cutter = Cutter { kind, constants, passes: Vec::new(), parts: 0 };
+pub(super) fn cut(kind: Kind, accesses: &[Access], code: &Code) -> Vec<Pass> {
+    let mut steps = &code.steps[..];
+    let mut cutter = Cutter { kind, accesses, terms: &code.terms, passes: Vec::new(), parts: 0 };
     while let Some(step) = steps.first() {
         let listed = cutter.dots(steps);
         if listed == 0 {
             cutter.step(step);
         }
         steps = &steps[listed.max(1)..];
+    }
+    for pass in &mut cutter.passes {
+        for (register, &operand) in pass.shape.registers.iter_mut().zip(&pass.operands) {
+            register.repeated = accesses[operand] == Access::Repeated;
+        }
     }
     cutter.passes
 }

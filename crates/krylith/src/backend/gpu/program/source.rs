@@ -1,7 +1,8 @@
 //! Writes the kernel for the shape of a pass, from the pieces in `kernels/pass.h`.
 
 use super::shape::{Action, LIST, Shape};
-use crate::backend::program::{Reduction, Slot};
+use crate::backend::reduction::Reduction;
+use crate::backend::step::Slot;
 
 const PIECES: &str = concat!(include_str!("../kernels/nodes.h"), include_str!("../kernels/pass.h"));
 
@@ -127,7 +128,9 @@ pub(super) fn write(shape: &Shape) -> String {
     for (k, register) in shape.registers.iter().enumerate() {
         let memory =
             if register.loaded || register.stored { writer.parameter("GLOBAL scalar *") } else { String::new() };
-        writer.lines.push(if register.loaded {
+        writer.lines.push(if register.repeated {
+            format!("run r{k} = load_repeated({memory}, mine, columns);")
+        } else if register.loaded {
             format!("run r{k} = load_run({memory}, mine);")
         } else {
             format!("run r{k};")
@@ -145,7 +148,8 @@ pub(super) fn write(shape: &Shape) -> String {
     let (opening, closing) = if reduces { ("OPEN_REDUCTIONS", "CLOSE_REDUCTIONS") } else { ("", "") };
     format!(
         "{PIECES}#define PARTS {parts}\n#define LISTED_PARTS {listed}\n#define PEAKS (u64){peaks}\n\
-         KERNEL vector_pass(u64 first, u64 len, u64 heads, u64 head_len, u64 tiles, u64 pieces, OUT(double) partials,\n{}) {{\n\
+         KERNEL vector_pass(u64 first, u64 len, u64 columns, u64 heads, u64 head_len, u64 tiles, u64 pieces,\n\
+         OUT(double) partials,\n{}) {{\n\
          place mine = locate(first, len, heads, head_len, tiles, {reduces});\n{opening}\n{}\n{stores}{closing}\n}}\n",
         writer.parameters.join(", "),
         writer.lines.join("\n"),
