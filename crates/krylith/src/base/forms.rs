@@ -20,21 +20,30 @@ pub(crate) struct Forms<V> {
     adjoint: Lazy<V>,
 }
 
-struct Lazy<V> {
+/// A value that is made when it is first asked for, and is then read without a lock.
+pub(crate) struct Lazy<V> {
     value: OnceLock<V>,
     /// Making a form may be collective, so two threads must not both do it.
     making: Mutex<()>,
 }
 
 impl<V> Lazy<V> {
-    fn new(value: Option<V>) -> Self {
+    pub fn new(value: Option<V>) -> Self {
         Lazy { value: value.map_or_else(OnceLock::new, OnceLock::from), making: Mutex::new(()) }
     }
 
-    fn get_or_make(&self, make: impl FnOnce() -> Result<V>) -> Result<&V> {
-        if let Some(value) = self.value.get() {
-            return Ok(value);
-        }
+    pub fn get(&self) -> Option<&V> {
+        self.value.get()
+    }
+
+    /// If `make` fails, the next call tries again.
+    #[inline]
+    pub fn get_or_make(&self, make: impl FnOnce() -> Result<V>) -> Result<&V> {
+        self.get().map_or_else(|| self.make(make), Ok)
+    }
+
+    #[cold]
+    fn make(&self, make: impl FnOnce() -> Result<V>) -> Result<&V> {
         let _making = lock(&self.making);
         if let Some(value) = self.value.get() {
             return Ok(value);

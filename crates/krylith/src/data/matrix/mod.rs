@@ -24,6 +24,7 @@ use crate::backend::indexed::gather;
 use crate::backend::product::Finish;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
+use crate::base::forms::Lazy;
 use crate::base::lock;
 use crate::base::scalar::{Op, Scalar};
 use crate::comm::halo::Halo;
@@ -45,17 +46,27 @@ pub(crate) struct Shape {
 
 /// What is made from the values when it is first needed.
 struct Derived<T> {
-    product: Option<Arc<DistributedProduct<T>>>,
+    product: Lazy<Arc<DistributedProduct<T>>>,
     /// A product for earlier values, whose storage plan can be reused.
-    template: Option<Arc<DistributedProduct<T>>>,
-    transpose: Option<Matrix<T>>,
-    adjoint: Option<Matrix<T>>,
-    parts: Option<Arc<Parts>>,
+    template: Mutex<Option<Arc<DistributedProduct<T>>>>,
+    transpose: Lazy<Matrix<T>>,
+    adjoint: Lazy<Matrix<T>>,
+    parts: Lazy<Arc<Parts>>,
 }
 
 impl<T> Derived<T> {
-    fn from_template(template: Option<Arc<DistributedProduct<T>>>) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Derived { product: None, template, transpose: None, adjoint: None, parts: None }))
+    fn new(template: Option<Arc<DistributedProduct<T>>>, parts: Option<Arc<Parts>>) -> Arc<Self> {
+        Arc::new(Derived {
+            product: Lazy::new(None),
+            template: Mutex::new(template),
+            transpose: Lazy::new(None),
+            adjoint: Lazy::new(None),
+            parts: Lazy::new(parts),
+        })
+    }
+
+    fn from_template(template: Option<Arc<DistributedProduct<T>>>) -> Arc<Self> {
+        Self::new(template, None)
     }
 }
 
@@ -82,7 +93,7 @@ pub struct Matrix<T> {
     block_size: usize,
     /// Where each of the caller's values went, if they were sorted or summed.
     destinations: Option<Arc<Vec<usize>>>,
-    derived: Arc<Mutex<Derived<T>>>,
+    derived: Arc<Derived<T>>,
 }
 
 impl<T: Scalar> Matrix<T> {
@@ -124,8 +135,7 @@ impl<T: Scalar> Matrix<T> {
         if size == self.block_size {
             return Ok(self);
         }
-        let derived = Derived::from_template(None);
-        lock(&derived).parts = lock(&self.derived).parts.clone();
+        let derived = Derived::new(None, self.derived.parts.get().cloned());
         Ok(Matrix { block_size: size, derived, ..self })
     }
 
@@ -204,7 +214,8 @@ impl<T: Scalar> Matrix<T> {
 
     /// Whether both have the same layouts and stored positions. Collective.
     pub(crate) fn same_pattern(&self, other: &Self) -> Result<bool> {
-        let (mine, theirs) = (&self.shape, &other.shape);
+        let mine = &self.shape;
+        let theirs = &other.shape;
         let same = Arc::ptr_eq(mine, theirs)
             || ((&mine.rows, &mine.columns, &mine.halo.ghosts) == (&theirs.rows, &theirs.columns, &theirs.halo.ghosts)
                 && self.entries.same_pattern(&other.entries)?);
@@ -232,44 +243,35 @@ impl<T: Scalar> Matrix<T> {
     }
 
     fn template(&self) -> Option<Arc<DistributedProduct<T>>> {
-        let derived = lock(&self.derived);
-        derived.product.clone().or_else(|| derived.template.clone())
+        self.derived.product.get().cloned().or_else(|| lock(&self.derived.template).clone())
     }
 
-    /// The product in its storage format, which does not keep the CSR alive. Collective at first.
-    pub(crate) fn product(&self) -> Result<Arc<DistributedProduct<T>>> {
-        let mut derived = lock(&self.derived);
-        if let Some(product) = &derived.product {
-            return Ok(product.clone());
-        }
-        let product = match derived.template.take() {
-            Some(template) => template.with_values(&self.entries),
-            None => DistributedProduct::new(&self.shape, &self.entries, self.block_size),
-        };
-        Ok(derived.product.insert(Arc::new(self.context().communicator().agree(product)?)).clone())
+    /// The product in its storage format. A clone of it does not keep the CSR alive. Collective at first.
+    #[inline]
+    pub(crate) fn product(&self) -> Result<&Arc<DistributedProduct<T>>> {
+        self.derived.product.get_or_make(|| {
+            let template = lock(&self.derived.template).take();
+            let product = match template {
+                Some(template) => template.with_values(&self.entries),
+                None => DistributedProduct::new(&self.shape, &self.entries, self.block_size),
+            };
+            self.context().communicator().agree(product).map(Arc::new)
+        })
     }
 
     /// The matrix itself, or its stored transpose or adjoint. Collective at first.
-    pub(crate) fn form(&self, op: Op) -> Result<Self> {
-        if op == Op::Plain {
-            return Ok(self.clone());
-        }
-        let conjugate = T::IS_COMPLEX && op == Op::Adjoint;
-        let mut derived = lock(&self.derived);
-        let stored = if conjugate { &mut derived.adjoint } else { &mut derived.transpose };
-        match stored {
-            Some(form) => Ok(form.clone()),
-            None => Ok(stored.insert(self.transposed(conjugate)?).clone()),
+    #[inline]
+    pub(crate) fn form(&self, op: Op) -> Result<&Self> {
+        match op.for_scalar::<T>() {
+            Op::Plain => Ok(self),
+            Op::Transpose => self.derived.transpose.get_or_make(|| self.transposed(false)),
+            Op::Adjoint => self.derived.adjoint.get_or_make(|| self.transposed(true)),
         }
     }
 
     /// How a square matrix hangs together. Collective at first.
-    pub(crate) fn parts(&self) -> Result<Arc<Parts>> {
-        let mut derived = lock(&self.derived);
-        match &derived.parts {
-            Some(parts) => Ok(parts.clone()),
-            None => Ok(derived.parts.insert(Arc::new(Parts::new(self)?)).clone()),
-        }
+    pub(crate) fn parts(&self) -> Result<&Arc<Parts>> {
+        self.derived.parts.get_or_make(|| Parts::new(self).map(Arc::new))
     }
 
     pub(crate) fn summarise(&self, summary: RowSummary) -> Result<Vector<T>> {
@@ -280,10 +282,15 @@ impl<T: Scalar> Matrix<T> {
 
     /// `out = |A| |x|`, which bounds the rounding error of the product. Collective.
     pub(crate) fn magnitude_product(&self, x: &Vector<T>, out: &mut Vector<T>) -> Result<()> {
-        let (executor, halo) = (self.context().executor(), self.halo());
-        let mut packed = Array::zeroed(executor, halo.shared.len())?;
-        gather(x.array(), &Array::from_vec(executor, halo.shared.clone()), &mut packed)?;
-        let ghosts = Array::from_vec(executor, halo.begin_forward(packed.host()?)?.finish()?);
+        let executor = self.context().executor();
+        let halo = self.halo();
+        let mut ghosts = Vec::new();
+        if !halo.is_idle() {
+            let mut packed = Array::zeroed(executor, halo.shared.len())?;
+            gather(x.array(), &Array::from_vec(executor, halo.shared.clone()), &mut packed)?;
+            ghosts = halo.begin_forward(packed.host()?)?.finish()?;
+        }
+        let ghosts = Array::from_vec(executor, ghosts);
         self.entries.magnitude_product(x.array(), x.layout().local_len(), &ghosts, out.array_mut())
     }
 }

@@ -189,7 +189,7 @@ impl<D: Scalar> Step<D> {
     pub fn grid_transfer<S: Scalar>(&self, context: &Context, op: Op) -> Result<GridTransfer<S>> {
         let p = &self.transfer.prolongator;
         let r = &DistributedBsr::deliver(context, self.transfer.restriction.borrowed(), &p.columns, &self.fine)?;
-        let product = |part: &DistributedBsr<D>| part.matrix::<S>(context, 1.0)?.form(op)?.product();
+        let product = |part: &DistributedBsr<D>| part.matrix::<S>(context, 1.0)?.form(op)?.product().cloned();
         Ok(match op {
             Op::Plain => GridTransfer { restriction: product(r)?, prolongation: product(p)? },
             _ => GridTransfer { restriction: product(p)?, prolongation: product(r)? },

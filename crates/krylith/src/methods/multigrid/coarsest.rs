@@ -59,7 +59,7 @@ impl<D: Scalar> DenseInverse<D> {
             Op::Adjoint => Field::conjugate(dense[column * n + row]),
         };
         let values = owned.flat_map(|row| (0..n).map(move |column| entry(row, column))).collect();
-        let inverse = Matrix::from_rows(context, layout, layout, &starts, &columns, values)?.product()?;
+        let inverse = Matrix::from_rows(context, layout, layout, &starts, &columns, values)?.product()?.clone();
         let mut pool = Pool::new(context, layout);
         pool.take::<2>()?;
         Ok(DenseInverse { inverse, pool: Mutex::new(pool), least_pivot: pivots.least })

@@ -85,7 +85,7 @@ impl<'a, S: Scalar, D: Scalar> Relaxation<'a, S, D> {
             Some(last) => last.refilled(values)?,
             None => block_diagonal(self.a, block_size, values)?,
         };
-        Ok(Sweep::Block(self.blocks.insert(blocks).form(op)?.product()?))
+        Ok(Sweep::Block(self.blocks.insert(blocks).form(op)?.product()?.clone()))
     }
 
     /// A bound on the spectrum of D⁻¹A. Collective at first, when it overwrites `work`.

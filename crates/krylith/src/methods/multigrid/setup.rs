@@ -152,7 +152,7 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
                 return self.coarse_solver(level, &stored);
             }
         }
-        let a = stored.form(op)?.product()?;
+        let a = stored.form(op)?.product()?.clone();
         let smoother: Box<dyn Smoother<S>> = match self.nodes.node(Role::Smoother, level.number, &stored)? {
             Some(node) => Box::new(Richardson::new(node, &stored, sweeps, symmetry, op)),
             None => {

@@ -41,7 +41,7 @@ impl<T: Scalar> Schur<T> {
 
     /// The blocks of op(A) above and below the diagonal.
     fn couplings(&self, op: Op) -> Result<[Matrix<T>; 2]> {
-        let (gradient, divergence) = (self.split.gradient.form(op)?, self.split.divergence.form(op)?);
+        let (gradient, divergence) = (self.split.gradient.form(op)?.clone(), self.split.divergence.form(op)?.clone());
         Ok(if op == Op::Plain { [gradient, divergence] } else { [divergence, gradient] })
     }
 }

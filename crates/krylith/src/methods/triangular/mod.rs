@@ -90,7 +90,7 @@ impl<T: Scalar> TriangularSolve<T> {
         let mut refreshed = HashMap::new();
         for op in [Op::Plain, Op::Transpose, Op::Adjoint] {
             if let Some(old) = forms.get(&op) {
-                refreshed.insert(op, Arc::new(old.with_values(&a.form(op)?)?));
+                refreshed.insert(op, Arc::new(old.with_values(a.form(op)?)?));
             }
         }
         (*forms, self.matrix) = (refreshed, a.clone());
@@ -137,7 +137,7 @@ impl<T: Scalar> TriangularSolve<T> {
             return Ok(form.clone());
         }
         let _headroom = self.matrix.context().communicator().agree(self.matrix.headroom())?;
-        let form = Relay::new(&self.matrix.form(op)?, self.triangle.side(op), self.triangle.is_unit())?;
+        let form = Relay::new(self.matrix.form(op)?, self.triangle.side(op), self.triangle.is_unit())?;
         Ok(forms.entry(op).or_insert(Arc::new(form)).clone())
     }
 }

@@ -51,7 +51,7 @@ impl<T: Scalar> Equations<'_, T> {
     /// The residual without the rounding of the product, if the entries are known.
     pub(super) fn exact_residual(&self, b: Option<&Vector<T>>, x: &Vector<T>, r: &mut Vector<T>) -> Result<()> {
         match self.matrix {
-            Some(matrix) => compensated_residual(&matrix.form(self.op)?, b, x, r),
+            Some(matrix) => compensated_residual(matrix.form(self.op)?, b, x, r),
             None => self.residual(b, x, r),
         }
     }

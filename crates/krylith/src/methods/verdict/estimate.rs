@@ -69,7 +69,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
             let [magnitudes, spare] = self.memory.work.inner.take()?;
             let matrix = self.equations.matrix.map(|matrix| matrix.form(self.equations.op)).transpose()?;
             self.equations.magnitudes(x, magnitudes, spare)?;
-            self.fields.raise_vanishing(&mut sizes, self.b, matrix.as_ref().map(|matrix| (matrix, &*magnitudes)))?;
+            self.fields.raise_vanishing(&mut sizes, self.b, matrix.map(|matrix| (matrix, &*magnitudes)))?;
         }
         Ok(sizes)
     }

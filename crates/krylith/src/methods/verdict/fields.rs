@@ -120,7 +120,7 @@ impl<T: Scalar> Fields<T> {
             component = Some(Mutex::new(Vector::zeros(like.context(), &nodes)?));
         }
         declared.extend(labels.map(|labels| numbered(ranks, labels)).transpose()?);
-        Ok(Fields { declared, parts: matrix.map(Matrix::parts).transpose()?, component })
+        Ok(Fields { declared, parts: matrix.map(Matrix::parts).transpose()?.cloned(), component })
     }
 
     /// For each label of one of the partitions. Collective.
