@@ -92,12 +92,17 @@ impl<T: Scalar> Csr<T> {
 
     /// Collects rows of (column, value) one after another.
     pub fn from_rows<R: IntoIterator<Item = (u32, T)>>(width: usize, rows: impl IntoIterator<Item = R>) -> Self {
-        let (mut starts, mut entries) = (vec![0], (Vec::new(), Vec::new()));
+        let mut starts = vec![0];
+        let mut columns = Vec::new();
+        let mut values = Vec::new();
         for row in rows {
-            entries.extend(row);
-            starts.push(entries.0.len());
+            for (column, value) in row {
+                columns.push(column);
+                values.push(value);
+            }
+            starts.push(columns.len());
         }
-        Self::new(width, starts, entries.0, entries.1)
+        Self::new(width, starts, columns, values)
     }
 
     #[inline(always)]
@@ -143,11 +148,13 @@ impl<T: Scalar> Csr<T> {
         for start in &mut starts[1..] {
             total += std::mem::replace(start, total);
         }
-        let (mut columns, mut values) = (vec![0; total], vec![T::ZERO; total]);
+        let mut columns = vec![0; total];
+        let mut values = vec![T::ZERO; total];
         for row in 0..self.rows() {
             for (column, value) in self.pairs(row) {
                 let next = &mut starts[column as usize + 1];
-                (columns[*next], values[*next]) = (row as u32, value);
+                columns[*next] = row as u32;
+                values[*next] = value;
                 *next += 1;
             }
         }

@@ -2,6 +2,33 @@
 
 use super::scalar::{Scalar, power_of_two_near};
 
+/// Step `k` of Gauss-Jordan inversion in place, on an `n` × `n` matrix by rows: takes the pivot from `row`, and
+/// eliminates column `k` from all other rows. That column then holds the inverse's.
+#[inline(always)]
+pub(crate) fn gauss_jordan_step<T: Scalar>(n: usize, a: &mut [T], k: usize, row: usize) {
+    if row != k {
+        (0..n).for_each(|j| a.swap(k * n + j, row * n + j));
+    }
+    let (above, rest) = a[..n * n].split_at_mut(k * n);
+    let (pivot_row, below) = rest.split_at_mut(n);
+    let reciprocal = T::ONE.over(std::mem::replace(&mut pivot_row[k], T::ONE));
+    pivot_row.iter_mut().for_each(|value| *value *= reciprocal);
+    for others in [above, below] {
+        for other in others.chunks_exact_mut(n) {
+            let factor = std::mem::replace(&mut other[k], T::ZERO);
+            other.iter_mut().zip(&*pivot_row).for_each(|(value, &term)| *value -= factor * term);
+        }
+    }
+}
+
+/// Ends an inversion whose step k took its pivot from `rows[k]`: those exchanges of rows have permuted the columns.
+#[inline(always)]
+pub(crate) fn undo_exchanges<T>(n: usize, a: &mut [T], rows: &[usize]) {
+    for k in (0..n).rev().filter(|&k| rows[k] != k) {
+        (0..n).for_each(|i| a.swap(i * n + k, i * n + rows[k]));
+    }
+}
+
 /// Inverts small matrices, and holds the scratch space for it.
 #[derive(Default)]
 pub(crate) struct Inverter {
@@ -26,7 +53,8 @@ impl Inverter {
         let a = &mut a[..n * n];
         self.scales.resize(2 * n, 0.0);
         self.pivots.resize(n, 0);
-        let ((row_scales, column_scales), pivots) = (self.scales[..2 * n].split_at_mut(n), &mut self.pivots[..n]);
+        let (row_scales, column_scales) = self.scales[..2 * n].split_at_mut(n);
+        let pivots = &mut self.pivots[..n];
         for (scales, along, across) in [(&mut *row_scales, 1, n), (&mut *column_scales, n, 1)] {
             for i in 0..n {
                 let largest = (0..n).map(|j| size_of_entry(a[i * across + j * along])).fold(0.0, f64::max);
@@ -35,36 +63,21 @@ impl Inverter {
             }
         }
         for k in 0..n {
-            let (mut best, mut largest) = (k, 0.0);
+            let mut best = k;
+            let mut largest = 0.0;
             for i in k..n {
                 if size_of_entry(a[i * n + k]) > largest {
-                    (best, largest) = (i, size_of_entry(a[i * n + k]));
+                    best = i;
+                    largest = size_of_entry(a[i * n + k]);
                 }
             }
             if largest <= n as f64 * T::EPSILON {
                 return false;
             }
             pivots[k] = best;
-            if best != k {
-                (0..n).for_each(|j| a.swap(k * n + j, best * n + j));
-            }
-            let reciprocal = T::ONE.over(std::mem::replace(&mut a[k * n + k], T::ONE));
-            (0..n).for_each(|j| a[k * n + j] *= reciprocal);
-            for i in 0..n {
-                if i != k {
-                    let factor = std::mem::replace(&mut a[i * n + k], T::ZERO);
-                    for j in 0..n {
-                        let term = factor * a[k * n + j];
-                        a[i * n + j] -= term;
-                    }
-                }
-            }
+            gauss_jordan_step(n, a, k, best);
         }
-        for k in (0..n).rev() {
-            if pivots[k] != k {
-                (0..n).for_each(|i| a.swap(i * n + k, i * n + pivots[k]));
-            }
-        }
+        undo_exchanges(n, a, pivots);
         // After small pivots, the last one of a singular matrix can be well above the rounding unit.
         if a.iter().any(|&entry| size_of_entry(entry) * (2 * n.min(16)) as f64 * T::EPSILON > 1.0) {
             return false;

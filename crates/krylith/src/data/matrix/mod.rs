@@ -3,6 +3,7 @@
 mod algebra;
 pub(crate) mod bsr;
 mod build;
+mod deliver;
 mod device;
 pub(crate) mod ghost_rows;
 pub(crate) mod parts;

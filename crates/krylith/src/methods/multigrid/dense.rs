@@ -1,13 +1,13 @@
 //! Small dense matrices, row by row, that may be singular.
 
 use crate::backend::cpu::sparse::bsr::{fixed_or, squared};
+use crate::base::dense::{gauss_jordan_step, undo_exchanges};
 use crate::base::scalar::Scalar;
 
 /// Gauss-Jordan elimination that skips the columns in which only rounding noise is left.
 #[derive(Default)]
-pub(super) struct Elimination<T> {
+pub(super) struct Elimination {
     scales: Vec<f64>,
-    pivot_row: Vec<T>,
     swaps: Vec<usize>,
     skipped: Vec<bool>,
 }
@@ -18,21 +18,23 @@ pub(super) struct Pivots {
     pub least: f64,
 }
 
-impl<T: Scalar> Elimination<T> {
+impl Elimination {
     /// Replaces `a` by the inverse of its regular part, with zeros for the other unknowns. Entry
     /// (i, j) is noise below `noise` √(sizeᵢ sizeⱼ).
-    pub fn invert(&mut self, a: &mut [T], sizes: &[f64], noise: f64) -> Pivots {
+    pub fn invert<T: Scalar>(&mut self, a: &mut [T], sizes: &[f64], noise: f64) -> Pivots {
         match sizes.len() {
-            2 => self.eliminate::<2>(a, sizes, noise),
-            3 => self.eliminate::<3>(a, sizes, noise),
-            4 => self.eliminate::<4>(a, sizes, noise),
-            _ => self.eliminate::<0>(a, sizes, noise),
+            2 => self.eliminate::<T, 2>(a, sizes, noise),
+            3 => self.eliminate::<T, 3>(a, sizes, noise),
+            4 => self.eliminate::<T, 4>(a, sizes, noise),
+            _ => self.eliminate::<T, 0>(a, sizes, noise),
         }
     }
 
-    fn eliminate<const SIZE: usize>(&mut self, a: &mut [T], sizes: &[f64], noise: f64) -> Pivots {
-        let (n, mut pivots) = (fixed_or::<SIZE>(sizes.len()), Pivots { skipped: 0, least: 1.0 });
-        let (a, sizes) = (&mut a[..n * n], &sizes[..n]);
+    fn eliminate<T: Scalar, const SIZE: usize>(&mut self, a: &mut [T], sizes: &[f64], noise: f64) -> Pivots {
+        let n = fixed_or::<SIZE>(sizes.len());
+        let mut pivots = Pivots { skipped: 0, least: 1.0 };
+        let a = &mut a[..n * n];
+        let sizes = &sizes[..n];
         self.scales.clear();
         self.scales.extend(sizes.iter().map(|&size| if size > 0.0 { size.sqrt().recip() } else { 0.0 }));
         rescale(a, &self.scales[..n]);
@@ -49,33 +51,24 @@ impl<T: Scalar> Elimination<T> {
             // It has the rounding errors of all their terms, which may lie in far stiffer unknowns.
             let done = (0..k).filter(|&j| !self.skipped[j]);
             let growth = 1.0 + done.map(|j| (squared(a[j * n + k]) * squared(a[row * n + j])).sqrt()).sum::<f64>();
-            let (pivot, diagonal) = (size(row).sqrt() / growth, size(k).sqrt() / growth);
+            let pivot = size(row).sqrt() / growth;
+            let diagonal = size(k).sqrt() / growth;
             // Beside a null vector of a semidefinite matrix, the column is noise too, if a little larger.
             if pivot <= noise || (diagonal <= noise && pivot <= 100.0 * noise) {
-                (self.skipped[k], pivots.skipped) = (true, pivots.skipped + 1);
+                self.skipped[k] = true;
+                pivots.skipped = pivots.skipped + 1;
                 self.swaps.push(k);
                 continue;
             }
             pivots.least = pivots.least.min(pivot);
             self.swaps.push(row);
-            if row != k {
-                (0..n).for_each(|c| a.swap(k * n + c, row * n + c));
-            }
-            let inverse = T::ONE.over(std::mem::replace(&mut a[k * n + k], T::ONE));
-            self.pivot_row.clear();
-            self.pivot_row.extend(a[k * n..][..n].iter().map(|&value| value * inverse));
-            for line in a.chunks_exact_mut(n) {
-                let factor = std::mem::replace(&mut line[k], T::ZERO);
-                line.iter_mut().zip(&self.pivot_row[..n]).for_each(|(value, &term)| *value -= factor * term);
-            }
-            a[k * n..][..n].copy_from_slice(&self.pivot_row[..n]);
+            gauss_jordan_step(n, a, k, row);
         }
         for k in (0..n).filter(|&k| self.skipped[k]) {
-            (0..n).for_each(|other| (a[k * n + other], a[other * n + k]) = (T::ZERO, T::ZERO));
+            a[k * n..][..n].fill(T::ZERO);
+            (0..n).for_each(|row| a[row * n + k] = T::ZERO);
         }
-        for (k, &row) in self.swaps.iter().enumerate().rev().filter(|(k, row)| k != *row) {
-            a.chunks_exact_mut(n).for_each(|line| line.swap(k, row));
-        }
+        undo_exchanges(n, a, &self.swaps);
         rescale(a, &self.scales[..n]);
         pivots
     }

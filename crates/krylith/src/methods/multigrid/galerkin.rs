@@ -32,6 +32,25 @@ pub(super) struct Transfer<T: Scalar> {
     known: OnceLock<Arc<Pattern>>,
 }
 
+struct ScalarWorkspace<T> {
+    /// The row of R A, and that of R A P.
+    halfway: ScalarSums<T>,
+    coarse: ScalarSums<T>,
+    /// Their values, once they are complete.
+    weights: Vec<T>,
+    sums: Vec<T>,
+    order: Vec<u32>,
+}
+
+struct BlockWorkspace<T, const LANES: usize> {
+    halfway: BlockSums<T, LANES>,
+    coarse: BlockSums<T, LANES>,
+    /// `LANES` rows of a block of R, by columns.
+    left: Vec<[T; LANES]>,
+    found: Vec<u32>,
+    order: Vec<u32>,
+}
+
 impl<T: Scalar> Transfer<T> {
     /// Collective among the neighbours in `halo`, which is that of the fine matrix.
     pub fn new(prolongator: DistributedBsr<'static, T>, restriction: Bsr<'static, T>, halo: &Halo) -> Result<Self> {
@@ -50,12 +69,12 @@ impl<T: Scalar> Transfer<T> {
     }
 
     /// Appends a coarse row's columns, and leaves in `order` where each was among those `found`.
-    fn push_columns(&self, found: &mut [u32], order: &mut Vec<u32>, piece: &mut RowBuffer<T>) {
+    fn push_columns(&self, found: &mut [u32], order: &mut Vec<u32>, out: &mut RowBuffer<T>) {
         if !self.columns.renumbered.is_empty() {
             found.iter_mut().for_each(|column| *column = self.columns.to_sorted(*column));
         }
         rising(found, order);
-        piece.columns.extend(order.iter().map(|&at| found[at as usize]));
+        out.columns.extend(order.iter().map(|&at| found[at as usize]));
     }
 
     /// Asks for the fine rows of the next coarse one, and for where those of the one after it start.
@@ -72,25 +91,25 @@ impl<T: Scalar> Transfer<T> {
         }
     }
 
-    fn scalar_rows(&self, team: &Team, a: &Bsr<T>, plan: Preallocation) -> Result<Bsr<'static, T>> {
-        let (r, p) = (&self.restriction, &self.prolongator.local);
-        let (known, mut given_names) = (self.known.get(), vec![0; self.columns.renumbered.len()]);
+    fn scalar_rows(&self, team: &Team, a: &Bsr<T>, size: Preallocation) -> Result<Bsr<'static, T>> {
+        let r = &self.restriction;
+        let p = &self.prolongator.local;
+        let known = self.known.get();
+        // A known pattern has sorted columns, but the sums are kept under those of P's rows.
         let owned = self.columns.sorted.owned as u32;
-        self.columns
-            .renumbered
-            .iter()
-            .zip(owned..)
-            .for_each(|(&name, given)| given_names[(name - owned) as usize] = given);
+        let mut given_names = vec![0; self.columns.renumbered.len()];
+        for (&sorted, given) in self.columns.renumbered.iter().zip(owned..) {
+            given_names[(sorted - owned) as usize] = given;
+        }
         let has_short_rows = p.entries() <= 4 * p.rows();
-        let workspace = || {
-            (
-                ScalarSums::new(a.width(), false),
-                ScalarSums::new(self.columns.sorted.len(), known.is_some()),
-                [Vec::new(), Vec::new()],
-                Vec::new(),
-            )
+        let workspace = || ScalarWorkspace {
+            halfway: ScalarSums::new(a.width(), false),
+            coarse: ScalarSums::new(self.columns.sorted.len(), known.is_some()),
+            weights: Vec::new(),
+            sums: Vec::new(),
+            order: Vec::new(),
         };
-        build(team, plan, workspace, |(halfway, coarse, [weights, sums], order), nodes, piece| {
+        build(team, size, workspace, |ScalarWorkspace { halfway, coarse, weights, sums, order }, nodes, out| {
             for node in nodes {
                 self.prefetch_after(node, a);
                 halfway.add_rows::<8>(a, 0, r.row(node).columns, r.row(node).values);
@@ -105,13 +124,13 @@ impl<T: Scalar> Transfer<T> {
                 if let Some(columns) = known.map(|known| known.columns_of(node)) {
                     let given =
                         |&column: &u32| column.checked_sub(owned).map_or(column, |ghost| given_names[ghost as usize]);
-                    piece.columns.extend_from_slice(columns);
-                    piece.values.extend(columns.iter().map(|column| coarse.take_known(given(column))));
+                    out.columns.extend_from_slice(columns);
+                    out.values.extend(columns.iter().map(|column| coarse.take_known(given(column))));
                 } else {
-                    self.push_columns(coarse.take(sums), order, piece);
-                    piece.values.extend(order.iter().map(|&at| sums[at as usize]));
+                    self.push_columns(coarse.take(sums), order, out);
+                    out.values.extend(order.iter().map(|&at| sums[at as usize]));
                 }
-                piece.end_row();
+                out.end_row();
             }
         })
     }
@@ -120,23 +139,22 @@ impl<T: Scalar> Transfer<T> {
         &self,
         team: &Team,
         a: &Bsr<T>,
-        plan: Preallocation,
+        size: Preallocation,
     ) -> Result<Bsr<'static, T>> {
         let tile = self.prolongator.local.tile;
-        let sums = BlockSums::<T, LANES>::new;
-        let workspace = || {
-            (
-                sums(a.width()),
-                sums(self.columns.sorted.len()),
-                vec![[T::ZERO; LANES]; tile.height],
-                [Vec::new(), Vec::new()],
-            )
+        let workspace = || BlockWorkspace::<T, LANES> {
+            halfway: BlockSums::new(a.width()),
+            coarse: BlockSums::new(self.columns.sorted.len()),
+            left: vec![[T::ZERO; LANES]; tile.height],
+            found: Vec::new(),
+            order: Vec::new(),
         };
-        build(team, plan, workspace, |(halfway, coarse, left, [found, order]), nodes, piece| {
+        build(team, size, workspace, |BlockWorkspace { halfway, coarse, left, found, order }, nodes, out| {
             vectorised(
                 #[inline(always)]
                 || {
-                    let (fine, width) = (fixed_or::<FINE>(tile.height), if FINE > 0 { LANES } else { tile.width });
+                    let fine = fixed_or::<FINE>(tile.height);
+                    let width = if FINE > 0 { LANES } else { tile.width };
                     for node in nodes {
                         let weights = self.restriction.row(node);
                         for first in (0..width).step_by(LANES) {
@@ -152,7 +170,7 @@ impl<T: Scalar> Transfer<T> {
                                 row.prefetch(3);
                                 halfway.add::<FINE>(left, row, fine);
                             }
-                            let sources = halfway.places.columns();
+                            let sources = halfway.marker.columns();
                             for (at, (&source, left)) in sources.iter().zip(halfway.sums.chunks_exact(fine)).enumerate()
                             {
                                 if let Some(&soon) = sources.get(at + 4) {
@@ -163,12 +181,12 @@ impl<T: Scalar> Transfer<T> {
                                 coarse.add::<FINE>(left, row, width);
                             }
                             if first == 0 {
-                                coarse.places.columns().clone_into(found);
-                                self.push_columns(found, order, piece);
+                                coarse.marker.columns().clone_into(found);
+                                self.push_columns(found, order, out);
                             }
                             for lane in 0..LANES {
                                 for &at in order.iter() {
-                                    piece.values.extend(
+                                    out.values.extend(
                                         coarse.sums[at as usize * width..][..width].iter().map(|sums| sums[lane]),
                                     );
                                 }
@@ -176,7 +194,7 @@ impl<T: Scalar> Transfer<T> {
                             halfway.clear(fine);
                             coarse.clear(width);
                         }
-                        piece.end_row();
+                        out.end_row();
                     }
                 },
             )
@@ -186,8 +204,10 @@ impl<T: Scalar> Transfer<T> {
     /// About how many blocks this rank contributes to R A P, from a sample of its rows.
     pub fn estimate(&self, a: &Bsr<T>) -> usize {
         let rows = self.restriction.rows();
-        let (samples, mut blocks) = (rows.div_ceil(32).min(96), 0);
-        let (mut halfway, mut coarse) = (Marker::new(a.width()), Marker::new(self.columns.sorted.len()));
+        let samples = rows.div_ceil(32).min(96);
+        let mut blocks = 0;
+        let mut halfway = Marker::new(a.width());
+        let mut coarse = Marker::new(self.columns.sorted.len());
         for node in (0..samples).map(|sample| hash(1, sample as u64) as usize % rows) {
             for &source in self.restriction.columns_of(node) {
                 halfway.place(a.columns_of(source as usize).iter().copied(), |_, _| ());
@@ -204,22 +224,20 @@ impl<T: Scalar> Transfer<T> {
 
     /// R A P. Collective.
     pub fn coarse_matrix(&self, context: &Context, a: &Bsr<T>, estimate: usize) -> Result<DistributedBsr<'static, T>> {
-        let (team, tile, rows) = (context.team(), self.prolongator.local.tile, self.restriction.rows());
-        let plan = Preallocation {
+        let team = context.team();
+        let tile = self.prolongator.local.tile;
+        let rows = self.restriction.rows();
+        let size = Preallocation {
             rows,
             width: self.columns.sorted.len(),
             tile: Tile::square(tile.width),
             expected_blocks: estimate + estimate / 2,
         };
         let partial = match tile {
-            Tile::SCALAR => self.scalar_rows(team, a, plan).inspect(|rows| _ = self.known.set(rows.pattern.clone())),
-            _ => for_tile!(tile, self.block_rows(team, a, plan)),
+            Tile::SCALAR => self.scalar_rows(team, a, size).inspect(|rows| _ = self.known.set(rows.pattern.clone())),
+            _ => for_tile!(tile, self.block_rows(team, a, size)),
         };
-        DistributedBsr::deliver(
-            context,
-            context.communicator().agree(partial)?,
-            &self.prolongator.columns,
-            &self.columns.sorted,
-        )
+        let partial = context.communicator().agree(partial)?;
+        DistributedBsr::deliver(context, partial, &self.prolongator.columns, &self.columns.sorted)
     }
 }

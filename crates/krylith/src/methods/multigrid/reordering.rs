@@ -26,7 +26,8 @@ pub(super) struct Reordering {
 /// Whether, in a sample of runs of rows, many entries have no other near their column.
 fn is_scattered(pattern: &Pattern, size: usize) -> bool {
     const RUN: usize = 256;
-    let (mut lines, mut entries) = (0, 0);
+    let mut lines = 0;
+    let mut entries = 0;
     for first in (0..8).map(|sample| hash(3, sample) as usize % (pattern.rows() - RUN * size)) {
         let columns = (first..first + RUN * size).step_by(size).flat_map(|row| pattern.columns_of(row));
         let mut run: Vec<usize> = columns.map(|&column| column as usize / (16 * size)).collect();
@@ -41,14 +42,18 @@ fn is_scattered(pattern: &Pattern, size: usize) -> bool {
 /// The nodes, by the first row of each.
 fn breadth_first(pattern: &Pattern, size: usize) -> Result<Vec<u32>> {
     let nodes = pattern.rows() / size;
-    let (mut order, mut seen): (Vec<u32>, Vec<bool>) = (memory::zeroed(nodes + 1)?, memory::zeroed(nodes + 1)?);
+    let mut order: Vec<u32> = memory::zeroed(nodes + 1)?;
+    let mut seen: Vec<bool> = memory::zeroed(nodes + 1)?;
     // All ghosts count as one node.
     seen[nodes] = true;
-    let (mut len, mut start) = (0, 0);
+    let mut len = 0;
+    let mut start = 0;
     for at in 0..nodes {
         if at == len {
             start += seen[start..].iter().take_while(|&&seen| seen).count();
-            (order[len], seen[start], len) = (start as u32, true, len + 1);
+            order[len] = start as u32;
+            seen[start] = true;
+            len = len + 1;
         }
         let row = |ahead: usize| order[(at + ahead).min(nodes)] as usize * size;
         prefetch(pattern.starts().as_ptr().wrapping_add(row(2 * AHEAD)));
@@ -66,17 +71,21 @@ fn breadth_first(pattern: &Pattern, size: usize) -> Result<Vec<u32>> {
 impl Reordering {
     /// Collective.
     pub fn is_needed<T: Scalar>(a: &Matrix<T>) -> Result<bool> {
-        let (ranks, size) = (a.context().communicator(), a.block_size());
+        let ranks = a.context().communicator();
+        let size = a.block_size();
         let pattern = ranks.agree(a.local())?;
         ranks.any(pattern.rows() >= LEAST_ROWS.max(512 * size) && is_scattered(pattern, size))
     }
 
     /// Collective.
     pub fn new<T: Scalar>(a: &Matrix<T>) -> Result<Self> {
-        let (context, size) = (a.context(), a.block_size());
+        let context = a.context();
+        let size = a.block_size();
         let arrays = || {
-            let (order, rows) = (breadth_first(a.local()?, size)?, a.layout().local_len());
-            let (mut sources, mut places) = (memory::with_capacity(rows)?, memory::zeroed(rows)?);
+            let order = breadth_first(a.local()?, size)?;
+            let rows = a.layout().local_len();
+            let mut sources = memory::with_capacity(rows)?;
+            let mut places = memory::zeroed(rows)?;
             sources.extend(order.iter().flat_map(|node| node * size as u32..(node + 1) * size as u32));
             sources.iter().zip(0..).for_each(|(&source, place)| places[source as usize] = place);
             let [sources, places] = [sources, places].map(|items| Array::from_vec(context.executor(), items));

@@ -39,8 +39,10 @@ pub(crate) fn nested_dissection(team: &Team, graph: &Pattern) -> Result<Vec<u32>
 /// Groups the vertices that have the same neighbours, such as the unknowns of a mesh node: each
 /// vertex's group, and each group's first vertex.
 fn twins(graph: &Pattern) -> (Vec<u32>, Vec<u32>) {
-    let (mut groups, mut leaders) = (Vec::with_capacity(graph.rows()), Vec::<u32>::new());
-    let (mut by_key, mut seen_from) = (HashMap::new(), vec![NONE; graph.rows()]);
+    let mut groups = Vec::with_capacity(graph.rows());
+    let mut leaders = Vec::<u32>::new();
+    let mut by_key = HashMap::new();
+    let mut seen_from = vec![NONE; graph.rows()];
     for vertex in 0..graph.rows() as u32 {
         let around = |vertex: u32| graph.columns_of(vertex as usize).iter().copied().chain([vertex]);
         let key = around(vertex).fold(0u64, |sum, other| sum.wrapping_add(hash(0, other.into())));
@@ -64,7 +66,8 @@ impl<'a> Part<'a> {
     fn divide(self, weights: &[u32]) -> Result<Vec<Part<'a>>> {
         let Part { graph, vertices } = self;
         let n = vertices.len();
-        let (mut members, mut places) = ([const { Vec::new() }; 3], Vec::with_capacity(n));
+        let mut members = [const { Vec::new() }; 3];
+        let mut places = Vec::with_capacity(n);
         let mut sides = Vec::new();
         if n > LEAF {
             sides = separate(&graph, &vertices.iter().map(|&vertex| weights[vertex as usize]).collect::<Vec<_>>());
@@ -111,8 +114,10 @@ mod tests {
         let rows = |row: &dyn Fn(usize) -> Vec<usize>| {
             Reference((0..400).map(|i| row(i).into_iter().map(|j| (j, 1.0)).collect()).collect())
         };
-        let (empty, star) = (rows(&|_| vec![]), rows(&|_| vec![0]));
-        let (cliques, chain) = (rows(&|i| (i / 50 * 50..i).collect()), rows(&|i| vec![i.saturating_sub(1)]));
+        let empty = rows(&|_| vec![]);
+        let star = rows(&|_| vec![0]);
+        let cliques = rows(&|i| (i / 50 * 50..i).collect());
+        let chain = rows(&|i| vec![i.saturating_sub(1)]);
         for a in [empty, star, cliques, chain, Reference::random(400, 9, 1)] {
             let mut order = nested_dissection(alone(2).team(), &graph_of(&a)).unwrap();
             order.sort();

@@ -37,7 +37,8 @@ impl Elimination {
 /// Liu's algorithm, with path compression.
 fn tree(graph: &Pattern, order: &[u32]) -> Vec<u32> {
     let places = inverse(order);
-    let (mut parents, mut shortcuts) = (vec![NONE; order.len()], vec![NONE; order.len()]);
+    let mut parents = vec![NONE; order.len()];
+    let mut shortcuts = vec![NONE; order.len()];
     for (k, &vertex) in (0..).zip(order) {
         for &other in graph.columns_of(vertex as usize) {
             let mut node = places[other as usize];
@@ -62,7 +63,8 @@ fn postorder(parents: &[u32]) -> Vec<u32> {
         sizes[above(node)] += sizes[node];
     }
     // Each subtree is given the end of what is still free of its parent's run.
-    let (mut places, mut free_until) = (vec![0; n], vec![n as u32; n + 1]);
+    let mut places = vec![0; n];
+    let mut free_until = vec![n as u32; n + 1];
     for node in (0..n).rev() {
         places[node] = free_until[above(node)] - 1;
         free_until[above(node)] -= sizes[node];
@@ -75,10 +77,12 @@ fn postorder(parents: &[u32]) -> Vec<u32> {
 /// of its leaves with 1, and with −1 the places where paths join or the row ends, makes a column's
 /// count the sum of the marks in its subtree.
 fn column_counts(graph: &Pattern, order: &[u32], parents: &[u32]) -> Vec<u32> {
-    let (n, places) = (order.len(), inverse(order));
+    let n = order.len();
+    let places = inverse(order);
     let mut firsts: Vec<u32> = (0..n as u32).collect();
     let mut joined = firsts.clone();
-    let (mut marks, mut last_entries) = (vec![0i64; n], vec![NONE; n]);
+    let mut marks = vec![0i64; n];
+    let mut last_entries = vec![NONE; n];
     for column in 0..n {
         marks[column] += i64::from(firsts[column] as usize == column);
         let rows = graph.columns_of(order[column] as usize).iter().map(|&other| places[other as usize] as usize);

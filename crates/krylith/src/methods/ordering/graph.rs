@@ -2,36 +2,26 @@
 
 use super::NONE;
 use crate::backend::cpu::memory;
+use crate::backend::cpu::sparse::transpose::transpose_pattern;
+use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
 use crate::base::error::Result;
 
 /// The graph of A + Aᵀ, for a square pattern.
 pub(crate) fn symmetrised(a: &Pattern) -> Result<Pattern> {
     let n = a.rows();
-    let mut ends = vec![0; n + 1];
-    for &column in a.columns() {
-        ends[column as usize + 1] += 1;
-    }
-    for vertex in 0..n {
-        ends[vertex + 1] += ends[vertex];
-    }
-    let mut mirrored = memory::zeroed::<u32>(a.entries())?;
-    for row in 0..n {
-        for &column in a.columns_of(row) {
-            mirrored[ends[column as usize]] = row as u32;
-            ends[column as usize] += 1;
-        }
-    }
-    let (mut starts, mut neighbours) = (vec![0], memory::with_capacity(2 * a.entries())?);
-    let (mut seen_from, mut start) = (vec![NONE; n], 0);
+    // The rest is serial, and so is this.
+    let mirrored = transpose_pattern(&Team::new(1)?, a)?;
+    let mut starts = vec![0];
+    let mut neighbours = memory::with_capacity(2 * a.entries())?;
+    let mut seen_from = vec![NONE; n];
     for vertex in 0..n {
         seen_from[vertex] = vertex as u32;
-        for &other in a.columns_of(vertex).iter().chain(&mirrored[start..ends[vertex]]) {
+        for &other in a.columns_of(vertex).iter().chain(mirrored.columns_of(vertex)) {
             if std::mem::replace(&mut seen_from[other as usize], vertex as u32) != vertex as u32 {
                 neighbours.push(other);
             }
         }
-        start = ends[vertex];
         starts.push(neighbours.len());
     }
     neighbours.shrink_to_fit();
@@ -40,7 +30,8 @@ pub(crate) fn symmetrised(a: &Pattern) -> Result<Pattern> {
 
 /// The pattern among `vertices`, each of which `place` numbers by its place in that list.
 pub(crate) fn induced(a: &Pattern, vertices: &[u32], place: impl Fn(u32) -> Option<u32>) -> Pattern {
-    let (mut starts, mut neighbours) = (Vec::with_capacity(vertices.len() + 1), Vec::new());
+    let mut starts = Vec::with_capacity(vertices.len() + 1);
+    let mut neighbours = Vec::new();
     starts.push(0);
     for &vertex in vertices {
         neighbours.extend(a.columns_of(vertex as usize).iter().filter_map(|&other| place(other)));
@@ -55,7 +46,9 @@ pub(crate) fn stars(a: &Pattern, places: &[u32]) -> Result<Pattern> {
     let centre = |row: usize| a.columns_of(row).iter().copied().min_by_key(|&column| places[column as usize]);
     let mut rows: Vec<(u32, usize)> = (0..a.rows()).filter_map(|row| Some((centre(row)?, row))).collect();
     rows.sort_unstable();
-    let (mut starts, mut points, mut rows) = (vec![0], memory::with_capacity(a.entries())?, rows.iter().peekable());
+    let mut starts = vec![0];
+    let mut points = memory::with_capacity(a.entries())?;
+    let mut rows = rows.iter().peekable();
     for vertex in 0..a.width() as u32 {
         while let Some(&(_, row)) = rows.next_if(|(centre, _)| *centre == vertex) {
             points.extend(a.columns_of(row));

@@ -108,7 +108,8 @@ impl<'a, T: Scalar> Assignment<'a, T> {
                 };
                 let found = if self.column_of[row] == NONE { self.slacks(row).find(fits) } else { None };
                 if let Some((column, _)) = found {
-                    (self.row_of[column], self.column_of[row]) = (row as u32, column as u32);
+                    self.row_of[column] = row as u32;
+                    self.column_of[row] = column as u32;
                 }
             }
         }
@@ -116,10 +117,14 @@ impl<'a, T: Scalar> Assignment<'a, T> {
 
     /// Dijkstra's search from a free row to the nearest free column, if there is a path.
     fn augment(&mut self, origin: usize) {
-        let (mut distances, mut reached_from) =
-            (std::mem::take(&mut self.distances), std::mem::take(&mut self.reached_from));
-        let (mut queue, mut reached) = (BinaryHeap::new(), Vec::new());
-        let (mut row, mut so_far, mut shortest, mut goal) = (origin, 0, FAR, None);
+        let mut distances = std::mem::take(&mut self.distances);
+        let mut reached_from = std::mem::take(&mut self.reached_from);
+        let mut queue = BinaryHeap::new();
+        let mut reached = Vec::new();
+        let mut row = origin;
+        let mut so_far = 0;
+        let mut shortest = FAR;
+        let mut goal = None;
         loop {
             for (column, slack) in self.slacks(row) {
                 let distance = so_far + slack;
@@ -127,7 +132,8 @@ impl<'a, T: Scalar> Assignment<'a, T> {
                     if distances[column] == FAR {
                         reached.push(column);
                     }
-                    (distances[column], reached_from[column]) = (distance, row as u32);
+                    distances[column] = distance;
+                    reached_from[column] = row as u32;
                     match self.row_of[column] {
                         NONE => (shortest, goal) = (distance, Some(column)),
                         // Breadth first among equals, which keeps the paths short.
@@ -158,7 +164,8 @@ impl<'a, T: Scalar> Assignment<'a, T> {
             let freed = std::mem::replace(&mut self.column_of[reached_from[column] as usize], column as u32);
             goal = (freed != NONE).then_some(freed as usize);
         }
-        (self.distances, self.reached_from) = (distances, reached_from);
+        self.distances = distances;
+        self.reached_from = reached_from;
     }
 }
 

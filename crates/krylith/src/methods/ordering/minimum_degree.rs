@@ -25,7 +25,8 @@ fn check_size(pattern: &Pattern) -> Result<()> {
 pub(crate) fn minimum_degree(graph: &Pattern) -> Result<Vec<u32>> {
     check_size(graph)?;
     let n = graph.rows();
-    let (mut starts, mut earlier) = (vec![0u32], memory::with_capacity::<u32>(graph.entries() / 2)?);
+    let mut starts = vec![0u32];
+    let mut earlier = memory::with_capacity::<u32>(graph.entries() / 2)?;
     for vertex in 0..n {
         let start = earlier.len();
         earlier.extend(graph.columns_of(vertex).iter().filter(|&&other| (other as usize) < vertex));
@@ -35,7 +36,8 @@ pub(crate) fn minimum_degree(graph: &Pattern) -> Result<Vec<u32>> {
     let triangle = SymbolicSparseColMatRef::new_checked(n, n, &starts, None, &earlier);
     let mut scratch = memory::fallible(|| MemBuffer::try_new(amd::order_scratch::<u32>(n, earlier.len())))?
         .map_err(|cause| too_large(graph, cause))?;
-    let (mut order, mut places) = (vec![0; n], vec![0; n]);
+    let mut order = vec![0; n];
+    let mut places = vec![0; n];
     amd::order(&mut order, &mut places, triangle, amd::Control::default(), MemStack::new(&mut scratch))
         .map_err(|cause| too_large(graph, cause))?;
     Ok(order)
@@ -44,11 +46,13 @@ pub(crate) fn minimum_degree(graph: &Pattern) -> Result<Vec<u32>> {
 /// An order for AᵀA, from the sorted rows of a square Aᵀ.
 pub(crate) fn column_minimum_degree(transpose: &Pattern) -> Result<Vec<u32>> {
     check_size(transpose)?;
-    let (n, starts) = (transpose.rows(), Vec::from_iter(transpose.starts().iter().map(|&start| start as u32)));
+    let n = transpose.rows();
+    let starts = Vec::from_iter(transpose.starts().iter().map(|&start| start as u32));
     let a = SymbolicSparseColMatRef::new_checked(n, n, &starts, None, transpose.columns());
     let mut scratch = memory::fallible(|| MemBuffer::try_new(colamd::order_scratch::<u32>(n, n, transpose.entries())))?
         .map_err(|cause| too_large(transpose, cause))?;
-    let (mut order, mut places) = (vec![0; n], vec![0; n]);
+    let mut order = vec![0; n];
+    let mut places = vec![0; n];
     colamd::order(&mut order, &mut places, a, colamd::Control::default(), MemStack::new(&mut scratch))
         .map_err(|cause| too_large(transpose, cause))?;
     Ok(order)

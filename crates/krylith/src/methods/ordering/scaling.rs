@@ -64,7 +64,8 @@ impl Scaling {
     /// Its rows are not sorted.
     pub fn arrange<T: Scalar, U: Scalar>(&self, a: &Csr<T>, rows: &[u32], column_places: &[u32]) -> Result<Csr<U>> {
         let mut starts = vec![0];
-        let (mut columns, mut values) = (memory::with_capacity(a.entries())?, memory::with_capacity(a.entries())?);
+        let mut columns = memory::with_capacity(a.entries())?;
+        let mut values = memory::with_capacity(a.entries())?;
         for row in rows.iter().map(|&row| row as usize) {
             for (column, value) in a.pairs(row) {
                 columns.push(column_places[column as usize]);

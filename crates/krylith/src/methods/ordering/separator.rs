@@ -89,7 +89,8 @@ impl Weighted<'_> {
         let mut partners = vec![NONE; n];
         for vertex in visits.into_iter().map(|vertex| vertex as usize) {
             if partners[vertex] == NONE {
-                let (room, mut choice) = (heaviest.saturating_sub(self.weights[vertex]), (vertex, 0));
+                let room = heaviest.saturating_sub(self.weights[vertex]);
+                let mut choice = (vertex, 0);
                 for (other, strength) in self.edges(vertex) {
                     if strength > choice.1 && partners[other] == NONE && self.weights[other] <= room {
                         choice = (other, strength);
@@ -104,14 +105,17 @@ impl Weighted<'_> {
     /// Merges the pairs: each vertex's group, and the groups' graph, weights and strengths.
     fn contract(&self, partners: &[u32]) -> (Vec<u32>, Pattern, Vec<u32>, Vec<u32>) {
         let pairs = || partners.iter().map(|&partner| partner as usize).enumerate().filter(|(a, b)| a <= b);
-        let (mut groups, mut weights) = (vec![0; partners.len()], Vec::new());
+        let mut groups = vec![0; partners.len()];
+        let mut weights = Vec::new();
         for (a, b) in pairs() {
             (groups[a], groups[b]) = (weights.len() as u32, weights.len() as u32);
             weights.push(self.weights[a] + if a == b { 0 } else { self.weights[b] });
         }
-        let (mut starts, mut ends) = (vec![0], vec![0; weights.len()]);
+        let mut starts = vec![0];
+        let mut ends = vec![0; weights.len()];
         let room = self.graph.entries();
-        let (mut neighbours, mut strengths) = (Vec::with_capacity(room), Vec::<u32>::with_capacity(room));
+        let mut neighbours = Vec::with_capacity(room);
+        let mut strengths = Vec::<u32>::with_capacity(room);
         for (a, b) in pairs() {
             let start = neighbours.len();
             for &member in &[a, b][..1 + usize::from(a != b)] {
@@ -136,7 +140,8 @@ impl Weighted<'_> {
     fn grow(&self, origin: usize) -> Cut {
         let n = self.graph.rows();
         let mut cut = Cut { sides: vec![1; n], loads: [0, self.total(), 0] };
-        let (mut frontier, mut origins) = (std::collections::VecDeque::new(), (origin..n).chain(0..origin));
+        let mut frontier = std::collections::VecDeque::new();
+        let mut origins = (origin..n).chain(0..origin);
         while cut.loads[0] < cut.loads[1] {
             let next = frontier.pop_front().or_else(|| origins.find(|&vertex| cut.sides[vertex] == 1));
             let Some(vertex) = next else { break };
@@ -161,7 +166,9 @@ impl Weighted<'_> {
     fn improve(&self, mut cut: Cut) -> Cut {
         let n = self.graph.rows();
         let mut between: Vec<usize> = (0..n).filter(|&vertex| cut.sides[vertex] == BETWEEN).collect();
-        let (mut gains, mut growing, mut failures) = (vec![0; n], u8::from(cut.loads[1] < cut.loads[0]), 0);
+        let mut gains = vec![0; n];
+        let mut growing = u8::from(cut.loads[1] < cut.loads[0]);
+        let mut failures = 0;
         for _ in 0..16 {
             failures = if self.push(&mut cut, &mut between, &mut gains, growing) { 0 } else { failures + 1 };
             growing = 1 - growing;
@@ -176,7 +183,8 @@ impl Weighted<'_> {
     /// with its neighbours in the other half. Goes on through losses for a while, and then returns
     /// to the best cut seen. Says whether that is a new one.
     fn push(&self, cut: &mut Cut, between: &mut Vec<usize>, gains: &mut [i32], growing: u8) -> bool {
-        let (shrinking, weight) = (1 - growing, |vertex: usize| self.weights[vertex] as i32);
+        let shrinking = 1 - growing;
+        let weight = |vertex: usize| self.weights[vertex] as i32;
         let heaviest = (LARGEST_HALF * cut.loads.iter().sum::<i64>() as f64) as i64;
         for &vertex in between.iter() {
             let pulled = self.neighbours(vertex).filter(|&other| cut.sides[other] == shrinking);
@@ -184,8 +192,12 @@ impl Weighted<'_> {
         }
         // Among equal gains the latest goes first, which keeps working on one place.
         let mut queue: BinaryHeap<_> = between.iter().map(|&vertex| (gains[vertex], 0u32, vertex as u32)).collect();
-        let (patience, mut moves, mut idle, mut clock) = ((2 * between.len()).min(400), Vec::new(), 0, 0);
-        let (mut lowest, mut kept) = (cost(cut.loads), 0);
+        let patience = (2 * between.len()).min(400);
+        let mut moves = Vec::new();
+        let mut idle = 0;
+        let mut clock = 0;
+        let mut lowest = cost(cut.loads);
+        let mut kept = 0;
         while let Some((gain, _, vertex)) = queue.pop() {
             let vertex = vertex as usize;
             if cut.sides[vertex] != BETWEEN || gain != gains[vertex] {
@@ -202,7 +214,8 @@ impl Weighted<'_> {
                 }
                 self.place(cut, pulled, BETWEEN);
                 moves.push((pulled, shrinking));
-                (gains[pulled], clock) = (weight(pulled), clock + 1);
+                gains[pulled] = weight(pulled);
+                clock = clock + 1;
                 for other in self.neighbours(pulled) {
                     if cut.sides[other] == shrinking {
                         gains[pulled] -= weight(other);
@@ -215,7 +228,9 @@ impl Weighted<'_> {
             }
             idle += 1;
             if cost(cut.loads) < lowest {
-                (lowest, kept, idle) = (cost(cut.loads), moves.len(), 0);
+                lowest = cost(cut.loads);
+                kept = moves.len();
+                idle = 0;
             }
         }
         for (vertex, side) in moves.drain(kept..).rev() {

@@ -11,6 +11,12 @@ const BATCH: usize = 512;
 const ROWS_AHEAD: usize = 16;
 const CHUNKS_AHEAD: usize = 8;
 
+/// Terms that wait to be added, and their columns.
+struct Terms<T> {
+    columns: [u32; BATCH],
+    values: [T; BATCH],
+}
+
 /// A sum of scalar rows. Their terms are first laid end to end, so that short rows cost no more than long ones.
 pub(crate) struct ScalarSums<T> {
     /// Zero wherever nothing has been added.
@@ -18,7 +24,7 @@ pub(crate) struct ScalarSums<T> {
     /// The first `len` are the columns in use. One whose sum has cancelled may be there again.
     touched: Vec<u32>,
     len: usize,
-    terms: Box<([u32; BATCH], [T; BATCH])>,
+    terms: Box<Terms<T>>,
     /// Whether the caller knows the columns, so that they need no list.
     are_known: bool,
 }
@@ -30,21 +36,24 @@ impl<T: Scalar> ScalarSums<T> {
             sums: memory::scratch(width),
             touched: Vec::new(),
             len: 0,
-            terms: Box::new(([0; BATCH], [T::ZERO; BATCH])),
+            terms: Box::new(Terms { columns: [0; BATCH], values: [T::ZERO; BATCH] }),
         }
     }
 
     #[inline(never)]
     fn add_terms(&mut self, count: usize) {
         if self.are_known {
-            let (sums, terms) = (&mut self.sums[..], self.terms.0[..count].iter().zip(&self.terms.1));
+            let sums = &mut self.sums[..];
+            let terms = self.terms.columns[..count].iter().zip(&self.terms.values);
             return terms.for_each(|(&column, &term)| sums[column as usize] += term);
         }
         if self.touched.len() < self.len + BATCH {
             self.touched.resize(2 * self.len + BATCH, 0);
         }
-        let (sums, touched, mut added) = (&mut self.sums[..], &mut self.touched[self.len..][..BATCH], 0);
-        for (&column, &term) in self.terms.0[..count].iter().zip(&self.terms.1) {
+        let sums = &mut self.sums[..];
+        let touched = &mut self.touched[self.len..][..BATCH];
+        let mut added = 0;
+        for (&column, &term) in self.terms.columns[..count].iter().zip(&self.terms.values) {
             let sum = &mut sums[column as usize];
             let old = *sum;
             *sum = old + term;
@@ -60,8 +69,11 @@ impl<T: Scalar> ScalarSums<T> {
         vectorised(
             #[inline(always)]
             || {
-                let (starts, columns, mut count) = (matrix.starts(), matrix.columns(), 0);
-                let (ends, values) = (&starts[1..], &matrix.values[..columns.len()]);
+                let starts = matrix.starts();
+                let columns = matrix.columns();
+                let mut count = 0;
+                let ends = &starts[1..];
+                let values = &matrix.values[..columns.len()];
                 // In a loop of its own, many cache misses overlap.
                 for &start in sources.iter().filter_map(|&source| starts.get((source as usize).wrapping_sub(first))) {
                     matrix.prefetch_entry(start);
@@ -76,16 +88,19 @@ impl<T: Scalar> ScalarSums<T> {
                         if count > BATCH - CHUNK {
                             self.add_terms(std::mem::take(&mut count));
                         }
-                        let (term_columns, terms) = &mut *self.terms;
+                        let Terms { columns: term_columns, values: terms } = &mut *self.terms;
                         match (columns[at..].first_chunk::<CHUNK>(), values[at..].first_chunk::<CHUNK>()) {
                             (Some(&columns), Some(&values)) => {
                                 term_columns[count..][..CHUNK].copy_from_slice(&columns);
                                 (0..CHUNK).for_each(|k| terms[count + k] = weight * values[k]);
-                                (count, at) = (count + CHUNK.min(end - at), at + CHUNK);
+                                count += CHUNK.min(end - at);
+                                at += CHUNK;
                             }
                             _ => {
-                                (term_columns[count], terms[count]) = (columns[at], weight * values[at]);
-                                (count, at) = (count + 1, at + 1);
+                                term_columns[count] = columns[at];
+                                terms[count] = weight * values[at];
+                                count += 1;
+                                at += 1;
                             }
                         }
                     }
@@ -102,7 +117,8 @@ impl<T: Scalar> ScalarSums<T> {
 
     /// Moves the sums to `values`, and returns their columns. A column that comes again has a zero.
     pub fn take(&mut self, values: &mut Vec<T>) -> &mut [u32] {
-        let (columns, sums) = (&mut self.touched[..std::mem::take(&mut self.len)], &mut self.sums[..]);
+        let columns = &mut self.touched[..std::mem::take(&mut self.len)];
+        let sums = &mut self.sums[..];
         values.clear();
         values.extend(columns.iter().map(|&column| {
             prefetch(sums.as_ptr().wrapping_add(column as usize + ROWS_AHEAD));
@@ -129,11 +145,15 @@ impl Marker {
     /// Calls `visit` with the number and the place of each column.
     #[inline(always)]
     pub fn place(&mut self, columns: impl IntoIterator<Item = u32>, mut visit: impl FnMut(usize, usize)) {
-        let (marks, list, base, mut len) = (&mut self.marks[..], &mut self.columns[..], self.base, self.len);
+        let marks = &mut self.marks[..];
+        let list = &mut self.columns[..];
+        let base = self.base;
+        let mut len = self.len;
         for (number, column) in columns.into_iter().enumerate() {
             let old = marks[column as usize];
             let mark = std::hint::select_unpredictable(old < base, base + len, old);
-            (marks[column as usize], list[len as usize]) = (mark, column);
+            marks[column as usize] = mark;
+            list[len as usize] = column;
             len += u32::from(old < base);
             visit(number, (mark - base) as usize);
         }
@@ -157,27 +177,28 @@ impl Marker {
 
 /// `LANES` scalar rows of a product of block matrices. Sums are zero beyond those in use.
 pub(crate) struct BlockSums<T, const LANES: usize> {
-    pub places: Marker,
+    pub marker: Marker,
     pub sums: Vec<[T; LANES]>,
 }
 
 impl<T: Scalar, const LANES: usize> BlockSums<T, LANES> {
     pub fn new(width: usize) -> Self {
-        BlockSums { places: Marker::new(width), sums: Vec::new() }
+        BlockSums { marker: Marker::new(width), sums: Vec::new() }
     }
 
     /// Adds the product of a block, given by columns, with a row of blocks that are `width` wide.
     #[inline(always)]
     pub fn add<const HEIGHT: usize>(&mut self, left: &[[T; LANES]], row: Row<T>, width: usize) {
-        let (height, stride) = (fixed_or::<HEIGHT>(left.len()), row.columns.len() * width);
-        let needed = self.places.columns().len() * width + stride;
+        let height = fixed_or::<HEIGHT>(left.len());
+        let stride = row.columns.len() * width;
+        let needed = self.marker.columns().len() * width + stride;
         if self.sums.len() < needed {
             self.sums.resize(2 * needed, [T::ZERO; LANES]);
         }
         let held: [[T; LANES]; HEIGHT] = std::array::from_fn(|r| left[r]);
         let lines: [&[T]; HEIGHT] = std::array::from_fn(|r| &row.values[r * stride..][..stride]);
         let sums = &mut self.sums[..];
-        self.places.place(
+        self.marker.place(
             row.columns.iter().copied(),
             #[inline(always)]
             |at, place| {
@@ -185,8 +206,8 @@ impl<T: Scalar, const LANES: usize> BlockSums<T, LANES> {
                 for c in 0..width {
                     let mut sum = out[c];
                     for r in 0..height {
-                        let (left, line) =
-                            if HEIGHT > 0 { (held[r], lines[r]) } else { (left[r], &row.values[r * stride..]) };
+                        let left = if HEIGHT > 0 { held[r] } else { left[r] };
+                        let line = if HEIGHT > 0 { lines[r] } else { &row.values[r * stride..] };
                         let value = line[at * width..][..width][c];
                         for lane in 0..LANES {
                             sum[lane] += left[lane] * value;
@@ -200,8 +221,8 @@ impl<T: Scalar, const LANES: usize> BlockSums<T, LANES> {
 
     #[inline(always)]
     pub fn clear(&mut self, width: usize) {
-        self.sums[..self.places.columns().len() * width].fill([T::ZERO; LANES]);
-        self.places.clear();
+        self.sums[..self.marker.columns().len() * width].fill([T::ZERO; LANES]);
+        self.marker.clear();
     }
 }
 

@@ -1,4 +1,4 @@
-//! Sparse matrices of small dense blocks, which is how set-up sees every matrix.
+//! Block CSR: sparse matrices of small dense blocks. A block row is called a node.
 
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::{prefetch, prefetch_ahead};
@@ -154,7 +154,8 @@ impl<'a, T: Scalar> Bsr<'a, T> {
 
     #[inline(always)]
     pub fn row(&self, node: usize) -> Row<'_, T> {
-        let (span, area) = (self.span(node), self.tile.area());
+        let span = self.span(node);
+        let area = self.tile.area();
         Row { values: &self.values[span.start * area..span.end * area], columns: &self.columns()[span] }
     }
 
@@ -189,7 +190,8 @@ impl<'a, T: Scalar> Bsr<'a, T> {
             node if node == self.rows() => self.values.len(),
             node => (self.starts()[node] * height + row % height * self.span(node).len()) * width,
         };
-        let (mut starts, mut columns) = (memory::zeroed(self.rows() * height + 1)?, memory::zeroed(self.values.len())?);
+        let mut starts = memory::zeroed(self.rows() * height + 1)?;
+        let mut columns = memory::zeroed(self.values.len())?;
         team.fill(&mut starts, start);
         self.for_runs(team, &mut columns, self.tile.area(), |nodes, mut out| {
             for nodes in nodes.map(|node| self.columns_of(node)) {

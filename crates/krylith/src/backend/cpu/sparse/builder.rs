@@ -12,7 +12,7 @@ use crate::base::lock;
 use crate::base::scalar::Scalar;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 /// Consecutive rows, laid out as in [`Bsr`].
 #[derive(Default)]
@@ -35,6 +35,7 @@ impl<T: Scalar> RowBuffer<T> {
         self.end_row();
     }
 
+    #[cfg(test)]
     pub fn into_bsr(mut self, width: usize, tile: Tile) -> Bsr<'static, T> {
         self.ends.insert(0, 0);
         Bsr { pattern: Arc::new(Pattern::new(width, self.ends, self.columns)), tile, values: self.values.into() }
@@ -50,19 +51,21 @@ pub(crate) struct Preallocation {
     pub expected_blocks: usize,
 }
 
+/// Puts the tasks' buffers in order. Its slices are the part of the matrix that has not been given out.
 struct Queue<'a, T> {
     next_task: usize,
     placed_blocks: usize,
     early: BTreeMap<usize, RowBuffer<T>>,
     spare: Vec<RowBuffer<T>>,
-    /// Once a piece does not fit, it and all later ones.
+    /// Once a buffer does not fit, it and all later ones.
     overflow: Vec<RowBuffer<T>>,
     ends: &'a mut [usize],
     columns: &'a mut [u32],
     values: &'a mut [T],
 }
 
-struct Place<'a, T> {
+/// A buffer's part of the matrix.
+struct Destination<'a, T> {
     first_block: usize,
     ends: &'a mut [usize],
     columns: &'a mut [u32],
@@ -70,38 +73,39 @@ struct Place<'a, T> {
 }
 
 impl<'a, T> Queue<'a, T> {
-    fn next_ready(&mut self) -> Option<(RowBuffer<T>, Place<'a, T>)> {
+    fn next_ready(&mut self) -> Option<(RowBuffer<T>, Destination<'a, T>)> {
         loop {
-            let piece = self.early.remove(&self.next_task)?;
+            let buffer = self.early.remove(&self.next_task)?;
             self.next_task += 1;
-            if !self.overflow.is_empty() || piece.columns.len() > self.columns.len() {
-                self.overflow.push(piece);
+            if !self.overflow.is_empty() || buffer.columns.len() > self.columns.len() {
+                self.overflow.push(buffer);
                 continue;
             }
-            let place = Place {
+            let place = Destination {
                 first_block: self.placed_blocks,
-                ends: self.ends.split_off_mut(..piece.ends.len())?,
-                columns: self.columns.split_off_mut(..piece.columns.len())?,
-                values: self.values.split_off_mut(..piece.values.len())?,
+                ends: self.ends.split_off_mut(..buffer.ends.len())?,
+                columns: self.columns.split_off_mut(..buffer.columns.len())?,
+                values: self.values.split_off_mut(..buffer.values.len())?,
             };
-            self.placed_blocks += piece.columns.len();
-            return Some((piece, place));
+            self.placed_blocks += buffer.columns.len();
+            return Some((buffer, place));
         }
     }
 }
 
-/// `task` appends the given rows to a piece.
+/// `task` appends the given rows to a buffer.
 pub(crate) fn build<T: Scalar, S>(
     team: &Team,
-    plan: Preallocation,
+    size: Preallocation,
     scratch: impl Fn() -> S + Sync,
     task: impl Fn(&mut S, Range<usize>, &mut RowBuffer<T>) + Sync,
 ) -> Result<Bsr<'static, T>> {
     const VALUES_PER_TASK: usize = 1 << 14;
-    let Preallocation { rows, width, tile, expected_blocks } = plan;
+    let Preallocation { rows, width, tile, expected_blocks } = size;
     let share = (VALUES_PER_TASK * rows / (expected_blocks * tile.area()).max(1)).clamp(1, VALUES_PER_TASK);
     let mut starts: Vec<usize> = memory::zeroed(rows + 1)?;
-    let (mut columns, mut values) = (memory::zeroed(expected_blocks)?, memory::zeroed(expected_blocks * tile.area())?);
+    let mut columns = memory::zeroed(expected_blocks)?;
+    let mut values = memory::zeroed(expected_blocks * tile.area())?;
     let queue = Mutex::new(Queue {
         next_task: 0,
         placed_blocks: 0,
@@ -114,42 +118,40 @@ pub(crate) fn build<T: Scalar, S>(
     });
     let failure = OnceLock::new();
     team.for_each_with(rows.div_ceil(share), scratch, |scratch, number| {
-        // Pieces that wait, or that do not fit, pile up.
+        // Buffers that wait, or that do not fit, pile up.
         if let Err(fault) = memory::check() {
             failure.get_or_init(|| fault);
         }
         if failure.get().is_some() {
             return;
         }
-        let mut piece = lock(&queue).spare.pop().unwrap_or_default();
-        task(scratch, number * share..rows.min((number + 1) * share), &mut piece);
+        let mut buffer = lock(&queue).spare.pop().unwrap_or_default();
+        task(scratch, number * share..rows.min((number + 1) * share), &mut buffer);
         let mut held = lock(&queue);
-        held.early.insert(number, piece);
-        while let Some((mut piece, place)) = held.next_ready() {
+        held.early.insert(number, buffer);
+        while let Some((mut buffer, place)) = held.next_ready() {
             drop(held);
-            place.ends.iter_mut().zip(piece.ends.drain(..)).for_each(|(out, end)| *out = place.first_block + end);
-            place.columns.copy_from_slice(&piece.columns);
-            place.values.copy_from_slice(&piece.values);
-            piece.columns.clear();
-            piece.values.clear();
+            place.ends.iter_mut().zip(buffer.ends.drain(..)).for_each(|(out, end)| *out = place.first_block + end);
+            place.columns.copy_from_slice(&buffer.columns);
+            place.values.copy_from_slice(&buffer.values);
+            buffer.columns.clear();
+            buffer.values.clear();
             held = lock(&queue);
-            held.spare.push(piece);
+            held.spare.push(buffer);
         }
     });
     failure.into_inner().map_or(Ok(()), Err)?;
-    let (placed_blocks, placed_rows, overflow) = {
-        let mut held = lock(&queue);
-        (held.placed_blocks, rows - held.ends.len(), std::mem::take(&mut held.overflow))
-    };
+    let Queue { placed_blocks, ends, overflow, .. } = queue.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let placed_rows = rows - ends.len();
     starts.truncate(placed_rows + 1);
     columns.truncate(placed_blocks);
     values.truncate(placed_blocks * tile.area());
-    for piece in overflow {
-        memory::reserve(&mut columns, piece.columns.len())?;
-        memory::reserve(&mut values, piece.values.len())?;
-        starts.extend(piece.ends.iter().map(|end| columns.len() + end));
-        columns.extend(piece.columns);
-        values.extend(piece.values);
+    for buffer in overflow {
+        memory::reserve(&mut columns, buffer.columns.len())?;
+        memory::reserve(&mut values, buffer.values.len())?;
+        starts.extend(buffer.ends.iter().map(|end| columns.len() + end));
+        columns.extend(buffer.columns);
+        values.extend(buffer.values);
     }
     columns.shrink_to_fit();
     values.shrink_to_fit();
