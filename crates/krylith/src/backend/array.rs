@@ -13,12 +13,10 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 enum Host<T> {
-    Owned(Vec<T>),
+    /// The items, after so many that only align them.
+    Owned(Vec<T>, usize),
     /// The caller's buffer. The token tells the lender whether the array still exists.
-    Lent {
-        buffer: NonNull<[T]>,
-        _token: Token,
-    },
+    Lent { buffer: NonNull<[T]>, _token: Token },
 }
 
 // SAFETY: a lent buffer stands for the `&mut [T]` or `&[T]` that it was made from.
@@ -29,7 +27,7 @@ unsafe impl<T: Sync> Sync for Host<T> {}
 impl<T> Host<T> {
     fn items(&self) -> &[T] {
         match self {
-            Host::Owned(items) => items,
+            Host::Owned(items, skip) => &items[*skip..],
             // SAFETY: the loan keeps the buffer borrowed for as long as the array exists.
             Host::Lent { buffer, .. } => unsafe { buffer.as_ref() },
         }
@@ -37,7 +35,7 @@ impl<T> Host<T> {
 
     fn items_mut(&mut self) -> &mut [T] {
         match self {
-            Host::Owned(items) => items,
+            Host::Owned(items, skip) => &mut items[*skip..],
             // SAFETY: as above. An array from `lend` is never written, nor outdated and then refreshed.
             Host::Lent { buffer, .. } => unsafe { buffer.as_mut() },
         }
@@ -78,9 +76,22 @@ impl<T: Pod + Send + Sync> Array<T> {
         Ok(Array { is_blank: true, ..Self::on_device(executor, gpu.zeroed::<T>(len)?) })
     }
 
+    /// Zeros from the start of a cache line, so that a row of several columns spans as few as it can.
+    fn aligned_zeros(executor: &Arc<Executor>, len: usize) -> Result<Self> {
+        if executor.gpu.is_some() {
+            return Self::zeroed(executor, len);
+        }
+        let spare = 64 / size_of::<T>();
+        let mut items: Vec<T> = memory::zeroed(len.saturating_add(spare))?;
+        let skip = items.as_ptr().align_offset(64).min(spare);
+        items.truncate(skip + len);
+        executor.tally.arrays.add(1);
+        Ok(Self::on_host(executor, Host::Owned(items, skip)))
+    }
+
     pub fn from_vec(executor: &Arc<Executor>, items: Vec<T>) -> Self {
         executor.tally.arrays.add(1);
-        Self::on_host(executor, Host::Owned(items))
+        Self::on_host(executor, Host::Owned(items, 0))
     }
 
     /// Takes over the caller's memory. `owner` is dropped once no command uses it.
@@ -111,8 +122,9 @@ impl<T: Pod + Send + Sync> Array<T> {
             let outcome = scope(&mut wrapped);
             let array = wrapped.as_mut();
             let len = array.host()?.len();
-            if let Some(Host::Owned(items)) = array.host.current_mut() {
+            if let Some(Host::Owned(items, skip)) = array.host.current_mut() {
                 ensure!(len == lent.len(), "{REPLACED}");
+                items.drain(..*skip);
                 replacement = Some(std::mem::take(items));
             }
             Ok(outcome)
@@ -186,7 +198,7 @@ impl<T: Pod + Send + Sync> Array<T> {
     /// For a work array, whose items are lost if the number changes. It keeps the room that it has.
     pub fn set_columns(&mut self, columns: usize) -> Result<()> {
         if columns > self.most_columns {
-            let wider = Self::zeroed(&self.executor, self.rows.saturating_mul(columns))?;
+            let wider = Self::aligned_zeros(&self.executor, self.rows.saturating_mul(columns))?;
             *self = Array { rows: self.rows, most_columns: columns, ..wider };
         }
         self.columns = columns;
@@ -212,9 +224,9 @@ impl<T: Pod + Send + Sync> Array<T> {
     fn downloaded(&self) -> Result<&Host<T>> {
         let download = |host: &mut Host<T>| {
             let (gpu, buffer) = self.resident().expect("one side is current");
-            if self.is_blank { Ok(()) } else { gpu.download(buffer, 0, host.items_mut()) }
+            if self.is_blank { Ok(()) } else { gpu.download(buffer, 0, &mut host.items_mut()[..self.len()]) }
         };
-        self.host.refreshed(|| memory::zeroed(self.capacity()).map(Host::Owned), download)
+        self.host.refreshed(|| memory::zeroed(self.capacity()).map(|items| Host::Owned(items, 0)), download)
     }
 
     #[inline]
@@ -275,7 +287,7 @@ impl<T: Pod + Send + Sync> Array<T> {
             let sent = send(self.host()?)?;
             return kernels().map(|()| sent);
         };
-        let arrival = gpu.begin_download(buffer)?;
+        let arrival = gpu.begin_download(buffer, self.len() * size_of::<T>())?;
         kernels()?;
         send(arrival.wait()?)
     }
@@ -283,7 +295,8 @@ impl<T: Pod + Send + Sync> Array<T> {
     pub fn into_vec(self) -> Result<Vec<T>> {
         let len = self.host()?.len();
         match self.host.into_current().expect("it was just refreshed") {
-            Host::Owned(mut items) => {
+            Host::Owned(mut items, skip) => {
+                items.drain(..skip);
                 items.truncate(len);
                 Ok(items)
             }

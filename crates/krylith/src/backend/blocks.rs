@@ -1,6 +1,7 @@
 //! The inverses of a matrix's diagonal blocks, applied as one batched product.
 
 use super::array::Array;
+use super::columns::same_columns;
 use super::cpu;
 use super::entries::Entries;
 use super::gpu::blocks::DeviceBlocking;
@@ -95,21 +96,24 @@ impl<T: Scalar> InverseBlocks<T> {
         Ok(cpu::blocks::invert(&executor.team, entries.host()?, &self.blocking, self.values.host_mut()?))
     }
 
-    /// y = op(inverse) x, each row summed by rising column. The rest of `y` stays.
+    /// y = op(inverse) x in each column, each row summed by rising column. The rest of `y` stays.
     pub fn apply(&self, op: Op, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
-        let (executor, len) = (self.values.executor(), self.values.len());
+        let executor = self.values.executor();
+        let len = self.values.len();
+        let columns = same_columns(x, y)?;
         let rows = self.blocking.rows(0..self.blocking.count()).end;
-        executor.tally.kernel::<T>(len, (len + 2 * rows) * size_of::<T>());
+        executor.tally.kernel::<T>(len * columns, (len + 2 * rows * columns) * size_of::<T>());
         if let Some(blocks @ DeviceBlocking { gpu, .. }) = &self.on_device {
             return blocks.apply(
                 Kind::of::<T>(),
                 self.values.device(gpu)?,
                 op,
+                columns,
                 x.device(gpu)?,
-                y.device_output(gpu, rows)?,
+                y.device_output(gpu, rows * columns)?,
             );
         }
-        cpu::blocks::apply(&executor.team, &self.blocking, self.values.host()?, op, x.host()?, y.host_mut()?);
+        cpu::blocks::apply(&executor.team, &self.blocking, self.values.host()?, op, columns, x.host()?, y.host_mut()?);
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Incomplete factors without fill. The host forms them, and the executor's device applies them.
 
 use super::array::Array;
+use super::columns::same_columns;
 use super::cpu::triangle::Grain;
 use super::cpu::triangle::ldu::Ldu;
 use super::entries::Entries;
@@ -9,9 +10,10 @@ use super::product::{Extent, Finish, Product, product};
 use super::triangle::{Form, Side, Substitution, substitution};
 use crate::base::csr::Csr;
 use crate::base::error::Result;
+use crate::base::forms::Forms;
 use crate::base::lock;
 use crate::base::scalar::{Op, Scalar};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Factorisation {
@@ -52,6 +54,7 @@ impl<T: Scalar> Expanded<T> {
 
     fn solve(&self, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
         let between = &mut *lock(&self.between);
+        between.set_columns(x.columns())?;
         self.lower.solve(T::ONE, Some(x), between)?;
         self.inverses.apply(between, Finish::Store, y)?;
         self.upper.solve(T::ONE, None, y)
@@ -59,12 +62,12 @@ impl<T: Scalar> Expanded<T> {
 }
 
 /// The factors, their transpose or their adjoint.
-struct Stored<T> {
+struct Triangles<T> {
     host: Ldu<T>,
     device: Option<Expanded<T>>,
 }
 
-impl<T: Scalar> Stored<T> {
+impl<T: Scalar> Triangles<T> {
     fn upload(&mut self, executor: &Arc<Executor>) -> Result<()> {
         if executor.device != Device::Cpu {
             self.device = Some(Expanded::new(executor, &self.host, self.device.take())?);
@@ -81,52 +84,47 @@ impl<T: Scalar> Stored<T> {
 pub(crate) struct Factors<T> {
     executor: Arc<Executor>,
     kind: Factorisation,
-    plain: Stored<T>,
-    /// The transpose and the adjoint, once they have been asked for.
-    flipped: [OnceLock<Stored<T>>; 2],
+    forms: Forms<Triangles<T>>,
 }
 
 impl<T: Scalar> Factors<T> {
     /// Analyses the pattern of a square matrix with sorted rows. [`factor`](Self::factor) comes next.
     pub fn analyse(executor: &Arc<Executor>, a: &Csr<T>, kind: Factorisation) -> Result<Self> {
-        let (team, grain) = (&executor.team, Grain::for_team(&executor.team));
+        let team = &executor.team;
+        let grain = Grain::for_team(team);
         let host = match kind {
             Factorisation::Lu { block } => Ldu::for_lu(team, a.pattern(), block, grain)?,
             Factorisation::Cholesky => Ldu::for_cholesky(team, a.pattern(), grain)?,
         };
-        Ok(Factors {
-            executor: executor.clone(),
-            kind,
-            plain: Stored { host, device: None },
-            flipped: Default::default(),
-        })
+        Ok(Factors { executor: executor.clone(), kind, forms: Forms::new(Triangles { host, device: None }) })
     }
 
     /// Factors a matrix with the analysed pattern. Cholesky first multiplies the diagonal by
     /// 1 + `shift`. An error carries the smallest local row that failed.
     pub fn factor(&mut self, a: &Csr<T>, shift: f64) -> Result<()> {
+        let (plain, others) = self.forms.split_mut();
         match self.kind {
-            Factorisation::Lu { .. } => self.plain.host.factor_lu(&self.executor.team, a)?,
-            Factorisation::Cholesky => self.plain.host.factor_cholesky(&self.executor.team, a, shift)?,
+            Factorisation::Lu { .. } => plain.host.factor_lu(&self.executor.team, a)?,
+            Factorisation::Cholesky => plain.host.factor_cholesky(&self.executor.team, a, shift)?,
         }
-        for (form, conjugate) in self.flipped.iter_mut().zip([false, true]) {
-            form.get_mut().map_or(Ok(()), |form| form.copy_transposed(&self.executor, &self.plain, conjugate))?;
+        for (op, form) in others {
+            form.copy_transposed(&self.executor, plain, op == Op::Adjoint)?;
         }
-        self.plain.upload(&self.executor)
+        plain.upload(&self.executor)
     }
 
-    fn form(&self, op: Op) -> Result<&Stored<T>> {
-        let conjugate = T::IS_COMPLEX && op == Op::Adjoint;
-        if op == Op::Plain || (self.kind == Factorisation::Cholesky && conjugate == T::IS_COMPLEX) {
-            return Ok(&self.plain);
+    fn form(&self, op: Op) -> Result<&Triangles<T>> {
+        let op = op.for_scalar::<T>();
+        let plain = self.forms.plain();
+        if self.kind == Factorisation::Cholesky && op == Op::Adjoint.for_scalar::<T>() {
+            return Ok(plain);
         }
-        let (place, team) = (&self.flipped[usize::from(conjugate)], &self.executor.team);
-        if let Some(form) = place.get() {
-            return Ok(form);
-        }
-        let mut form = Stored { host: self.plain.host.for_transpose(team, Grain::for_team(team))?, device: None };
-        form.copy_transposed(&self.executor, &self.plain, conjugate)?;
-        Ok(place.get_or_init(|| form))
+        self.forms.get_or_make(op, || {
+            let team = &self.executor.team;
+            let mut form = Triangles { host: plain.host.for_transpose(team, Grain::for_team(team))?, device: None };
+            form.copy_transposed(&self.executor, plain, op == Op::Adjoint)?;
+            Ok(form)
+        })
     }
 
     /// Stores the factors that a solve with `op` needs.
@@ -134,15 +132,14 @@ impl<T: Scalar> Factors<T> {
         self.form(op).map(drop)
     }
 
-    /// Solves op(L D U) y = x. The first transposed or adjoint solve stores those factors.
+    /// Solves op(L D U) y = x in each column. The first transposed or adjoint solve stores those factors.
     pub fn solve(&self, op: Op, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
-        let Stored { host, device } = self.form(op)?;
+        let columns = same_columns(x, y)?;
+        let Triangles { host, device } = self.form(op)?;
         if let Some(device) = device {
             return device.solve(x, y);
         }
-        let (work, bytes) = host.cost();
-        self.executor.tally.kernel::<T>(work, bytes);
-        host.solve(&self.executor.team, x.host()?, y.host_mut()?);
+        host.solve(&self.executor, columns, x.host()?, y.host_mut()?);
         Ok(())
     }
 }
@@ -162,7 +159,7 @@ mod tests {
                 let [mut expected, mut found] = [(); 2].map(|()| Array::zeroed(executor, 60).unwrap());
                 factors.factor(a, shift).unwrap();
                 factors.solve(Op::Plain, &x, &mut expected).unwrap();
-                let renewed = Expanded::new(executor, &factors.plain.host, expanded.take()).unwrap();
+                let renewed = Expanded::new(executor, &factors.forms.plain().host, expanded.take()).unwrap();
                 expanded.insert(renewed).solve(&x, &mut found).unwrap();
                 assert_close(found.host().unwrap(), expected.host().unwrap(), 20.0 * T::EPSILON);
             }

@@ -22,3 +22,8 @@ pub(crate) mod reduction;
 mod replica;
 pub(crate) mod step;
 pub(crate) mod triangle;
+
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;

@@ -1,12 +1,14 @@
 //! The sparse product.
 //!
 //! On one device, the order in which a row is summed depends on that row alone: never on the
-//! storage format, its neighbours, the block size or the threads.
+//! storage format, its neighbours, the block size or the threads. Each of several columns gets
+//! the bits that it would get alone.
 
 use super::array::Array;
+use super::columns::same_columns;
 use super::entries::Entries;
 use super::{cpu, gpu};
-use crate::base::error::Result;
+use crate::base::error::{Result, ensure};
 use crate::base::scalar::Scalar;
 
 /// What becomes of a row's sum s = (A x)ᵢ. `V` is a vector, an array or a slice.
@@ -18,7 +20,7 @@ pub(crate) enum Finish<V> {
     Add,
     /// yᵢ = bᵢ − s
     Residual { b: V },
-    /// yᵢ = xᵢ + wᵢ (bᵢ − s): a Jacobi sweep.
+    /// yᵢ = xᵢ + wᵢ (bᵢ − s): a Jacobi sweep. The weights have one column, which serves all.
     Relax { b: V, weights: V },
 }
 
@@ -32,6 +34,15 @@ impl<V> Finish<V> {
         })
     }
 
+    pub fn map<W>(self, view: impl Fn(V) -> W) -> Finish<W> {
+        match self {
+            Finish::Store => Finish::Store,
+            Finish::Add => Finish::Add,
+            Finish::Residual { b } => Finish::Residual { b: view(b) },
+            Finish::Relax { b, weights } => Finish::Relax { b: view(b), weights: view(weights) },
+        }
+    }
+
     /// The entries read and written for each row, beside the matrix and x.
     pub fn streams(&self) -> usize {
         match self {
@@ -43,15 +54,31 @@ impl<V> Finish<V> {
 }
 
 impl<T: Scalar> Finish<&[T]> {
-    /// The new yᵢ.
+    /// The new entry of y in one of `columns` columns.
     #[inline(always)]
-    pub fn entry(self, row: usize, sum: T, x: &[T], old: T) -> T {
+    pub fn entry(self, row: usize, column: usize, columns: usize, sum: T, x: &[T], old: T) -> T {
+        let at = row * columns + column;
         match self {
             Finish::Store => sum,
             Finish::Add => old + sum,
-            Finish::Residual { b } => b[row] - sum,
-            Finish::Relax { b, weights } => x[row] + weights[row] * (b[row] - sum),
+            Finish::Residual { b } => b[at] - sum,
+            Finish::Relax { b, weights } => x[at] + weights[row] * (b[at] - sum),
         }
+    }
+}
+
+impl<T: Scalar> Finish<&Array<T>> {
+    /// The number of columns, which the arrays must agree on.
+    pub fn columns(&self, x: &Array<T>, y: &Array<T>) -> Result<usize> {
+        let columns = same_columns(x, y)?;
+        if let Finish::Residual { b } | Finish::Relax { b, .. } = self {
+            let found = b.columns();
+            ensure!(found == columns, "the right-hand side has {found} columns, but {columns} are needed");
+        }
+        if let Finish::Relax { weights, .. } = self {
+            ensure!(weights.columns() == 1, "the weights must have one column, but have {}", weights.columns());
+        }
+        Ok(columns)
     }
 }
 

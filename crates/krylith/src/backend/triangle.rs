@@ -1,7 +1,8 @@
 //! The sparse triangular solve.
 //!
 //! On one device, the order in which a row is summed depends on that row alone. Its nearest
-//! dependency comes last: a lower row is read in its stored order, an upper row backwards.
+//! dependency comes last: a lower row is read in its stored order, an upper row backwards. Each of
+//! several columns gets the bits that it would get alone.
 
 use super::array::Array;
 use super::entries::Entries;

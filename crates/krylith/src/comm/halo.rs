@@ -6,9 +6,10 @@ use super::request::Request;
 use crate::base::error::Result;
 use bytemuck::Pod;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// A neighbour, and its part of a packed buffer.
-pub(crate) type Part = (usize, Range<usize>);
+/// A neighbour, and its rows of a packed buffer.
+pub(crate) type Neighbour = (usize, Range<usize>);
 
 /// Made once; afterwards a rank talks to its neighbours only.
 #[derive(Debug)]
@@ -17,11 +18,26 @@ pub(crate) struct Halo {
     /// The global indices that this rank needs from others, rising.
     pub ghosts: Vec<usize>,
     /// The owner of each run of `ghosts`, by rising rank.
-    pub owners: Vec<Part>,
+    pub owners: Vec<Neighbour>,
     /// The local indices that other ranks need, packed by reader.
     pub shared: Vec<u32>,
     /// The reader of each run of `shared`, by rising rank.
-    pub readers: Vec<Part>,
+    pub readers: Vec<Neighbour>,
+}
+
+/// The most columns for which every rank has the buffers of an exchange, if that is more than one.
+#[derive(Default)]
+pub(crate) struct ColumnRoom(AtomicUsize);
+
+impl ColumnRoom {
+    /// Calls `grow` if these are more, and is then collective: a rank that failed alone would leave others waiting.
+    pub fn make(&self, communicator: &Communicator, columns: usize, grow: impl FnOnce() -> Result<()>) -> Result<()> {
+        if columns > self.0.load(Relaxed).max(1) {
+            communicator.agree_on_columns(grow().map(|()| columns), "the vector")?;
+            self.0.fetch_max(columns, Relaxed);
+        }
+        Ok(())
+    }
 }
 
 /// An exchange in flight.
@@ -66,22 +82,36 @@ impl Halo {
         self.owners.is_empty() && self.readers.is_empty()
     }
 
-    fn begin<T: Pod + Send>(&self, packed: &[T], to: &[Part], from: &[Part]) -> Result<Exchange<T>> {
-        let (ranks, tag) = (&self.communicator, Tag::Halo as u16);
-        let receives = from.iter().map(|(rank, run)| ranks.begin_receive(*rank, tag, vec![T::zeroed(); run.len()]));
+    fn begin<T: Pod + Send>(
+        &self,
+        packed: &[T],
+        columns: usize,
+        to: &[Neighbour],
+        from: &[Neighbour],
+    ) -> Result<Exchange<T>> {
+        let ranks = &self.communicator;
+        let tag = Tag::Halo as u16;
+        let items = |run: &Range<usize>| run.start * columns..run.end * columns;
+        let receives =
+            from.iter().map(|(rank, run)| ranks.begin_receive(*rank, tag, vec![T::zeroed(); items(run).len()]));
         let receives = receives.collect::<Result<_>>()?;
-        let sends = to.iter().map(|(rank, run)| ranks.begin_send(*rank, tag, packed[run.clone()].to_vec()));
+        let sends = to.iter().map(|(rank, run)| ranks.begin_send(*rank, tag, packed[items(run)].to_vec()));
         Ok(Exchange { sends: sends.collect::<Result<_>>()?, receives })
     }
 
     /// Sends an item for each of `shared`; one arrives for each ghost.
     pub fn begin_forward<T: Pod + Send>(&self, packed: &[T]) -> Result<Exchange<T>> {
-        self.begin(packed, &self.readers, &self.owners)
+        self.begin_forward_rows(packed, 1)
+    }
+
+    /// The same for rows of several items, still in one message for each neighbour.
+    pub fn begin_forward_rows<T: Pod + Send>(&self, packed: &[T], columns: usize) -> Result<Exchange<T>> {
+        self.begin(packed, columns, &self.readers, &self.owners)
     }
 
     /// Sends an item for each ghost; one arrives for each of `shared`.
     pub fn begin_reverse<T: Pod + Send>(&self, ghost_items: &[T]) -> Result<Exchange<T>> {
-        self.begin(ghost_items, &self.owners, &self.readers)
+        self.begin(ghost_items, 1, &self.owners, &self.readers)
     }
 
     /// The owners' items for this rank's ghosts.
@@ -100,7 +130,7 @@ impl Halo {
             });
             std::iter::once(0).chain(ends).collect()
         };
-        let items_of = |parts: &[Part], starts: &[usize]| -> Vec<Part> {
+        let items_of = |parts: &[Neighbour], starts: &[usize]| -> Vec<Neighbour> {
             parts.iter().map(|(rank, run)| (*rank, starts[run.start]..starts[run.end])).collect()
         };
         let (mut packed, mut lengths) = (Vec::new(), Vec::with_capacity(self.shared.len()));
@@ -111,7 +141,7 @@ impl Halo {
         }
         let starts = offsets(&self.begin_forward(&lengths)?.finish()?);
         let items = self
-            .begin(&packed, &items_of(&self.readers, &offsets(&lengths)), &items_of(&self.owners, &starts))?
+            .begin(&packed, 1, &items_of(&self.readers, &offsets(&lengths)), &items_of(&self.owners, &starts))?
             .finish()?;
         Ok((starts, items))
     }

@@ -70,6 +70,36 @@ pub fn triangles<T: Number>(trial: &mut Trial<T>) -> Result<()> {
     Ok(())
 }
 
+/// Each operator on several columns at once, which must get the bits that they get alone.
+pub fn columns<T: Number>(trial: &mut Trial<T>) -> Result<()> {
+    let rows = trial.rows / 3 * 3;
+    let a = Sample::uneven(rows).matrix(&trial.context)?;
+    let operators: [(&str, &dyn Operator<T>); 3] = [
+        ("product", &a),
+        ("blocks", &PointBlockJacobi::new(&a, 3)?),
+        ("triangle", &TriangularSolve::new(&a, Triangle::Lower)?),
+    ];
+    for count in [3, 17] {
+        let mut singles = (0..count).map(|column| trial.sample(rows, 1 + column)).collect::<Result<Vec<_>>>()?;
+        singles[1].as_mut_slice()?[33] = T::new(f64::NAN, 0.0);
+        let x = Vector::from_columns(&singles)?;
+        let mut y = Vector::from_columns(&singles)?;
+        let mut alone = a.zero_vector()?;
+        for (name, operator) in operators {
+            operator.apply(&x, &mut y)?;
+            trial.note(format!("{name} on {count} columns"), &y)?;
+            let mut differences = 0;
+            for (single, found) in singles.iter().zip(y.to_columns()?) {
+                operator.apply(single, &mut alone)?;
+                let pairs = found.as_slice()?.iter().zip(alone.as_slice()?);
+                differences += pairs.filter(|(a, b)| a != b && !(a.wide().is_nan() && b.wide().is_nan())).count();
+            }
+            trial.note_count(format!("entries of the {name} that {count} columns change"), Some(differences));
+        }
+    }
+    Ok(())
+}
+
 /// Names a vector's memory as `len` items of any type, to be used in the order of a caller's stream.
 ///
 /// # Safety

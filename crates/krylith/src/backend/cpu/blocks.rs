@@ -1,6 +1,8 @@
 //! Inverts and applies diagonal blocks.
 
+use super::shared::Shared;
 use super::simd::{prefetch_ahead, vectorised};
+use super::strips::{add, for_strips, scale};
 use super::team::{Team, pieces};
 use crate::backend::blocks::Blocking;
 use crate::base::csr::Csr;
@@ -10,16 +12,9 @@ use std::ops::Range;
 
 const VALUES_PER_TASK: usize = 1 << 15;
 
-/// Runs of blocks, each with its part of `items`.
-fn tasks<'a, T>(
-    blocking: &Blocking,
-    mut items: &'a mut [T],
-    len: impl Fn(Range<usize>) -> usize,
-) -> impl Iterator<Item = (Range<usize>, &'a mut [T])> {
+fn blocks_per_task(blocking: &Blocking, columns: usize) -> usize {
     let count = blocking.count();
-    let per_task = (VALUES_PER_TASK * count / blocking.values(0..count).end.max(1)).max(1);
-    pieces(count, per_task)
-        .map(move |blocks| (blocks.clone(), items.split_off_mut(..len(blocks)).expect("an item for each block")))
+    (VALUES_PER_TASK * count / (blocking.values(0..count).end * columns).max(1)).max(1)
 }
 
 #[inline(always)]
@@ -38,8 +33,11 @@ fn invert_block<T: Scalar>(inverter: &mut Inverter, a: &Csr<T>, first: usize, n:
     inverter.invert(n, block)
 }
 
-pub(crate) fn invert<T: Scalar>(team: &Team, a: &Csr<T>, blocking: &Blocking, values: &mut [T]) -> Option<usize> {
-    let tasks = tasks(blocking, values, |blocks| blocking.values(blocks).len());
+pub(crate) fn invert<T: Scalar>(team: &Team, a: &Csr<T>, blocking: &Blocking, mut values: &mut [T]) -> Option<usize> {
+    let tasks = pieces(blocking.count(), blocks_per_task(blocking, 1)).map(|blocks| {
+        let own = values.split_off_mut(..blocking.values(blocks.clone()).len());
+        (blocks, own.expect("values for each block"))
+    });
     let singular = team.map_with(tasks, Inverter::default, |inverter, (mut blocks, values)| {
         let start = blocking.values(blocks.clone()).start;
         blocks.find(|&block| {
@@ -91,8 +89,42 @@ fn alike(blocking: &Blocking, blocks: Range<usize>) -> Range<usize> {
     }
 }
 
-pub(crate) fn apply<T: Scalar>(team: &Team, blocking: &Blocking, values: &[T], op: Op, x: &[T], y: &mut [T]) {
-    let task = |(): &mut (), (mut blocks, mut y): (Range<usize>, &mut [T])| {
+/// The same as [`apply_block`] for the strip of `W` columns with which `x` and `y` begin.
+#[inline(always)]
+fn apply_to_strip<T: Scalar, const W: usize>(n: usize, block: &[T], op: Op, columns: usize, x: &[T], y: &mut [T]) {
+    let [row_stride, column_stride] = if op == Op::Plain { [1, n] } else { [n, 1] };
+    let entry = |at: usize| if op == Op::Adjoint { block[at].conjugate() } else { block[at] };
+    let strip = |j: usize| *x[j * columns..].first_chunk::<W>().expect("a strip within the row");
+    for i in 0..n {
+        let mut sum = scale(entry(i * row_stride), strip(0));
+        for j in 1..n {
+            sum = add(sum, scale(entry(i * row_stride + j * column_stride), strip(j)));
+        }
+        y[i * columns..][..W].copy_from_slice(&sum);
+    }
+}
+
+pub(crate) fn apply<T: Scalar>(
+    team: &Team,
+    blocking: &Blocking,
+    values: &[T],
+    op: Op,
+    columns: usize,
+    x: &[T],
+    y: &mut [T],
+) {
+    let several_columns = |blocks: Range<usize>, y: &mut [T]| {
+        let first_row = blocking.rows(blocks.clone()).start;
+        for_strips!(T, columns, |column, W| {
+            for block in blocks.clone() {
+                let rows = blocking.rows(block..block + 1);
+                let x = &x[rows.start * columns + column..];
+                let y = &mut y[(rows.start - first_row) * columns + column..];
+                apply_to_strip::<T, W>(rows.len(), &values[blocking.values(block..block + 1)], op, columns, x, y);
+            }
+        });
+    };
+    let one_column = |mut blocks: Range<usize>, mut y: &mut [T]| {
         vectorised(
             #[inline(always)]
             || {
@@ -118,5 +150,13 @@ pub(crate) fn apply<T: Scalar>(team: &Team, blocking: &Blocking, values: &[T], o
             },
         );
     };
-    team.map_returning(tasks(blocking, y, |blocks| blocking.rows(blocks).len()), || (), task);
+    let piece = blocks_per_task(blocking, columns);
+    let y = Shared::new(y);
+    team.for_each_returning(blocking.count().div_ceil(piece), |_, task| {
+        let blocks = task * piece..blocking.count().min((task + 1) * piece);
+        let rows = blocking.rows(blocks.clone());
+        // SAFETY: each task has blocks of its own.
+        let y = unsafe { y.write(rows.start * columns..rows.end * columns) };
+        if columns == 1 { one_column(blocks, y) } else { several_columns(blocks, y) }
+    });
 }

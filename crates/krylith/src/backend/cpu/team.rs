@@ -185,6 +185,15 @@ impl Team {
         });
     }
 
+    /// Runs a task for each of the numbers `0..count`.
+    #[inline]
+    pub fn for_each(&self, count: usize, task: impl Fn(usize) + Sync) {
+        if count == 1 {
+            return task(0);
+        }
+        self.share_out(count, false, &|_, claims| claims.for_each(&task));
+    }
+
     /// Runs `task(thread, number)` for the numbers `0..count`, starting at the end where the last tasks
     /// finished. Tasks that run at once have different `thread`s, which are below `count` and `threads()`.
     pub fn for_each_returning(&self, count: usize, task: impl Fn(usize, usize) + Sync) {

@@ -10,7 +10,7 @@ use crate::base::error::Result;
 use crate::base::scalar::Op;
 use std::sync::Arc;
 
-const BLOCKS: Source = source!("blocks.c");
+const BLOCKS: Source = source!("columns.h", "blocks.c");
 /// A thread inverts a block of up to this many rows, and a group a larger one.
 const SMALL_BLOCK: usize = 16;
 
@@ -76,14 +76,18 @@ impl DeviceBlocking {
         gpu.item(&singular, 0).map(first_flagged)
     }
 
-    pub fn apply(&self, kind: Kind, inverses: &Buffer, op: Op, x: &Buffer, y: &Buffer) -> Result<()> {
+    pub fn apply(&self, kind: Kind, inverses: &Buffer, op: Op, columns: usize, x: &Buffer, y: &Buffer) -> Result<()> {
         let [row_starts, value_starts, blocks] = self.tables.each_ref().map(Option::as_ref);
         let inverses = inverses.holding::<u8>(self.values * kind.bytes());
-        let [x, y] = [x, y].map(|vector| vector.holding::<u8>(self.rows * kind.bytes()));
-        let (transposed, conjugated) = (op != Op::Plain, op == Op::Adjoint);
-        let arguments =
-            arguments![self.rows, self.size, row_starts, value_starts, blocks, inverses, transposed, conjugated, x, y];
+        let [x, y] = [x, y].map(|vector| vector.holding::<u8>(self.rows * columns * kind.bytes()));
+        let transposed = op != Op::Plain;
+        let conjugated = op == Op::Adjoint;
+        let arguments = [
+            &arguments![self.rows, columns, self.size, row_starts, value_starts, blocks][..],
+            &arguments![inverses, transposed, conjugated, x, y],
+        ]
+        .concat();
         // SAFETY: the lengths were just checked.
-        unsafe { self.gpu.launch(BLOCKS.of(kind), "apply_blocks", self.rows, &arguments) }
+        unsafe { self.gpu.launch(BLOCKS.of(kind), "apply_blocks", self.rows * columns, &arguments) }
     }
 }

@@ -86,6 +86,12 @@ impl Gpu {
         Ok(buffer)
     }
 
+    /// The buffer that `kept` holds, after replacing it with zeros if it is absent or smaller.
+    pub fn room_in<'a>(&self, kept: &'a mut Option<Buffer>, bytes: usize) -> Result<&'a Buffer> {
+        let buffer = kept.take().filter(|buffer| buffer.bytes >= bytes);
+        Ok(kept.insert(buffer.map_or_else(|| self.zeroed::<u8>(bytes), Ok)?))
+    }
+
     pub fn clear(&self, buffer: &Buffer) -> Result<()> {
         // SAFETY: the range is the whole buffer.
         if buffer.bytes == 0 { Ok(()) } else { unsafe { self.driver.zero(buffer.handle, buffer.bytes) } }

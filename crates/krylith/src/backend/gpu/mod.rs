@@ -5,6 +5,7 @@
 
 pub(super) mod blocks;
 mod cache;
+pub(super) mod columns;
 pub(super) mod csr;
 pub(crate) mod drivers;
 pub(super) mod field;
@@ -45,6 +46,8 @@ pub(crate) struct Gpu {
     kernels: Mutex<launch::Loaded>,
     passes: Mutex<program::Passes>,
     stages: Mutex<Vec<staging::Pinned>>,
+    /// Where the peaks of columns are found.
+    peaks: Mutex<Option<memory::Buffer>>,
     /// How many marks have been set, and the last that is known to be reached.
     marks: Mutex<u64>,
     reached: AtomicU64,
@@ -76,6 +79,7 @@ impl Gpu {
             kernels: Mutex::default(),
             passes: Mutex::default(),
             stages: Mutex::default(),
+            peaks: Mutex::default(),
             marks: Mutex::default(),
             reached: AtomicU64::new(0),
         }))

@@ -78,12 +78,12 @@ impl Gpu {
         Ok(Arrival { gpu: self.clone(), pinned: Some(pinned), bytes })
     }
 
-    /// The same for a whole array.
-    pub fn begin_download(self: &Arc<Self>, from: &Buffer) -> Result<Arrival> {
-        if from.bytes() > 0 {
-            self.count_transfer(from.bytes());
+    /// The same for the bytes of an array.
+    pub fn begin_download(self: &Arc<Self>, from: &Buffer, bytes: usize) -> Result<Arrival> {
+        if bytes > 0 {
+            self.count_transfer(bytes);
         }
-        self.begin_fetch(from, from.bytes())
+        self.begin_fetch(from, bytes)
     }
 
     /// Queues a copy into an array from byte `offset` on. `bytes` is free again at once.

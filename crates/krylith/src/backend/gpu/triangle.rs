@@ -5,6 +5,7 @@ use super::launch::{Kind, Source, arguments, first_flagged, source};
 use super::memory::Buffer;
 use super::{GROUP, Gpu};
 use crate::backend::array::Array;
+use crate::backend::columns::same_columns;
 use crate::backend::entries::Entries;
 use crate::backend::triangle::{Analysis, Form, Side, Substitution, bad_diagonal};
 use crate::base::error::Result;
@@ -89,10 +90,16 @@ struct Packed {
     kind: Kind,
     values: Buffer,
     diagonal: Option<Buffer>,
-    solved: Buffer,
     ticket_counter: Buffer,
-    /// The launches so far, modulo 2³². Flags and tickets count on from one to the next.
-    launches: Mutex<u32>,
+    progress: Mutex<Progress>,
+}
+
+/// Flags and tickets count on from one launch to the next, modulo 2³².
+struct Progress {
+    /// With room for the most columns so far.
+    solved: Option<Buffer>,
+    epoch: u32,
+    tickets: u32,
 }
 
 impl Packed {
@@ -112,29 +119,41 @@ impl Packed {
             // SAFETY: every group has a set, and `needed` has just been filled.
             unsafe { gpu.launch(LEVELS, "find_gates", schedule.groups(), &arguments) }?;
         }
-        let (solved, ticket_counter) = (gpu.zeroed::<u64>(pattern.rows * words)?, gpu.zeroed::<u32>(1)?);
+        let solved = Some(gpu.zeroed::<u64>(pattern.rows * words)?);
+        let progress = Mutex::new(Progress { solved, epoch: 0, tickets: 0 });
+        let ticket_counter = gpu.zeroed::<u32>(1)?;
         let [missing, zero] = gpu.item::<[u32; 2]>(&faults, 0)?;
         match first_flagged(missing.max(zero)) {
             Some(row) => Err(bad_diagonal(row, missing > zero)),
-            None => Ok(Packed { schedule, kind, values, diagonal, solved, ticket_counter, launches: Mutex::new(0) }),
+            None => Ok(Packed { schedule, kind, values, diagonal, ticket_counter, progress }),
         }
     }
 
-    fn substitute(&self, alpha: Complex64, x: &Buffer, y: &Buffer) -> Result<()> {
+    fn substitute(&self, alpha: Complex64, columns: usize, x: &Buffer, y: &Buffer) -> Result<()> {
         let schedule = &*self.schedule;
         let Schedule { gpu, pattern, form, set_starts, gates, order, starts, needed, .. } = schedule;
-        let (rows, sets) = (pattern.rows, set_starts.bytes() / 4 - 1);
-        let x = x.holding::<u8>(rows * self.kind.bytes());
-        let y = y.holding::<u8>(if form.known.is_empty() { rows } else { form.known.end } * self.kind.bytes());
-        let mut launches = lock(&self.launches);
-        let (first_ticket, epoch) = (launches.wrapping_mul(schedule.groups() as u32), launches.wrapping_add(1));
-        let places = arguments![rows, sets, gpu.warp, set_starts, gates, order, starts, needed];
-        let progress = arguments![self.ticket_counter, first_ticket as usize, self.solved, epoch as usize];
+        let rows = pattern.rows;
+        let sets = set_starts.bytes() / 4 - 1;
+        let row_bytes = columns * self.kind.bytes();
+        let x = x.holding::<u8>(rows * row_bytes);
+        let y = y.holding::<u8>(if form.known.is_empty() { rows } else { form.known.end } * row_bytes);
+        let progress = &mut *lock(&self.progress);
+        if progress.epoch == u32::MAX {
+            // Columns that have lain idle may hold any earlier flag.
+            progress.solved = None;
+            progress.epoch = 0;
+        }
+        let solved = gpu.room_in(&mut progress.solved, 2 * rows * row_bytes)?;
+        let epoch = progress.epoch + 1;
+        let groups = schedule.groups() * columns;
+        let places = arguments![rows, columns, sets, gpu.warp, set_starts, gates, order, starts, needed];
         let values = arguments![self.values, self.diagonal.as_ref()];
-        let arguments = [&places[..], &values, &progress, &arguments![alpha.re, alpha.im, x, y]].concat();
+        let counts = arguments![self.ticket_counter, progress.tickets as usize, solved, epoch as usize];
+        let arguments = [&places[..], &values, &counts, &arguments![alpha.re, alpha.im, x, y]].concat();
         // SAFETY: the vectors were checked, and the lock keeps the launches in the order of their tickets.
-        unsafe { gpu.launch(SUBSTITUTE.of(self.kind), "substitute", sets * gpu.warp, &arguments) }?;
-        *launches = epoch;
+        unsafe { gpu.launch(SUBSTITUTE.of(self.kind), "substitute", groups * GROUP, &arguments) }?;
+        progress.epoch = epoch;
+        progress.tickets = progress.tickets.wrapping_add(groups as u32);
         Ok(())
     }
 }
@@ -146,12 +165,15 @@ pub(crate) fn build<T: Scalar>(gpu: &Arc<Gpu>, entries: &Entries<T>, form: &Form
 
 impl<T: Scalar> Substitution<T> for Packed {
     fn solve(&self, alpha: T, x: Option<&Array<T>>, y: &mut Array<T>) -> Result<()> {
-        let (gpu, rows) = (&self.schedule.gpu, self.schedule.pattern.rows);
-        let (entries, pivots) = (self.schedule.entries(), self.diagonal.as_ref().map_or(0, |_| rows));
-        gpu.tally
-            .kernel::<T>(entries + pivots, (entries + pivots + 2 * rows) * size_of::<T>() + entries * 4 + rows * 12);
-        let y = y.device_output(gpu, x.map_or(0, |_| rows))?;
-        self.substitute(alpha.cast(), x.map_or(Ok(y), |x| x.device(gpu))?, y)
+        let gpu = &self.schedule.gpu;
+        let rows = self.schedule.pattern.rows;
+        let columns = x.map_or(Ok(y.columns()), |x| same_columns(x, y))?;
+        let entries = self.schedule.entries();
+        let values = entries + self.diagonal.as_ref().map_or(0, |_| rows);
+        let bytes = (values + 2 * rows * columns) * size_of::<T>() + entries * 4 + rows * 12;
+        gpu.tally.kernel::<T>(values * columns, bytes);
+        let y = y.device_output(gpu, x.map_or(0, |_| rows * columns))?;
+        self.substitute(alpha.cast(), columns, x.map_or(Ok(y), |x| x.device(gpu))?, y)
     }
 
     fn with_values(&self, entries: &Entries<T>) -> Result<Box<dyn Substitution<T>>> {

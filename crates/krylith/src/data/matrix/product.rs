@@ -11,6 +11,7 @@ use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::scalar::Scalar;
+use crate::comm::halo::ColumnRoom;
 use crate::data::vector::Vector;
 use std::sync::{Arc, Mutex};
 
@@ -18,6 +19,7 @@ pub(crate) struct DistributedProduct<T> {
     shape: Arc<Shape>,
     interior: Box<dyn Product<T>>,
     boundary: Option<Boundary<T>>,
+    room: ColumnRoom,
 }
 
 /// The rows that have ghost columns, as a small matrix over the entries of x that they read.
@@ -34,6 +36,14 @@ struct Buffers<T> {
     outgoing: Array<T>,
     inputs: Array<T>,
     sums: Array<T>,
+}
+
+impl<T: Scalar> Buffers<T> {
+    fn set_columns(&mut self, columns: usize) -> Result<()> {
+        [&mut self.outgoing, &mut self.inputs, &mut self.sums]
+            .into_iter()
+            .try_for_each(|array| array.set_columns(columns))
+    }
 }
 
 impl<T: Scalar> Boundary<T> {
@@ -73,6 +83,7 @@ impl<T: Scalar> DistributedProduct<T> {
             shape: shape.clone(),
             interior: product(entries, Extent { width, skipped, block_size })?,
             boundary,
+            room: ColumnRoom::default(),
         })
     }
 
@@ -82,24 +93,37 @@ impl<T: Scalar> DistributedProduct<T> {
             shape: self.shape.clone(),
             interior: self.interior.with_values(entries)?,
             boundary: boundary.transpose()?,
+            room: ColumnRoom::default(),
         })
     }
 
-    /// Collective among neighbours.
+    fn make_room(&self, columns: usize) -> Result<()> {
+        let grow = || self.boundary.as_ref().map_or(Ok(()), |boundary| lock(&boundary.buffers).set_columns(columns));
+        self.room.make(self.shape.context.communicator(), columns, grow)
+    }
+
+    /// Collective among neighbours, and among all ranks if it has never had so many columns.
     pub fn apply(&self, x: &Vector<T>, finish: Finish<&Vector<T>>, y: &mut Vector<T>) -> Result<()> {
         self.shape.columns.check_same(x.layout(), "the vector that the matrix multiplies")?;
         self.shape.rows.check_same(y.layout(), "the vector for the product")?;
         let finish = finish.try_map(|vector| {
             self.shape.rows.check_same(vector.layout(), "the right-hand side").map(|()| vector.array())
         })?;
-        let (x, y) = (x.array(), y.array_mut());
+        let x = x.array();
+        let y = y.array_mut();
+        let columns = finish.columns(x, y)?;
+        self.make_room(columns)?;
         let Some(boundary) = &self.boundary else { return self.interior.apply(x, finish, y) };
-        let Buffers { outgoing, inputs, sums } = &mut *lock(&boundary.buffers);
+        let mut buffers = lock(&boundary.buffers);
+        buffers.set_columns(columns)?;
+        let Buffers { outgoing, inputs, sums } = &mut *buffers;
         gather(x, &boundary.shared, outgoing)?;
-        let exchange = outgoing
-            .send_beside(|packed| self.shape.halo.begin_forward(packed), || self.interior.apply(x, finish, y))?;
+        let exchange = outgoing.send_beside(
+            |packed| self.shape.halo.begin_forward_rows(packed, columns),
+            || self.interior.apply(x, finish, y),
+        )?;
         gather(x, &boundary.owned_inputs, inputs)?;
-        inputs.write_at(boundary.owned_inputs.len(), &exchange.finish()?)?;
+        inputs.write_at(boundary.owned_inputs.len() * columns, &exchange.finish()?)?;
         boundary.product.apply(inputs, Finish::Store, sums)?;
         scatter(sums, &boundary.rows, finish, x, y)
     }

@@ -130,7 +130,10 @@ fn products_agree<T: Scalar>(context: &Context) {
             let on_parts = finish.try_map(|k| Ok(&parts[k])).unwrap();
             a.product().unwrap().apply(&spread(context, &layout, &x), on_parts, &mut y).unwrap();
             let finish = finish.try_map(|k| Ok(whole[k])).unwrap();
-            assert_eq!(collect(&y), (0..n).map(|row| finish.entry(row, sums[row], &x, old[row])).collect::<Vec<_>>());
+            assert_eq!(
+                collect(&y),
+                (0..n).map(|row| finish.entry(row, 0, 1, sums[row], &x, old[row])).collect::<Vec<_>>()
+            );
         }
     }
 }

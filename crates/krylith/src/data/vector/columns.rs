@@ -32,14 +32,14 @@ impl<T: Scalar> Vector<T> {
         }
         let mut all = Self::from_zeros(context, layout)?;
         all.set_columns(columns.len())?;
-        all.pack(&columns.iter().collect::<Vec<_>>())?;
+        all.pack_slice(columns)?;
         Ok(all)
     }
 
     /// A copy of each column. Collective.
     pub fn to_columns(&self) -> Result<Vec<Self>> {
         let mut columns = Self::zero_columns(&self.context, &self.layout, self.columns(), "the vector")?;
-        self.unpack(&mut columns.iter_mut().collect::<Vec<_>>())?;
+        self.unpack_slice(&mut columns)?;
         Ok(columns)
     }
 
@@ -70,6 +70,16 @@ impl<T: Scalar> Vector<T> {
         columns::unpack(&self.array, &mut targets.iter_mut().map(|target| target.array_mut()))
     }
 
+    /// [`pack`](Self::pack) for vectors that lie together.
+    pub(crate) fn pack_slice(&mut self, sources: &[Self]) -> Result<()> {
+        columns::pack(&|column| sources[column].array(), sources.len(), &mut self.array)
+    }
+
+    /// [`unpack`](Self::unpack) for vectors that lie together.
+    pub(crate) fn unpack_slice(&self, targets: &mut [Self]) -> Result<()> {
+        columns::unpack(&self.array, &mut targets.iter_mut().map(Self::array_mut))
+    }
+
     /// Writes each column's maximum norm. Collective.
     pub(crate) fn column_norms_inf(&self, norms: &mut [f64]) -> Result<()> {
         if let [norm] = norms {
@@ -83,5 +93,65 @@ impl<T: Scalar> Vector<T> {
     /// `self = x` with each column times its factor, formed in double precision.
     pub(crate) fn convert_scaled<U: Scalar>(&mut self, x: &Vector<U>, factors: &[f64]) -> Result<()> {
         columns::convert(&x.array, factors, self.layout.local_len(), &mut self.array)
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+    use crate::backend::testing::{COLUMN_COUNTS, assert_same, sample_columns};
+    use crate::testing::{Reference, alone, for_each_scalar, on_ranks, spread, uneven};
+    use crate::{Context, Op, Operator, PointBlockJacobi, Triangle, TriangularSolve};
+
+    fn square_operators<T: Scalar>(context: &Context, rows: usize) -> [Box<dyn Operator<T>>; 3] {
+        let a = Reference::<T>::random(rows, 7, 3).spread(context, &uneven(context, rows, 3, 5));
+        let upper = TriangularSolve::new(&a, Triangle::Upper).unwrap();
+        let blocks = PointBlockJacobi::new(&a, 3).unwrap();
+        [Box::new(a), Box::new(upper), Box::new(blocks)]
+    }
+
+    /// Each column gets the bits that it gets alone, and all together take the messages of one.
+    pub(crate) fn operators_take_columns<T: Scalar>(context: &Context) {
+        const ROWS: usize = 240;
+        for operator in square_operators::<T>(context, ROWS) {
+            assert!(operator.takes_columns());
+            let single = |whole: &Vec<T>| spread(context, operator.domain().unwrap(), whole);
+            let samples = sample_columns::<T>(ROWS, 1);
+            let messages_of = |x: &Vector<T>, y: &mut Vector<T>| {
+                operator.apply_op(Op::Adjoint, x, y).unwrap();
+                let before = context.counters();
+                operator.apply_op(Op::Adjoint, x, y).unwrap();
+                let used = context.counters().since(&before);
+                (used.messages(), used.collectives())
+            };
+            let mut alone = samples.each_ref().map(single);
+            let messages: Vec<_> = samples.iter().zip(&mut alone).map(|(x, y)| messages_of(&single(x), y)).collect();
+            for count in COLUMN_COUNTS.into_iter().chain([2]) {
+                let singles: Vec<_> = samples.iter().cycle().take(count).map(single).collect();
+                let mut y = Vector::from_columns(&singles).unwrap();
+                assert_eq!(messages_of(&Vector::from_columns(&singles).unwrap(), &mut y), messages[0]);
+                for (found, expected) in y.to_columns().unwrap().iter().zip(alone.iter().cycle()) {
+                    assert_same(found.as_slice().unwrap(), expected.as_slice().unwrap());
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn ranks_apply_operators_to_all_columns_at_once() {
+        on_ranks(|context| for_each_scalar!(operators_take_columns(context)));
+    }
+
+    #[test]
+    fn other_numbers_of_columns_are_errors() {
+        let context = alone(1);
+        let ones = |count| {
+            let singles: Vec<_> = (0..count).map(|_| Vector::from_vec(&context, vec![1.0; 6]).unwrap()).collect();
+            Vector::from_columns(&singles).unwrap()
+        };
+        for operator in square_operators::<f64>(&context, 6) {
+            let error = operator.apply(&ones(3), &mut ones(2)).unwrap_err();
+            assert_eq!(error.to_string(), "the vector for the result has 2 columns, but 3 are needed");
+        }
     }
 }

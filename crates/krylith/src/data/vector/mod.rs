@@ -1,6 +1,6 @@
 //! The distributed vector and its storage.
 
-mod columns;
+pub(crate) mod columns;
 mod device;
 pub(crate) mod ghosts;
 pub(crate) mod reductions;

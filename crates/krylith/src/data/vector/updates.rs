@@ -54,7 +54,7 @@ impl<T: Scalar> Vector<T> {
             x.columns(),
             self.columns()
         );
-        indexed::convert(&x.array, None, 1.0, self.owned_len(), &mut self.array)
+        indexed::convert(&x.array, None, 1.0, self.layout.local_len(), &mut self.array)
     }
 
     /// Exchanges the entries, not the buffers.

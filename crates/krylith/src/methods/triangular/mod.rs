@@ -7,14 +7,18 @@ mod tests;
 
 use crate::backend::triangle::{Analysis, Side};
 use crate::base::error::{Result, ensure};
+use crate::base::forms::Forms;
 use crate::base::lock;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
-use crate::data::operator::Operator;
+use crate::data::operator::{Operator, square_operator};
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
 use relay::Relay;
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
+
+/// The most vectors that are solved for side by side. More would only take more memory.
+const BATCH: usize = 16;
 
 /// The part of a square matrix that a [`TriangularSolve`] uses. The rest is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,8 +66,9 @@ pub struct TriangularSolve<T> {
     matrix: Matrix<T>,
     triangle: Triangle,
     analysis: Analysis,
-    /// The forms that have been asked for.
-    forms: Mutex<HashMap<Op, Arc<Relay<T>>>>,
+    forms: Forms<Relay<T>>,
+    /// For a batch of vectors side by side.
+    work: Mutex<Pool<T>>,
 }
 
 impl<T: Scalar> TriangularSolve<T> {
@@ -77,8 +82,8 @@ impl<T: Scalar> TriangularSolve<T> {
         let _headroom = a.context().communicator().agree(a.headroom())?;
         let plain = Relay::new(a, triangle.side(Op::Plain), triangle.is_unit())?;
         let analysis = plain.analysis(a)?;
-        let forms = Mutex::new(HashMap::from([(Op::Plain, Arc::new(plain))]));
-        Ok(TriangularSolve { matrix: a.clone(), triangle, analysis, forms })
+        let work = Mutex::new(Pool::new(a.context(), a.layout()));
+        Ok(TriangularSolve { matrix: a.clone(), triangle, analysis, forms: Forms::new(plain), work })
     }
 
     /// Takes the values of a matrix with the same pattern, and keeps the analysis. Collective. On an
@@ -86,14 +91,8 @@ impl<T: Scalar> TriangularSolve<T> {
     pub fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
         ensure!(self.matrix.same_pattern(a)?, "the new matrix has another pattern than the one that was analysed");
         let _headroom = a.context().communicator().agree(a.headroom())?;
-        let mut forms = lock(&self.forms);
-        let mut refreshed = HashMap::new();
-        for op in [Op::Plain, Op::Transpose, Op::Adjoint] {
-            if let Some(old) = forms.get(&op) {
-                refreshed.insert(op, Arc::new(old.with_values(a.form(op)?)?));
-            }
-        }
-        (*forms, self.matrix) = (refreshed, a.clone());
+        self.forms = self.forms.try_map(|op, old| old.with_values(a.form(op)?))?;
+        self.matrix = a.clone();
         Ok(())
     }
 
@@ -107,48 +106,60 @@ impl<T: Scalar> TriangularSolve<T> {
         self.analysis.longest_row
     }
 
-    /// Solves op(T) y = αx. The first transposed or adjoint solve stores that triangle.
+    /// Solves op(T) y = αx, in each [column](Vector::columns). The first transposed or adjoint solve stores that triangle.
     pub fn solve(&self, op: Op, alpha: T, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         self.matrix.layout().check_same(x.layout(), "the right-hand side")?;
-        self.run(op, alpha, Some(x), std::slice::from_mut(y))
+        self.run(op, alpha, Some(x), y)
     }
 
     /// The same where `y` holds x at first.
     pub fn solve_in_place(&self, op: Op, alpha: T, y: &mut Vector<T>) -> Result<()> {
-        self.run(op, alpha, None, std::slice::from_mut(y))
+        self.run(op, alpha, None, y)
     }
 
-    /// Solves in place for each column. A rank goes on to the next column while others finish one.
-    /// It is an error if the ranks give different numbers of columns.
+    /// Solves in place for each vector, reading the triangle once for up to 16 of them.
+    /// It is an error if the ranks give different numbers of vectors.
     pub fn solve_columns(&self, op: Op, alpha: T, columns: &mut [Vector<T>]) -> Result<()> {
-        self.matrix.context().communicator().agree_on_columns(Ok(columns.len()), "the right-hand sides")?;
-        self.run(op, alpha, None, columns)
-    }
-
-    fn run(&self, op: Op, alpha: T, x: Option<&Vector<T>>, columns: &mut [Vector<T>]) -> Result<()> {
-        columns.iter().try_for_each(|y| self.matrix.layout().check_same(y.layout(), "the vector for the solution"))?;
-        self.form(op)?.solve(alpha, x, columns)
-    }
-
-    fn form(&self, op: Op) -> Result<Arc<Relay<T>>> {
-        let op = if op == Op::Adjoint && !T::IS_COMPLEX { Op::Transpose } else { op };
-        let mut forms = lock(&self.forms);
-        if let Some(form) = forms.get(&op) {
-            return Ok(form.clone());
+        let check = |y: &Vector<T>| self.check_solution(y).and_then(|()| y.check_one_column("each right-hand side"));
+        let count = columns.iter().try_for_each(check).map(|()| columns.len());
+        self.matrix.context().communicator().agree_on_columns(count, "the right-hand sides")?;
+        for batch in columns.chunks_mut(BATCH) {
+            if let [y] = batch {
+                return self.run(op, alpha, None, y);
+            }
+            let mut work = lock(&self.work);
+            let [all] = work.take_columns(batch.len().next_power_of_two())?;
+            all.pack_slice(batch)?;
+            self.run(op, alpha, None, all)?;
+            all.unpack_slice(batch)?;
         }
-        let _headroom = self.matrix.context().communicator().agree(self.matrix.headroom())?;
-        let form = Relay::new(self.matrix.form(op)?, self.triangle.side(op), self.triangle.is_unit())?;
-        Ok(forms.entry(op).or_insert(Arc::new(form)).clone())
+        Ok(())
+    }
+
+    fn check_solution(&self, y: &Vector<T>) -> Result<()> {
+        self.matrix.layout().check_same(y.layout(), "the vector for the solution")
+    }
+
+    fn run(&self, op: Op, alpha: T, x: Option<&Vector<T>>, y: &mut Vector<T>) -> Result<()> {
+        self.check_solution(y)?;
+        let op = op.for_scalar::<T>();
+        let form = self.forms.get_or_make(op, || {
+            let _headroom = self.matrix.context().communicator().agree(self.matrix.headroom())?;
+            Relay::new(self.matrix.form(op)?, self.triangle.side(op), self.triangle.is_unit())
+        })?;
+        form.solve(alpha, x, y)
     }
 }
 
 impl<T: Scalar> Operator<T> for TriangularSolve<T> {
-    fn apply(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        self.solve(Op::Plain, T::ONE, x, y)
-    }
+    square_operator!(|this| this.matrix.layout());
 
     fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         self.solve(op, T::ONE, x, y)
+    }
+
+    fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
+        TriangularSolve::refresh(self, a)
     }
 }
 

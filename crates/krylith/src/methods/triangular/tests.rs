@@ -47,6 +47,24 @@ fn ranks_solve_every_form_with_the_bits_of_one_process() {
 }
 
 #[test]
+fn ranks_solve_for_more_vectors_than_make_a_batch() {
+    on_ranks(|context| {
+        let a = Reference::<f64>::random(50, 7, 3).spread(context, &uneven(context, 50, 1, 5));
+        let solve = TriangularSolve::new(&a, Triangle::Lower).unwrap();
+        let given = |seed: usize| spread(context, a.layout(), &values(50, seed as u64));
+        for count in [0, BATCH + 1, BATCH + 3] {
+            let mut columns: Vec<_> = (0..count).map(given).collect();
+            solve.solve_columns(Op::Plain, 2.0, &mut columns).unwrap();
+            for (seed, found) in columns.iter().enumerate() {
+                let mut expected = given(seed);
+                solve.solve_in_place(Op::Plain, 2.0, &mut expected).unwrap();
+                assert_eq!(bits(&collect(found)), bits(&collect(&expected)));
+            }
+        }
+    });
+}
+
+#[test]
 fn ranks_count_the_levels_of_a_grid() {
     on_ranks(|context| {
         let a = Reference::<f64>::laplacian(&[5, 4, 3], 0.0).spread(context, &uneven(context, 60, 1, 2));

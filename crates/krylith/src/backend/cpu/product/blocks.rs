@@ -5,9 +5,11 @@
 //! waiting sums lie in a ring as long as the bandwidth. A task starts that many rows early, so
 //! threads share nothing.
 
+use super::block_columns::BlockMatrix;
 use super::block_pattern::{append_columns, find, load, upper_half};
 use super::block_terms::{add_mirrored, add_product, pads_triples};
 use super::output::Output;
+use super::panel::Panel;
 use super::source::{Source, Symmetry, sample};
 use super::{Format, balanced_cuts, split, task_count};
 use crate::backend::cpu::memory;
@@ -16,7 +18,7 @@ use crate::base::csr::Pattern;
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::scalar::Scalar;
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
 pub(super) const SIZES: RangeInclusive<usize> = 2..=6;
@@ -67,6 +69,8 @@ struct Mirror<T, const LANES: usize> {
     symmetry: Symmetry,
     /// The furthest that a block lies from the diagonal.
     reach: usize,
+    /// As in [`BlockMatrix`].
+    images: Vec<u16>,
     /// For each task, a power of two of sums, more than `reach`.
     rings: Vec<Mutex<Vec<[T; LANES]>>>,
 }
@@ -96,10 +100,10 @@ fn fill<T: Scalar, const B: usize, const LANES: usize>(
         };
         if let Some(half) = half {
             let mut blocks = Blocks::<T, B, LANES>::new(source, &whole, half, 1)?;
-            if blocks.mirrors(source, symmetry) {
+            if let Some(images) = blocks.find_images(source, symmetry)? {
                 let ring = |_| memory::zeroed((reach + 1).next_power_of_two()).map(Mutex::new);
                 let rings = (1..blocks.cuts.len()).map(ring).collect::<Result<_>>()?;
-                blocks.mirror = Some(Mirror { symmetry, reach, rings });
+                blocks.mirror = Some(Mirror { symmetry, reach, images, rings });
                 return Ok(Box::new(blocks));
             }
         }
@@ -129,22 +133,32 @@ impl<T: Scalar, const B: usize, const LANES: usize> Blocks<T, B, LANES> {
         })
     }
 
-    /// Whether each block that was left out is the mirror image of one that was kept.
-    fn mirrors(&self, source: &Source<T>, symmetry: Symmetry) -> bool {
-        let check = |lower: &mut Vec<[[T; B]; B]>, node: usize| {
-            let count = self.whole.span(node).len() - self.kept.span(node).len();
+    /// Where the mirror image of each block that was left out lies within its row, if each has one.
+    fn find_images(&self, source: &Source<T>, symmetry: Symmetry) -> Result<Option<Vec<u16>>> {
+        let left_out_before = |node: usize| self.whole.starts()[node] - self.kept.starts()[node];
+        let find = |lower: &mut Vec<[[T; B]; B]>, node: usize, images: &mut [u16]| {
             lower.clear();
-            lower.resize(count, [[T::ZERO; B]; B]);
-            load(source, &self.whole, node, 0..count, lower);
-            lower.iter().zip(self.whole.columns_of(node)).all(|(lower, &column)| {
+            lower.resize(images.len(), [[T::ZERO; B]; B]);
+            load(source, &self.whole, node, 0..images.len(), lower);
+            lower.iter().zip(self.whole.columns_of(node)).zip(images).all(|((lower, &column), image)| {
                 self.kept.columns_of(column as usize).binary_search(&(node as u32)).is_ok_and(|at| {
+                    // No row is long, so a block row has a few thousand blocks at most.
+                    *image = at as u16;
                     let upper = &self.values[self.kept.starts()[column as usize] + at];
                     (0..B * B).fold(true, |all, k| all & symmetry.pairs(lower[k / B][k % B], upper[k % B][k / B]))
                 })
             })
         };
-        let task = |lower: &mut _, cut: &[usize]| (cut[0] / B..cut[1] / B).all(|node| check(lower, node));
-        !source.team.map_with(self.cuts.windows(2), Vec::new, task).contains(&false)
+        let task = |lower: &mut _, (cut, mut images): (&[usize], &mut [u16])| {
+            (cut[0] / B..cut[1] / B).all(|node| {
+                let count = left_out_before(node + 1) - left_out_before(node);
+                find(lower, node, images.split_off_mut(..count).expect("a place for each block"))
+            })
+        };
+        let mut images = memory::zeroed(left_out_before(self.kept.rows()))?;
+        let parts = split(&mut images, self.cuts.iter().map(|row| left_out_before(row / B)));
+        let found = source.team.map_with(self.cuts.windows(2).zip(parts), Vec::new, task);
+        Ok((!found.contains(&false)).then_some(images))
     }
 
     #[inline(always)]
@@ -224,19 +238,17 @@ impl<T: Scalar, const B: usize, const LANES: usize> Format<T> for Blocks<T, B, L
         );
     }
 
-    fn visit(&self, rows: Range<usize>, visit: &mut dyn FnMut(usize, usize, T)) {
-        let reach = self.mirror.as_ref().map_or(0, |mirror| mirror.reach);
-        for node in (rows.start / B).saturating_sub(reach)..rows.end / B {
-            for (other, block) in self.row(node) {
-                for (k, &value) in block.as_flattened().iter().enumerate() {
-                    let (row, column) = (node * B + k % B, other * B + k / B);
-                    visit(row, column, value);
-                    if let Some(mirror) = self.mirror.as_ref().filter(|_| other != node) {
-                        visit(column, row, mirror.symmetry.reflect(value));
-                    }
-                }
-            }
-        }
+    unsafe fn multiply_columns(&self, task: usize, first_row: usize, panel: Panel<T>) {
+        let matrix = BlockMatrix {
+            size: B,
+            whole: &self.whole,
+            kept: &self.kept,
+            values: self.values.as_flattened().as_flattened(),
+            images: self.mirror.as_ref().map_or(&[], |mirror| &mirror.images),
+            symmetry: self.mirror.as_ref().map_or(Symmetry::Plain, |mirror| mirror.symmetry),
+        };
+        // SAFETY: the caller's promises.
+        unsafe { matrix.multiply(first_row / B..self.cuts[task + 1] / B, panel) }
     }
 
     fn with_values(&self, source: &Source<T>) -> Result<Box<dyn Format<T>>> {

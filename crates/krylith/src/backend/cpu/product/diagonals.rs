@@ -4,10 +4,12 @@
 //! is still in cache. A 7-point stencil in `f64` then moves 32 bytes a row, where CSR moves 88.
 
 use super::output::Output;
+use super::panel::{Panel, Terms};
 use super::source::{Source, Symmetry, sample, stored};
 use super::{Format, split, task_count};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::{prefetch_ahead, vectorised};
+use crate::backend::cpu::strips::{for_strips, unrolled};
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use std::ops::Range;
@@ -15,7 +17,9 @@ use std::ops::Range;
 const MOST_DIAGONALS: usize = 64;
 /// Rows whose sums are held in registers.
 const STRIP: usize = 32;
-/// Rows that are converted at a time.
+/// The same for several columns.
+const GROUP: usize = 4;
+/// Rows that are converted at a time, or stay in cache from one strip of columns to the next.
 const TILE: usize = 128;
 
 /// The bytes of a product, and the diagonals on which a sample of rows lies.
@@ -212,6 +216,33 @@ impl<T: Scalar> Diagonals<T> {
     }
 }
 
+/// `R` rows from `first` on. If they are several, every diagonal lies within the matrix in them.
+#[derive(Clone, Copy)]
+struct Rows<'a, T, const R: usize> {
+    matrix: &'a Diagonals<T>,
+    first: usize,
+}
+
+impl<T: Scalar, const R: usize> Terms<T> for Rows<'_, T, R> {
+    const PADDED: bool = true;
+
+    #[inline(always)]
+    fn for_each(self, mut term: impl FnMut(usize, usize, T)) {
+        let Rows { matrix, first } = self;
+        for (number, diagonal) in matrix.diagonals.iter().enumerate() {
+            let column = first.wrapping_add_signed(diagonal.offset);
+            if R > 1 || column < matrix.width {
+                let values = &matrix.values[first.wrapping_add_signed(diagonal.start)..][..R];
+                prefetch_ahead(values, 512);
+                unrolled::<R>(
+                    #[inline(always)]
+                    |row| term(row, column + row, matrix.reflection(number).reflect(values[row])),
+                );
+            }
+        }
+    }
+}
+
 impl<T: Scalar> Format<T> for Diagonals<T> {
     fn cuts(&self) -> &[usize] {
         &self.cuts
@@ -244,12 +275,25 @@ impl<T: Scalar> Format<T> for Diagonals<T> {
         );
     }
 
-    fn visit(&self, rows: Range<usize>, visit: &mut dyn FnMut(usize, usize, T)) {
-        for (number, &diagonal) in self.diagonals.iter().enumerate() {
-            for row in self.reach(diagonal, rows.clone()) {
-                let value = self.reflection(number).reflect(self.values[row.wrapping_add_signed(diagonal.start)]);
-                visit(row, row.wrapping_add_signed(diagonal.offset), value);
-            }
+    unsafe fn multiply_columns(&self, task: usize, first_row: usize, panel: Panel<T>) {
+        let rows = first_row..self.cuts[task + 1];
+        let inner = self.diagonals.iter().fold(rows.clone(), |rows, &diagonal| self.reach(diagonal, rows));
+        for tile in tiles(rows) {
+            for_strips!(T, panel.columns, |column, W| {
+                let mut strip = panel.strip(column).starting_at(tile.start);
+                let mut first = tile.start;
+                while first < tile.end {
+                    if inner.start <= first && first + GROUP <= inner.end.min(tile.end) {
+                        // SAFETY: `inner` is within every diagonal's reach, and the caller vouches for the vectors.
+                        unsafe { strip.multiply::<GROUP, W>(first, Rows::<T, GROUP> { matrix: self, first }) };
+                        first += GROUP;
+                    } else {
+                        // SAFETY: a single row checks its columns.
+                        unsafe { strip.multiply::<1, W>(first, Rows::<T, 1> { matrix: self, first }) };
+                        first += 1;
+                    }
+                }
+            });
         }
     }
 

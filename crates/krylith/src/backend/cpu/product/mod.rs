@@ -4,21 +4,25 @@
 //! sum is never −0, so adding a zero leaves its bits alone. Formats therefore pad freely and
 //! multiply the padding too; only a NaN makes them look at what is padding, and start again.
 
+mod block_columns;
 mod block_pattern;
 mod block_terms;
 mod blocks;
 mod diagonals;
 mod long_rows;
 mod output;
-mod slice_plan;
+mod panel;
+mod slice_pattern;
 mod slices;
 mod source;
 mod stencils;
+mod tiny;
 
 #[cfg(test)]
 mod tests;
 
 use crate::backend::array::Array;
+use crate::backend::cpu::shared::Shared;
 use crate::backend::entries::Entries;
 use crate::backend::executor::Executor;
 use crate::backend::product::{Extent, Finish, Product};
@@ -27,8 +31,8 @@ use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use long_rows::LongRows;
 use output::Output;
-use source::{Source, is_padding};
-use std::ops::Range;
+use panel::Panel;
+use source::Source;
 use std::sync::Arc;
 
 /// A matrix's rows, apart from the long ones. What it makes of skipped rows does not matter.
@@ -45,8 +49,12 @@ trait Format<T>: Send + Sync {
     /// `x` is at least as long as the source was wide.
     unsafe fn multiply(&self, task: usize, x: &[T], out: &mut Output<T>);
 
-    /// Visits the row, column and stored value of at least the entries of `rows`, each row's in order.
-    fn visit(&self, rows: Range<usize>, visit: &mut dyn FnMut(usize, usize, T));
+    /// Finishes a task's rows from `first_row` on, in any number of columns. That row is the task's first, or
+    /// the one at which [`multiply`](Self::multiply) stopped.
+    ///
+    /// # Safety
+    /// The vectors fit the source, and nothing else uses these rows of y.
+    unsafe fn multiply_columns(&self, task: usize, first_row: usize, panel: Panel<T>);
 
     /// The same pattern with other values.
     fn with_values(&self, source: &Source<T>) -> Result<Box<dyn Format<T>>>;
@@ -59,6 +67,7 @@ enum Choice {
     Stencils,
     Blocks(usize),
     Slices,
+    Tiny,
 }
 
 impl Choice {
@@ -82,6 +91,7 @@ impl Choice {
             Choice::Stencils => Ok(stencils::build(source)),
             Choice::Blocks(size) => blocks::build(source, *size),
             Choice::Slices => slices::build(source).map(Some),
+            Choice::Tiny => Ok(Some(tiny::build(source))),
         }
     }
 }
@@ -90,17 +100,17 @@ fn first_that_fits<T: Scalar>(choices: &[Choice], source: &Source<T>) -> Result<
     choices.iter().find_map(|choice| choice.build(source).transpose()).expect("slices always fit")
 }
 
-struct Stored<T> {
+struct HostProduct<T> {
     executor: Arc<Executor>,
     width: usize,
     entries: usize,
     /// The caller's skipped rows and the long ones.
     skipped: Vec<u32>,
     format: Box<dyn Format<T>>,
-    long: LongRows<T>,
+    long: Option<LongRows<T>>,
 }
 
-impl<T: Scalar> Stored<T> {
+impl<T: Scalar> HostProduct<T> {
     /// Takes the first of `choices` that fits. Only slices leave long rows out.
     fn new(
         executor: &Arc<Executor>,
@@ -108,7 +118,8 @@ impl<T: Scalar> Stored<T> {
         extent: Extent,
         choices: impl FnOnce(&Source<T>) -> Vec<Choice>,
     ) -> Result<Self> {
-        let (long_rows, mut skipped) = (long_rows::find(&executor.team, csr), extent.skipped.to_vec());
+        let long_rows = long_rows::find(&executor.team, csr);
+        let mut skipped = extent.skipped.to_vec();
         let any_long = !long_rows.is_empty();
         let long_rows: Vec<u32> = long_rows.into_iter().filter(|row| skipped.binary_search(row).is_err()).collect();
         skipped.extend(&long_rows);
@@ -116,55 +127,71 @@ impl<T: Scalar> Stored<T> {
         let source = Source { team: &executor.team, csr, width: extent.width, skipped: &skipped };
         let choices = if any_long { vec![Choice::Slices] } else { choices(&source) };
         let format = first_that_fits(&choices, &source)?;
-        let long = LongRows::new(csr, extent.width, long_rows)?;
-        Ok(Stored { executor: executor.clone(), width: extent.width, entries: csr.entries(), skipped, format, long })
-    }
-
-    /// The rest of a task, without the padding.
-    #[cold]
-    fn finish_carefully(&self, x: &[T], out: &mut Output<T>) {
-        let rows = out.remaining();
-        let mut sums = vec![T::ZERO; rows.len()];
-        self.format.visit(rows.clone(), &mut |row, column, value| {
-            if rows.contains(&row) && !is_padding(value) {
-                sums[row - rows.start] += value * x[column];
-            }
-        });
-        out.put(&mut sums);
+        let long = (!long_rows.is_empty()).then(|| LongRows::new(csr, extent.width, long_rows)).transpose()?;
+        Ok(HostProduct {
+            executor: executor.clone(),
+            width: extent.width,
+            entries: csr.entries(),
+            skipped,
+            format,
+            long,
+        })
     }
 }
 
 pub(crate) fn build<T: Scalar>(executor: &Arc<Executor>, csr: &Csr<T>, extent: Extent) -> Result<Box<dyn Product<T>>> {
-    Ok(Box::new(Stored::new(executor, csr, extent, |source| Choice::ranked(source, extent.block_size))?))
+    let choices = |source: &Source<T>| match tiny::is_tiny(csr) {
+        true => vec![Choice::Tiny],
+        false => Choice::ranked(source, extent.block_size),
+    };
+    Ok(Box::new(HostProduct::new(executor, csr, extent, choices)?))
 }
 
-impl<T: Scalar> Product<T> for Stored<T> {
+impl<T: Scalar> Product<T> for HostProduct<T> {
     fn apply(&self, x: &Array<T>, finish: Finish<&Array<T>>, y: &mut Array<T>) -> Result<()> {
-        let (x, finish, y) = (x.host()?, finish.try_map(Array::host)?, y.host_mut()?);
-        let (team, cuts) = (&self.executor.team, self.format.cuts());
-        let vectors = (self.width + finish.streams() * cuts[cuts.len() - 1]) * size_of::<T>();
-        self.executor.tally.kernel::<T>(self.entries, self.format.bytes() + self.long.bytes() + vectors);
-        assert!(x.len() >= self.width);
-        team.map(split(y, cuts.iter().copied()).enumerate(), |(task, y)| {
-            let mut out = Output::new(cuts[task], &self.skipped, finish, x, y);
-            // SAFETY: the length of x was checked above.
-            unsafe { self.format.multiply(task, x, &mut out) };
-            if !out.remaining().is_empty() {
-                self.finish_carefully(x, &mut out);
+        let columns = finish.columns(x, y)?;
+        let cuts = self.format.cuts();
+        let rows = cuts[cuts.len() - 1];
+        let matrix_bytes = self.format.bytes() + self.long.as_ref().map_or(0, LongRows::bytes);
+        let vector_bytes = (self.width + finish.streams() * rows) * columns * size_of::<T>();
+        self.executor.tally.kernel::<T>(self.entries * columns, matrix_bytes + vector_bytes);
+
+        assert!(x.rows() >= self.width && y.rows() >= rows);
+        match finish {
+            Finish::Residual { b } => assert!(b.rows() >= rows),
+            Finish::Relax { b, weights } => assert!(b.rows().min(weights.rows()).min(x.rows()) >= rows),
+            Finish::Store | Finish::Add => {}
+        }
+        let x = x.host()?;
+        let finish = finish.try_map(Array::host)?;
+        let y = Shared::new(y.host_mut()?);
+        let panel = Panel::new(columns, x, finish, y.at(0), &self.skipped);
+        self.executor.team.for_each(cuts.len() - 1, |task| {
+            let mut rest = cuts[task]..cuts[task + 1];
+            // SAFETY: the lengths were checked above, and each task has rows of its own.
+            unsafe {
+                if columns == 1 {
+                    let mut out = Output::new(rest.start, &self.skipped, finish, x, y.write(rest));
+                    self.format.multiply(task, x, &mut out);
+                    rest = out.remaining();
+                }
+                if !rest.is_empty() {
+                    self.format.multiply_columns(task, rest.start, panel);
+                }
             }
         });
-        self.long.apply(team, x, finish, y);
-        Ok(())
+        // SAFETY: as above, and the tasks have ended.
+        self.long.as_ref().map_or(Ok(()), |long| unsafe { long.apply(&self.executor.team, panel) })
     }
 
     fn with_values(&self, entries: &Entries<T>) -> Result<Box<dyn Product<T>>> {
         let csr = entries.host()?;
         let source = Source { team: &self.executor.team, csr, width: self.width, skipped: &self.skipped };
-        Ok(Box::new(Stored {
+        Ok(Box::new(HostProduct {
             executor: self.executor.clone(),
             skipped: self.skipped.clone(),
             format: self.format.with_values(&source)?,
-            long: self.long.with_values(csr)?,
+            long: self.long.as_ref().map(|long| long.with_values(csr)).transpose()?,
             ..*self
         }))
     }

@@ -1,5 +1,6 @@
 //! Turns a task's row sums into its part of y.
 
+use super::panel::has_nan;
 use crate::backend::product::Finish;
 use crate::base::scalar::Scalar;
 use std::ops::Range;
@@ -29,8 +30,7 @@ impl<'a, T: Scalar> Output<'a, T> {
     #[inline(always)]
     #[must_use]
     pub fn offer(&mut self, sums: &mut [T]) -> bool {
-        #[allow(clippy::eq_op)]
-        let sound = sums.iter().fold(true, |sound, sum| sound & (sum == sum));
+        let sound = !has_nan(sums);
         if sound {
             self.put(sums);
         }

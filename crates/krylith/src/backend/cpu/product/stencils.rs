@@ -3,9 +3,11 @@
 //! A run stores its stencil once, so a product moves little more than the vectors.
 
 use super::output::Output;
+use super::panel::{Panel, Terms};
 use super::source::{Source, sample};
 use super::{Choice, Format, first_that_fits, task_count};
 use crate::backend::cpu::simd::{prefetch_ahead, vectorised};
+use crate::backend::cpu::strips::{for_strips, unrolled};
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use std::ops::Range;
@@ -15,6 +17,8 @@ const WINDOW: usize = 1024;
 /// Rows whose sums are held in registers.
 const WIDE: usize = 32;
 const NARROW: usize = 8;
+/// The same for several columns.
+const GROUP: usize = 4;
 /// With shorter runs on average, another format is better.
 const LEAST_RUN: usize = 4;
 
@@ -41,12 +45,12 @@ struct Run {
 }
 
 /// A task's runs, and their terms one after another.
-struct Part<T> {
+struct Runs<T> {
     runs: Vec<Run>,
     terms: Vec<Term<T>>,
 }
 
-impl<T: Scalar> Part<T> {
+impl<T: Scalar> Runs<T> {
     /// `None` as soon as the runs are clearly too short.
     #[inline(always)]
     fn new(source: &Source<T>, rows: Range<usize>) -> Option<Self> {
@@ -61,7 +65,7 @@ impl<T: Scalar> Part<T> {
             runs.push(Run { rows: run.len() as u16, terms: (terms.len() - start) as u16 });
             first = run.end;
         }
-        Some(Part { runs, terms })
+        Some(Runs { runs, terms })
     }
 
     /// Each run's number of rows, and its terms.
@@ -73,7 +77,7 @@ impl<T: Scalar> Part<T> {
 }
 
 struct Stencils<T> {
-    parts: Vec<Part<T>>,
+    tasks: Vec<Runs<T>>,
     cuts: Vec<usize>,
 }
 
@@ -81,13 +85,13 @@ pub(super) fn build<T: Scalar>(source: &Source<T>) -> Option<Box<dyn Format<T>>>
     let rows = source.rows();
     let tasks = task_count(source.team.threads(), 4, source.csr.entries() * size_of::<T>() / 2);
     let cuts: Vec<usize> = (0..=tasks).map(|task| rows.min((rows * task / tasks).next_multiple_of(WIDE))).collect();
-    let parts = source.team.map(cuts.windows(2), |cut| {
+    let runs = source.team.map(cuts.windows(2), |cut| {
         vectorised(
             #[inline(always)]
-            || Part::new(source, cut[0]..cut[1]),
+            || Runs::new(source, cut[0]..cut[1]),
         )
     });
-    Some(Box::new(Stencils { parts: parts.into_iter().collect::<Option<_>>()?, cuts }))
+    Some(Box::new(Stencils { tasks: runs.into_iter().collect::<Option<_>>()?, cuts }))
 }
 
 /// Sums `N` of a run's rows, from its row `first` on.
@@ -124,13 +128,34 @@ fn sum_run<T: Scalar>(terms: &[Term<T>], x: &[T], sums: &mut [T]) {
     }
 }
 
+/// `R` of a run's rows, from its row `first` on.
+#[derive(Clone, Copy)]
+struct Rows<'a, T, const R: usize> {
+    terms: &'a [Term<T>],
+    first: usize,
+}
+
+impl<T: Scalar, const R: usize> Terms<T> for Rows<'_, T, R> {
+    const PADDED: bool = false;
+
+    #[inline(always)]
+    fn for_each(self, mut term: impl FnMut(usize, usize, T)) {
+        for &(column, value) in self.terms {
+            unrolled::<R>(
+                #[inline(always)]
+                |row| term(row, column as usize + self.first + row, value),
+            );
+        }
+    }
+}
+
 impl<T: Scalar> Format<T> for Stencils<T> {
     fn cuts(&self) -> &[usize] {
         &self.cuts
     }
 
     fn bytes(&self) -> usize {
-        self.parts.iter().map(|part| size_of_val(&part.runs[..]) + size_of_val(&part.terms[..])).sum()
+        self.tasks.iter().map(|task| size_of_val(&task.runs[..]) + size_of_val(&task.terms[..])).sum()
     }
 
     unsafe fn multiply(&self, task: usize, x: &[T], out: &mut Output<T>) {
@@ -138,7 +163,7 @@ impl<T: Scalar> Format<T> for Stencils<T> {
         vectorised(
             #[inline(always)]
             || {
-                for (rows, terms) in self.parts[task].runs() {
+                for (rows, terms) in self.tasks[task].runs() {
                     sum_run(terms, x, &mut window[filled..filled + rows]);
                     filled += rows;
                     if filled == WINDOW.min(out.remaining().len()) {
@@ -150,8 +175,25 @@ impl<T: Scalar> Format<T> for Stencils<T> {
         );
     }
 
-    fn visit(&self, _: Range<usize>, _: &mut dyn FnMut(usize, usize, T)) {
-        unreachable!("no sums are refused");
+    /// No sums are refused, so the first row is the task's.
+    unsafe fn multiply_columns(&self, task: usize, first_row: usize, panel: Panel<T>) {
+        let mut start = first_row;
+        for (rows, terms) in self.tasks[task].runs() {
+            for_strips!(T, panel.columns, |column, W| {
+                let mut strip = panel.strip(column).starting_at(start);
+                let grouped = rows - rows % GROUP;
+                // SAFETY: all columns of a run's rows are below the width, and the caller vouches for the vectors.
+                unsafe {
+                    for first in (0..grouped).step_by(GROUP) {
+                        strip.multiply::<GROUP, W>(start + first, Rows::<T, GROUP> { terms, first });
+                    }
+                    for first in grouped..rows {
+                        strip.multiply::<1, W>(start + first, Rows::<T, 1> { terms, first });
+                    }
+                }
+            });
+            start += rows;
+        }
     }
 
     /// The runs depend on the values, so the choice is made again.

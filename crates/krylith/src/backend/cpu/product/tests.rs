@@ -1,8 +1,10 @@
 use super::long_rows::{LONGEST_SHORT_ROW, PIECE};
 use super::source::Symmetry;
 use super::*;
+use crate::backend::testing::{assert_product_by_columns, assert_same};
 use crate::base::random::hash;
-use crate::testing::{Reference, alone, bits, for_each_scalar, values};
+use crate::testing::{Reference, alone, for_each_scalar, values};
+use std::ops::Range;
 
 /// The documented order of summation.
 fn row_sum<T: Scalar>(terms: Vec<T>) -> T {
@@ -16,10 +18,13 @@ fn row_sum<T: Scalar>(terms: Vec<T>) -> T {
     }))
 }
 
+/// Checks one column against the documented order, and several against one.
 fn assert_product<T: Scalar>(executor: &Arc<Executor>, product: &dyn Product<T>, csr: &Csr<T>, extent: Extent) {
     let rows = csr.rows();
-    let (finite, old) = (values::<T>(extent.width.max(rows), 1), values::<T>(rows + 3, 2));
-    let (b, weights) = (Array::from_vec(executor, values(rows, 3)), Array::from_vec(executor, values(rows, 4)));
+    let finite = values::<T>(extent.width.max(rows), 1);
+    let old = values::<T>(rows + 3, 2);
+    let b = Array::from_vec(executor, values(rows, 3));
+    let weights = Array::from_vec(executor, values(rows, 4));
     let mut infinite = finite.clone();
     infinite.iter_mut().step_by(97).skip(1).for_each(|entry| *entry = T::from_real(f64::INFINITY));
     let relax = Finish::Relax { b: &b, weights: &weights };
@@ -35,16 +40,12 @@ fn assert_product<T: Scalar>(executor: &Arc<Executor>, product: &dyn Product<T>,
             let mut y = Array::from_vec(executor, old.clone());
             product.apply(&Array::from_vec(executor, x.clone()), finish, &mut y).unwrap();
             let finish = finish.try_map(Array::host).unwrap();
-            for (row, &found) in y.host().unwrap().iter().enumerate() {
-                let expected = if row < rows { finish.entry(row, sums[row], &x, old[row]) } else { old[row] };
-                let same = |a: f64, b: f64| bits(&[a]) == bits(&[b]) || (a.is_nan() && b.is_nan());
-                assert!(
-                    same(found.real(), expected.real()) && same(found.imag(), expected.imag()),
-                    "row {row} is {found}, not {expected}"
-                );
-            }
+            let entry =
+                |row: usize| if row < rows { finish.entry(row, 0, 1, sums[row], &x, old[row]) } else { old[row] };
+            assert_same(y.host().unwrap(), &(0..old.len()).map(entry).collect::<Vec<_>>());
         }
     }
+    assert_product_by_columns(executor, product, rows, extent.width);
 }
 
 /// Checks a format on three threads, also with new values, and returns its bytes.
@@ -53,7 +54,7 @@ fn check<T: Scalar>(csr: &Csr<T>, width: usize, choice: &Choice) -> usize {
     let has_ghost = |row: &u32| csr.columns_of(*row as usize).iter().any(|&column| column as usize >= width);
     let skipped: Vec<u32> = (0..csr.rows() as u32).filter(has_ghost).collect();
     let extent = Extent { width, skipped: &skipped, block_size: 1 };
-    let stored = Stored::new(&executor, csr, extent, |_| vec![choice.clone()]).unwrap();
+    let stored = HostProduct::new(&executor, csr, extent, |_| vec![choice.clone()]).unwrap();
     assert_product(&executor, &stored, csr, extent);
     // One entry that no sample sees is enough to end a symmetry.
     let mut changed = csr.clone();
@@ -187,6 +188,17 @@ fn slices_match<T: Scalar>() {
 #[test]
 fn slices_and_long_rows_give_the_reference_bits() {
     for_each_scalar!(slices_match());
+}
+
+fn tiny_matches<T: Scalar>() {
+    check(&grid::<T>(&[3, 3], 1, None), 9, &Choice::Tiny);
+    check(&part(&grid::<T>(&[4, 25], 1, None), 1..99), 98, &Choice::Tiny);
+    check(&scattered::<T>(0, 4, |_| 0), 4, &Choice::Tiny);
+}
+
+#[test]
+fn tiny_matrices_give_the_reference_bits() {
+    for_each_scalar!(tiny_matches());
 }
 
 #[test]

@@ -5,9 +5,9 @@
 
 use super::ldu::Ldu;
 use super::schedule::Schedule;
-use super::shared::Shared;
 use super::window::{LOOKAHEAD, Stage, Window};
 use crate::backend::cpu::memory;
+use crate::backend::cpu::shared::Shared;
 use crate::backend::cpu::simd::{prefetch, vectorised};
 use crate::backend::cpu::team::Team;
 use crate::backend::triangle::bad_diagonal;

@@ -2,11 +2,12 @@
 //! row waits for a division.
 
 use super::packed::Packed;
+use super::row::Diagonal;
 use super::schedule::{Grain, Schedule};
 use super::survey::{Survey, dependencies};
-use super::sweep::Diagonal;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::team::{Team, pieces};
+use crate::backend::executor::Executor;
 use crate::backend::triangle::{Form, Side};
 use crate::base::csr::{Csr, Pattern};
 use crate::base::error::Result;
@@ -198,16 +199,10 @@ impl<T: Scalar> Ldu<T> {
         self.lower.pattern.rows() * self.block()
     }
 
-    /// The multiply-adds and the bytes of a solve.
-    pub fn cost(&self) -> (usize, usize) {
-        let (lower, upper) = (self.lower.packed.cost(), self.upper.packed.cost());
-        (lower.0 + upper.0, lower.1 + upper.1)
-    }
-
-    /// Solves L D U y = x.
-    pub fn solve(&self, team: &Team, x: &[T], y: &mut [T]) {
-        self.lower.packed.solve(team, T::ONE, Some(x), y);
-        self.upper.packed.solve(team, T::ONE, None, y);
+    /// Solves L D U y = x in each column.
+    pub fn solve(&self, executor: &Executor, columns: usize, x: &[T], y: &mut [T]) {
+        self.lower.packed.solve(executor, T::ONE, columns, Some(x), y);
+        self.upper.packed.solve(executor, T::ONE, columns, None, y);
     }
 
     /// L, the inverse of D, and U by scalar rows. The triangles' diagonals are not stored.

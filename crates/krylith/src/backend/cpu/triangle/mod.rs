@@ -5,9 +5,9 @@ mod eliminate;
 pub(crate) mod ldu;
 mod packed;
 mod pipeline;
+mod row;
 mod scalar_rows;
 mod schedule;
-mod shared;
 mod survey;
 mod sweep;
 mod sync;
@@ -17,6 +17,7 @@ mod window;
 mod tests;
 
 use crate::backend::array::Array;
+use crate::backend::columns::same_columns;
 use crate::backend::entries::Entries;
 use crate::backend::executor::Executor;
 use crate::backend::triangle::{Analysis, Form, Substitution};
@@ -29,7 +30,7 @@ use schedule::Schedule;
 use std::sync::Arc;
 use survey::Survey;
 
-struct Stored<T> {
+struct Triangle<T> {
     executor: Arc<Executor>,
     packed: Packed<T>,
 }
@@ -49,23 +50,22 @@ fn build_with<T: Scalar>(
     grain: Grain,
 ) -> Result<Box<dyn Substitution<T>>> {
     let schedule = Schedule::new(&executor.team, Survey::new(csr.pattern().clone(), form, 1, grain)?)?;
-    Ok(Box::new(Stored {
+    Ok(Box::new(Triangle {
         executor: executor.clone(),
         packed: Packed::from_csr(&executor.team, &Arc::new(schedule), csr)?,
     }))
 }
 
-impl<T: Scalar> Substitution<T> for Stored<T> {
+impl<T: Scalar> Substitution<T> for Triangle<T> {
     fn solve(&self, alpha: T, x: Option<&Array<T>>, y: &mut Array<T>) -> Result<()> {
-        let (x, (work, bytes)) = (x.map(Array::host).transpose()?, self.packed.cost());
-        self.executor.tally.kernel::<T>(work, bytes);
-        self.packed.solve(&self.executor.team, alpha, x, y.host_mut()?);
+        let columns = x.map_or(Ok(y.columns()), |x| same_columns(x, y))?;
+        self.packed.solve(&self.executor, alpha, columns, x.map(Array::host).transpose()?, y.host_mut()?);
         Ok(())
     }
 
     fn with_values(&self, entries: &Entries<T>) -> Result<Box<dyn Substitution<T>>> {
         let packed = Packed::from_csr(&self.executor.team, &self.packed.schedule, entries.host()?)?;
-        Ok(Box::new(Stored { executor: self.executor.clone(), packed }))
+        Ok(Box::new(Triangle { executor: self.executor.clone(), packed }))
     }
 
     fn analysis(&self) -> Analysis {

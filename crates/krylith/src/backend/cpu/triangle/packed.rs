@@ -1,23 +1,32 @@
 //! A triangle's values in the order of its schedule.
 
+use super::row::Diagonal;
 use super::schedule::Schedule;
-use super::shared::Shared;
 use super::survey::dependencies;
-use super::sweep::{self, Diagonal, Operands};
+use super::sweep::{self, Operands, Shape};
 use super::window::{Stage, Window};
 use crate::backend::cpu::memory;
+use crate::backend::cpu::shared::Shared;
+use crate::backend::cpu::strips::WIDEST;
 use crate::backend::cpu::team::Team;
+use crate::backend::executor::Executor;
 use crate::backend::triangle::{Side, bad_diagonal};
 use crate::base::csr::Csr;
 use crate::base::error::Result;
+use crate::base::lock;
 use crate::base::scalar::Scalar;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+
+/// The largest blocks whose scratch space lies on the stack.
+const LARGEST_ON_STACK: usize = 6;
 
 pub(super) struct Packed<T> {
     pub schedule: Arc<Schedule>,
     /// A column-major block for each slot.
     pub values: Vec<T>,
     diagonal: Diagonal,
+    /// Scratch space for larger blocks, which a worker takes for a stage at a time.
+    spare: Mutex<Vec<Vec<T>>>,
 }
 
 impl<T: Scalar> Packed<T> {
@@ -26,7 +35,9 @@ impl<T: Scalar> Packed<T> {
             schedule.form.unit == (diagonal == Diagonal::Unit)
                 && (diagonal != Diagonal::Divisor || schedule.block == 1)
         );
+        let spares = if schedule.block > LARGEST_ON_STACK { schedule.workers } else { 0 };
         Ok(Packed {
+            spare: Mutex::new((0..spares).map(|_| vec![T::ZERO; schedule.block * WIDEST]).collect()),
             values: memory::zeroed(schedule.slots().saturating_mul(schedule.block.pow(2)))?,
             schedule,
             diagonal,
@@ -72,39 +83,41 @@ impl<T: Scalar> Packed<T> {
         bad_row.map_or(Ok(packed), |row| Err(bad_diagonal(row, !csr.columns_of(row).contains(&(row as u32)))))
     }
 
-    /// The multiply-adds of a solve, and its bytes: the triangle, and a vector read and one written.
-    pub fn cost(&self) -> (usize, usize) {
-        let vectors = 2 * self.schedule.rows() * self.schedule.block;
-        (
-            self.values.len(),
-            (self.values.len() + vectors) * size_of::<T>()
-                + self.schedule.windows.iter().map(Window::bytes).sum::<usize>(),
-        )
-    }
+    /// Solves T y = αx, or T y = αy without an `x`, in each column. It adds its work to the tally.
+    pub fn solve(&self, executor: &Executor, alpha: T, columns: usize, x: Option<&[T]>, y: &mut [T]) {
+        let Schedule { block, ref form, ref windows, .. } = *self.schedule;
+        let stride = block * columns;
+        let len = self.schedule.rows() * stride;
+        let bytes = (self.values.len() + 2 * len) * size_of::<T>() + windows.iter().map(Window::bytes).sum::<usize>();
+        executor.tally.kernel::<T>(self.values.len() * columns, bytes);
 
-    /// Solves T y = αx, or T y = αy without an `x`.
-    pub fn solve(&self, team: &Team, alpha: T, x: Option<&[T]>, y: &mut [T]) {
-        let Schedule { block, ref form, .. } = *self.schedule;
-        let (x, scales) = (x.map(|x| &x[..self.schedule.rows() * block]), alpha != T::ONE);
-        assert!(y.len() >= self.schedule.rows() * block && (form.known.is_empty() || y.len() >= form.known.end));
+        assert!(y.len() >= len && (form.known.is_empty() || y.len() >= form.known.end * columns));
         assert!(self.values.len() == self.schedule.slots() * block * block);
+        let x = x.map(|x| &x[..len]);
         let y = Shared::new(y);
+        let scales = alpha != T::ONE;
         let open = |window: &Window| {
-            let rows = window.rows.start * block..window.rows.end * block;
+            let items = window.rows.start * stride..window.rows.end * stride;
             // SAFETY: one thread opens a window, and no other reads its rows before they are done.
-            let y = unsafe { y.write(rows.clone()) };
+            let y = unsafe { y.write(items.clone()) };
             match x {
                 _ if !scales => {}
-                Some(x) => y.iter_mut().zip(&x[rows]).for_each(|(y, &x)| *y = alpha * x),
+                Some(x) => y.iter_mut().zip(&x[items]).for_each(|(y, &x)| *y = alpha * x),
                 None => y.iter_mut().for_each(|y| *y = alpha * *y),
             }
         };
-        let run = |sum: &mut Vec<T>, window: &Window, stage: &Stage| {
+        let shape = Shape { size: block, columns, diagonal: self.diagonal };
+        let run = |on_stack: &mut [T; LARGEST_ON_STACK * WIDEST], window: &Window, stage: &Stage| {
             let x = x.filter(|_| !scales).map_or(y.at(0).cast_const(), <[T]>::as_ptr);
             let operands = Operands { values: self.values.as_ptr(), x, y: y.at(0) };
+            let take = || lock(&self.spare).pop().unwrap_or_else(|| vec![T::ZERO; block * WIDEST]);
+            let mut taken = (block > LARGEST_ON_STACK).then(take);
             // SAFETY: the sizes are checked above, and the traversal orders the rows.
-            unsafe { sweep::solve(window, stage, self.diagonal, operands, sum) }
+            unsafe { sweep::solve(window, stage, shape, operands, taken.as_deref_mut().unwrap_or(on_stack)) };
+            if let Some(taken) = taken {
+                lock(&self.spare).push(taken);
+            }
         };
-        self.schedule.traverse(team, || vec![T::ZERO; block], open, run);
+        self.schedule.traverse(&executor.team, || [T::ZERO; LARGEST_ON_STACK * WIDEST], open, run);
     }
 }

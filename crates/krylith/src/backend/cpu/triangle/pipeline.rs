@@ -29,6 +29,7 @@ pub(super) struct Levels {
 struct Padded(AtomicU32);
 
 /// One pass over a triangle.
+#[derive(Default)]
 pub(super) struct Pipeline {
     workers: usize,
     seats: Padded,
@@ -42,8 +43,17 @@ pub(super) struct Pipeline {
 
 impl Pipeline {
     pub fn new(windows: usize, workers: usize) -> Self {
-        let progress = (0..windows).map(|_| Padded::default()).collect();
-        Pipeline { workers, seats: Padded::default(), tickets: Padded::default(), crowded: Padded::default(), progress }
+        let mut pipeline = Pipeline::default();
+        pipeline.restart(windows, workers);
+        pipeline
+    }
+
+    /// Begins another pass, in the memory of the last.
+    pub fn restart(&mut self, windows: usize, workers: usize) {
+        let mut progress = std::mem::take(&mut self.progress);
+        progress.clear();
+        progress.resize_with(windows, Padded::default);
+        *self = Pipeline { workers, progress, ..Pipeline::default() };
     }
 
     /// Joins the pass, which is complete when every thread that joined has returned.

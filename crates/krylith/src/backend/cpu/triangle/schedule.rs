@@ -12,6 +12,7 @@ use crate::backend::cpu::team::Team;
 use crate::backend::triangle::{Analysis, Form, Side};
 use crate::base::error::Result;
 use std::ops::Range;
+use std::sync::Mutex;
 
 /// How work is cut up and shared. No result depends on it. Sizes count scalars, not blocks.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +49,8 @@ pub(super) struct Schedule {
     pub reach: usize,
     pub workers: usize,
     crowding: Crowding,
+    /// Only where there are several workers.
+    pipeline: Option<Mutex<Pipeline>>,
 }
 
 /// Whether a quarter of the stages can run while the window before theirs is still at work.
@@ -75,7 +78,19 @@ impl Schedule {
         let windows = windows.into_iter().collect::<Result<Vec<_>>>()?;
         let Survey { form, block, lens, analysis, reach, grain, .. } = survey;
         let workers = if overlap_pays(&windows) { grain.workers } else { 1 };
-        Ok(Schedule { form, block, windows, places, lens, analysis, reach, workers, crowding: Crowding::default() })
+        let pipeline = (workers > 1).then(|| Mutex::new(Pipeline::new(windows.len(), workers)));
+        Ok(Schedule {
+            pipeline,
+            form,
+            block,
+            windows,
+            places,
+            lens,
+            analysis,
+            reach,
+            workers,
+            crowding: Crowding::default(),
+        })
     }
 
     pub fn rows(&self) -> usize {
@@ -102,14 +117,17 @@ impl Schedule {
         open: impl Fn(&Window) + Sync,
         run: impl Fn(&mut S, &Window, &Stage) + Sync,
     ) {
-        if self.workers == 1 || self.crowding.sits_out() {
+        // A pass that runs beside another has one thread anyway.
+        let pipeline = self.pipeline.as_ref().filter(|_| !self.crowding.sits_out());
+        let Some(mut pipeline) = pipeline.and_then(|pipeline| pipeline.try_lock().ok()) else {
             let mut scratch = scratch();
             return self.windows.iter().for_each(|window| {
                 open(window);
                 window.stages.iter().for_each(|stage| run(&mut scratch, window, stage));
             });
-        }
-        let pipeline = Pipeline::new(self.windows.len(), self.workers);
+        };
+        pipeline.restart(self.windows.len(), self.workers);
+        let pipeline = &*pipeline;
         team.run(&|| {
             let mut own = None;
             let open = |window: usize| {

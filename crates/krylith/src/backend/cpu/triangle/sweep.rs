@@ -4,24 +4,11 @@
 //! regular batches, all in the order stored. The vectors are visited by level, which no processor
 //! foresees, so each row asks for the entries of a later one.
 
+use super::row::{AHEAD, Diagonal, Row, largest_small_block};
 use super::window::{Batch, Indices, LOOKAHEAD, Stage, Window};
 use crate::backend::cpu::simd::{prefetch, vectorised};
+use crate::backend::cpu::strips::{for_strips, prefetch_items};
 use crate::base::scalar::Scalar;
-use std::slice::from_raw_parts;
-
-/// How many bytes ahead the values are asked for. The processor's own prefetcher stops at pages.
-const AHEAD: usize = 1536;
-
-/// What a row's last slot holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Diagonal {
-    /// There is no such slot.
-    Unit,
-    /// What the row's sum is divided by. Only scalars have one.
-    Divisor,
-    /// What the right-hand side is multiplied by first, which no other row has to wait for.
-    Factor,
-}
 
 /// Whole arrays: the triangle's values, the right-hand side, which may be `y`, and the solution.
 pub(super) struct Operands<T> {
@@ -30,119 +17,17 @@ pub(super) struct Operands<T> {
     pub y: *mut T,
 }
 
-/// One row, whose parts are all `size` entries long or square.
-struct Row<T, I> {
-    len: usize,
-    size: usize,
-    diagonal: Diagonal,
-    values: *const T,
-    indices: *const I,
-    /// What the indices count from.
-    origin: *const T,
-    x: *const T,
-    y: *mut T,
-}
-
-/// Its methods need the promises of [`solve`].
-impl<T: Scalar, I: Copy + Into<u32>> Row<T, I> {
-    /// The solution of the `k`th dependency.
-    #[inline(always)]
-    unsafe fn known(&self, k: usize) -> *const T {
-        // SAFETY: the caller stays within the row.
-        self.origin.wrapping_add(unsafe { *self.indices.add(k) }.into() as usize * self.size)
-    }
-
-    #[inline(always)]
-    fn prefetch_value(&self, k: usize) {
-        prefetch(self.values.wrapping_add(k).wrapping_byte_add(AHEAD));
-    }
-
-    /// A long row has four partial sums, so that it does not wait for its own additions. Its last
-    /// one to four terms follow singly.
-    #[inline(always)]
-    unsafe fn by_scalars(&self) {
-        let (len, grouped) = (self.len, self.len.saturating_sub(1) / 4 * 4);
-        self.prefetch_value(0);
-        // SAFETY: the row has `len` indices within the vector, and a value for each slot.
-        unsafe {
-            let term = |k: usize| *self.values.add(k) * *self.known(k);
-            let mut sum = if self.diagonal == Diagonal::Factor { *self.values.add(len) * *self.x } else { *self.x };
-            if grouped > 0 {
-                let (mut parts, mut k) = ([term(0), term(1), term(2), term(3)], 4);
-                while k < grouped {
-                    self.prefetch_value(k);
-                    (0..4).for_each(|lane| parts[lane] += term(k + lane));
-                    k += 4;
-                }
-                self.prefetch_value(grouped);
-                sum -= (parts[0] + parts[2]) + (parts[1] + parts[3]);
-            }
-            for back in [4, 3, 2, 1] {
-                if back <= len - grouped {
-                    sum -= term(len - back);
-                }
-            }
-            *self.y = if self.diagonal == Diagonal::Divisor { sum.over(*self.values.add(len)) } else { sum };
-        }
-    }
-
-    /// Column-major blocks of side `B`, whose sums stay in registers.
-    #[inline(always)]
-    unsafe fn by_small_blocks<const B: usize>(&self) {
-        let block = |slot: usize| {
-            (0..(B * B * size_of::<T>()).div_ceil(64))
-                .for_each(|line| self.prefetch_value(slot * B * B + line * 64 / size_of::<T>()));
-            self.values.cast::<[[T; B]; B]>().wrapping_add(slot)
-        };
-        // SAFETY: as in `by_scalars`, with B entries for each index and a block for each slot.
-        unsafe {
-            let mut sum = *self.x.cast::<[T; B]>();
-            if self.diagonal == Diagonal::Factor {
-                sum = small_product(&*block(self.len), &sum);
-            }
-            for k in 0..self.len {
-                let product = small_product(&*block(k), &*self.known(k).cast());
-                (0..B).for_each(|i| sum[i] -= product[i]);
-            }
-            *self.y.cast() = sum;
-        }
-    }
-
-    /// Column-major blocks of any size.
-    #[inline(always)]
-    unsafe fn by_blocks(&self, sum: &mut [T]) {
-        let size = self.size;
-        // SAFETY: as in `by_small_blocks`.
-        unsafe {
-            let subtract = |sum: &mut [T], slot: usize, factors: *const T| {
-                for (j, &factor) in from_raw_parts(factors, size).iter().enumerate() {
-                    self.prefetch_value((slot * size + j) * size);
-                    let column = from_raw_parts(self.values.add((slot * size + j) * size), size);
-                    sum.iter_mut().zip(column).for_each(|(sum, &value)| *sum -= value * factor);
-                }
-            };
-            if self.diagonal == Diagonal::Factor {
-                sum.fill(T::ZERO);
-                subtract(sum, self.len, self.x);
-                sum.iter_mut().for_each(|sum| *sum = -*sum);
-            } else {
-                sum.copy_from_slice(from_raw_parts(self.x, size));
-            }
-            (0..self.len).for_each(|k| subtract(sum, k, self.known(k)));
-            self.y.copy_from_nonoverlapping(sum.as_ptr(), size);
-        }
-    }
-}
-
-#[inline(always)]
-pub(super) fn small_product<T: Scalar, const B: usize>(columns: &[[T; B]; B], x: &[T; B]) -> [T; B] {
-    let mut product = [T::ZERO; B];
-    (0..B).for_each(|i| product[i] = columns[0][i] * x[0]);
-    (1..B).for_each(|j| (0..B).for_each(|i| product[i] += columns[j][i] * x[j]));
-    product
+/// How the values and the vectors are laid out.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    /// The side of a block.
+    pub size: usize,
+    pub columns: usize,
+    pub diagonal: Diagonal,
 }
 
 /// The next row's place in each stream, and the vectors from the window's first row and its base on.
+#[derive(Clone, Copy)]
 struct Cursor<T, I> {
     order: *const u16,
     indices: *const I,
@@ -155,35 +40,35 @@ struct Cursor<T, I> {
 /// Its methods need the promises of [`solve`], and a cursor at the batches given. They are inlined, so
 /// that each constant argument makes a kernel of its own.
 impl<T: Scalar, I: Copy + Into<u32>> Cursor<T, I> {
-    /// `B` is the side of a block, or 0 for that of `sum`.
+    /// Gives each row to `solve`, and asks for `wanted` items of the vectors in a later one.
     #[inline(always)]
-    unsafe fn batch<const B: usize>(&mut self, Batch { rows, regular, len }: Batch, diagonal: Diagonal, sum: &mut [T]) {
-        let (x, y, len, size) = (self.x, self.y, len as usize, if B == 0 { sum.len() } else { B });
+    unsafe fn batch(&mut self, batch: Batch, shape: Shape, wanted: usize, mut solve: impl FnMut(Row<T, I>)) {
+        let Shape { size, columns, diagonal } = shape;
+        let Cursor { x, y, mut base, .. } = *self;
+        let regular = batch.regular;
+        let len = batch.len as usize;
+        let stride = size * columns;
         // SAFETY: the order holds the batch's rows and `LOOKAHEAD` more, and a regular batch has indices.
         unsafe {
-            let (mut base, mut farthest) = (self.base, self.base);
+            let mut farthest = base;
             if regular {
-                base = base.wrapping_sub(*self.order as usize * size);
-                farthest = base.wrapping_add((*self.indices).into() as usize * size);
+                base = base.wrapping_sub(*self.order as usize * stride);
+                farthest = base.wrapping_add((*self.indices).into() as usize * stride);
             }
-            for _ in 0..rows {
-                let (own, later) = (*self.order as usize * size, *self.order.add(LOOKAHEAD) as usize * size);
-                prefetch(x.add(later));
-                prefetch(y.add(later));
+            for _ in 0..batch.rows {
+                let own = *self.order as usize * stride;
+                let later = *self.order.add(LOOKAHEAD) as usize * stride;
+                prefetch_items(x.add(later), wanted);
+                prefetch_items(y.add(later), wanted);
                 if regular {
                     // It is the one most likely to lie in another core's cache.
-                    prefetch(farthest.wrapping_add(later));
+                    prefetch_items(farthest.wrapping_add(later), wanted);
                 } else {
                     prefetch(self.indices.wrapping_byte_add(AHEAD / 3));
                 }
-                let (values, indices, origin) =
-                    (self.values, self.indices, base.wrapping_add(if regular { own } else { 0 }));
-                let row = Row { len, size, diagonal, values, indices, origin, x: x.add(own), y: y.add(own) };
-                match B {
-                    0 => row.by_blocks(sum),
-                    1 => row.by_scalars(),
-                    _ => row.by_small_blocks::<B>(),
-                }
+                let Cursor { values, indices, .. } = *self;
+                let origin = base.wrapping_add(if regular { own } else { 0 });
+                solve(Row { len, size, columns, diagonal, values, indices, origin, x: x.add(own), y: y.add(own) });
                 self.order = self.order.add(1);
                 self.indices = indices.add(if regular { 0 } else { len });
                 self.values = values.add((len + usize::from(diagonal != Diagonal::Unit)) * size * size);
@@ -194,30 +79,55 @@ impl<T: Scalar, I: Copy + Into<u32>> Cursor<T, I> {
     }
 
     #[inline(always)]
+    unsafe fn scalar_batch<const W: usize>(&mut self, batch: Batch, columns: usize, diagonal: Diagonal) {
+        let shape = Shape { size: 1, columns, diagonal };
+        // SAFETY: the caller's promises.
+        unsafe {
+            self.batch(
+                batch,
+                shape,
+                W,
+                #[inline(always)]
+                |row| row.by_scalars::<W>(),
+            )
+        }
+    }
+
+    #[inline(always)]
     unsafe fn scalars(mut self, batches: &[Batch], diagonal: Diagonal) {
         for &Batch { rows, regular, len } in batches {
             let batch = |regular, len| Batch { rows, regular, len };
             // SAFETY: the caller's promises.
             unsafe {
                 match (regular, len) {
-                    (false, _) => self.batch::<1>(batch(false, len), diagonal, &mut []),
-                    (true, 2) if !T::IS_COMPLEX => self.batch::<1>(batch(true, 2), diagonal, &mut []),
-                    (true, 3) if !T::IS_COMPLEX => self.batch::<1>(batch(true, 3), diagonal, &mut []),
-                    (true, _) => self.batch::<1>(batch(true, len), diagonal, &mut []),
+                    (false, _) => self.scalar_batch::<1>(batch(false, len), 1, diagonal),
+                    (true, 2) if !T::IS_COMPLEX => self.scalar_batch::<1>(batch(true, 2), 1, diagonal),
+                    (true, 3) if !T::IS_COMPLEX => self.scalar_batch::<1>(batch(true, 3), 1, diagonal),
+                    (true, _) => self.scalar_batch::<1>(batch(true, len), 1, diagonal),
                 }
             }
         }
     }
 
+    /// `B` is the side of a block, or 0 for that of `sum`.
     #[inline(always)]
     unsafe fn blocks<const B: usize>(mut self, batches: &[Batch], diagonal: Diagonal, sum: &mut [T]) {
+        let shape = Shape { size: if B == 0 { sum.len() } else { B }, columns: 1, diagonal };
         for &batch in batches {
             // SAFETY: the caller's promises.
-            unsafe { self.batch::<B>(batch, diagonal, sum) }
+            unsafe {
+                self.batch(
+                    batch,
+                    shape,
+                    1,
+                    #[inline(always)]
+                    |row| if B == 0 { row.by_blocks(sum) } else { row.by_small_blocks::<B>() },
+                )
+            }
         }
     }
 
-    unsafe fn run(self, batches: &[Batch], diagonal: Diagonal, sum: &mut [T]) {
+    unsafe fn one_column(self, batches: &[Batch], diagonal: Diagonal, sum: &mut [T]) {
         vectorised(
             #[inline(always)]
             // SAFETY: the caller's promises.
@@ -226,19 +136,53 @@ impl<T: Scalar, I: Copy + Into<u32>> Cursor<T, I> {
                     (1, Diagonal::Unit) => self.scalars(batches, Diagonal::Unit),
                     (1, Diagonal::Divisor) => self.scalars(batches, Diagonal::Divisor),
                     (1, Diagonal::Factor) => self.scalars(batches, Diagonal::Factor),
+                    (size, _) if size > largest_small_block::<T>() => self.blocks::<0>(batches, diagonal, sum),
                     (2, _) => self.blocks::<2>(batches, diagonal, sum),
                     (3, _) => self.blocks::<3>(batches, diagonal, sum),
                     (4, _) => self.blocks::<4>(batches, diagonal, sum),
-                    (5, _) if !T::IS_COMPLEX => self.blocks::<5>(batches, diagonal, sum),
-                    (6, _) if !T::IS_COMPLEX => self.blocks::<6>(batches, diagonal, sum),
-                    _ => self.blocks::<0>(batches, diagonal, sum),
+                    (5, _) => self.blocks::<5>(batches, diagonal, sum),
+                    _ => self.blocks::<6>(batches, diagonal, sum),
                 }
             },
         );
     }
+
+    /// The strip of `W` columns from `column` on.
+    #[inline(always)]
+    unsafe fn strip<const W: usize>(mut self, batches: &[Batch], shape: Shape, column: usize, scratch: &mut [T]) {
+        self.x = self.x.wrapping_add(column);
+        self.y = self.y.wrapping_add(column);
+        self.base = self.base.wrapping_add(column);
+        let starts = &mut scratch.as_chunks_mut::<W>().0[..shape.size];
+        // SAFETY: the caller's promises.
+        unsafe {
+            for &batch in batches {
+                match shape.size {
+                    1 => self.scalar_batch::<W>(batch, shape.columns, shape.diagonal),
+                    size => self.batch(
+                        batch,
+                        shape,
+                        size * W,
+                        #[inline(always)]
+                        |row| row.by_block_strips(starts),
+                    ),
+                }
+            }
+        }
+    }
+
+    unsafe fn run(self, batches: &[Batch], shape: Shape, scratch: &mut [T]) {
+        // SAFETY: the caller's promises.
+        unsafe {
+            match shape.columns {
+                1 => self.one_column(batches, shape.diagonal, &mut scratch[..shape.size]),
+                columns => for_strips!(T, columns, |column, W| self.strip::<W>(batches, shape, column, scratch)),
+            }
+        }
+    }
 }
 
-/// Solves a stage's rows. `sum` is scratch space as long as a block's side.
+/// Solves a stage's rows. `scratch` has room for the widest strip in each row of a block.
 ///
 /// # Safety
 /// The values fill the slots of the stage's schedule, and the vectors hold all that it indexes. No
@@ -246,23 +190,26 @@ impl<T: Scalar, I: Copy + Into<u32>> Cursor<T, I> {
 pub(super) unsafe fn solve<T: Scalar>(
     window: &Window,
     stage: &Stage,
-    diagonal: Diagonal,
+    shape: Shape,
     all: Operands<T>,
-    sum: &mut [T],
+    scratch: &mut [T],
 ) {
-    let (batches, size) = (&window.batches[stage.batches.clone()], sum.len());
-    let (order, values) =
-        (window.order[stage.turns.start..].as_ptr(), all.values.wrapping_add(stage.first_slot * size * size));
-    let (x, y) = (all.x.wrapping_add(window.rows.start * size), all.y.wrapping_add(window.rows.start * size));
-    let (base, first) = (all.y.wrapping_add(window.base * size), stage.first_index);
+    let batches = &window.batches[stage.batches.clone()];
+    let stride = shape.size * shape.columns;
+    let order = window.order[stage.turns.start..].as_ptr();
+    let values = all.values.wrapping_add(stage.first_slot * shape.size * shape.size);
+    let x = all.x.wrapping_add(window.rows.start * stride);
+    let y = all.y.wrapping_add(window.rows.start * stride);
+    let base = all.y.wrapping_add(window.base * stride).cast_const();
+    let first = stage.first_index;
     // SAFETY: the caller's promises, and the cursor is at the stage's first row.
     unsafe {
         match &window.indices {
             Indices::Narrow(all) => {
-                Cursor { order, indices: all[first..].as_ptr(), values, x, y, base }.run(batches, diagonal, sum)
+                Cursor { order, indices: all[first..].as_ptr(), values, x, y, base }.run(batches, shape, scratch)
             }
             Indices::Wide(all) => {
-                Cursor { order, indices: all[first..].as_ptr(), values, x, y, base }.run(batches, diagonal, sum)
+                Cursor { order, indices: all[first..].as_ptr(), values, x, y, base }.run(batches, shape, scratch)
             }
         }
     }

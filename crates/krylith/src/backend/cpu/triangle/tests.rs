@@ -2,6 +2,7 @@
 
 use super::ldu::Ldu;
 use super::*;
+use crate::backend::testing::assert_by_columns;
 use crate::backend::triangle::Side;
 use crate::testing::{Reference, alone, assert_close, bits, for_each_scalar, values};
 
@@ -51,6 +52,11 @@ fn solves_agree<T: Scalar>(executor: &Arc<Executor>) {
             let found = GRAINS.map(|grain| solved(executor, &a, &form, grain, &x));
             assert_close(&found[0], &row_after_row(&a, &form, &x), 100.0 * T::EPSILON);
             assert!(found.iter().all(|y| bits(y) == bits(&found[0])));
+            let triangle = build_with(executor, &csr(&a), &form, GRAINS[1]).unwrap();
+            assert_by_columns(executor, [x.len(); 2], |[x], y| match form.unit {
+                true => triangle.solve(T::from_parts(0.3, 1.0), None, y),
+                false => triangle.solve(T::ONE, Some(x), y),
+            });
         }
     }
 }
@@ -88,11 +94,11 @@ fn a_grid_stores_few_indices_and_a_chain_takes_one_thread() {
     assert_eq!((grid.workers, chain.workers), (2, 1));
 }
 
-fn factors_agree<T: Scalar>(executor: &Executor) {
+fn factors_agree<T: Scalar>(executor: &Arc<Executor>) {
     let team = &executor.team;
     for a in shapes::<T>().iter().map(csr) {
         let x = values(a.rows(), 4);
-        for block in [None, Some(1), Some(3)] {
+        for block in [None, Some(1), Some(3), Some(5), Some(10)] {
             let found = GRAINS.map(|grain| {
                 let mut factors = match block {
                     Some(block) => Ldu::for_lu(team, a.pattern(), block, grain).unwrap(),
@@ -101,7 +107,13 @@ fn factors_agree<T: Scalar>(executor: &Executor) {
                 if block.is_some() { factors.factor_lu(team, &a) } else { factors.factor_cholesky(team, &a, 1.0) }
                     .unwrap();
                 let mut y = vec![T::ZERO; x.len()];
-                factors.solve(team, &x, &mut y);
+                factors.solve(executor, 1, &x, &mut y);
+                if grain.workers == 2 {
+                    assert_by_columns(executor, [x.len(); 2], |[x], y| {
+                        factors.solve(executor, x.columns(), x.host()?, y.host_mut()?);
+                        Ok(())
+                    });
+                }
                 y
             });
             assert!(found.iter().all(|y| bits(y) == bits(&found[0])));

@@ -137,12 +137,13 @@ KERNEL invert_large_blocks(IN(u32) listed, u64 size, IN(u64) row_starts, IN(u64)
     if (!invert(group, a, (u32)n, scales + 2 * top, pivots + top)) ATOMIC_MAX(singular, ~(u32)block);
 }
 
-// A thread takes a row. A warp's blocks are adjacent, so it uses all of every line that it loads, whether
-// it walks them by rows or by columns.
-KERNEL apply_blocks(u64 rows, u64 size, IN(u64) row_starts, IN(u64) value_starts, IN(u32) blocks, IN(scalar) inverses,
-                    u64 transposed, u64 conjugated, IN(scalar) x, OUT(scalar) y) {
-    if (ITEM >= rows) return;
-    u32 row = (u32)ITEM, n = (u32)size, top;
+// A thread takes one column of a row of y. A warp's blocks are adjacent, so it uses all of every line that it
+// loads, whether it walks them by rows or by columns.
+KERNEL apply_blocks(u64 rows, u64 columns, u64 size, IN(u64) row_starts, IN(u64) value_starts, IN(u32) blocks,
+                    IN(scalar) inverses, u64 transposed, u64 conjugated, IN(scalar) x, OUT(scalar) y) {
+    if (ITEM >= rows * columns) return;
+    u32 row = (u32)row_of(ITEM, columns), n = (u32)size, top;
+    u64 column = ITEM - row * columns;
     u64 first;
     if (blocks) {
         u32 block = blocks[row];
@@ -157,10 +158,10 @@ KERNEL apply_blocks(u64 rows, u64 size, IN(u64) row_starts, IN(u64) value_starts
         scalar entries[BATCH], inputs[BATCH];
         UNROLL for (u32 j = 0; j < BATCH; j++) {
             entries[j] = inputs[j] = ZERO;
-            if (k + j < n) entries[j] = line[(k + j) * along], inputs[j] = x[top + k + j];
+            if (k + j < n) entries[j] = line[(k + j) * along], inputs[j] = x[(top + k + j) * columns + column];
         }
         UNROLL for (u32 j = 0; j < BATCH; j++)
             sum = plus(sum, times(conjugated ? conjugate(entries[j]) : entries[j], inputs[j]));
     }
-    y[row] = sum;
+    y[ITEM] = sum;
 }

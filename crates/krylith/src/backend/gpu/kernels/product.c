@@ -6,12 +6,12 @@ typedef struct {
     u32 columns[BATCH];
 } batch;
 
-FUNCTION batch read_steps(GLOBAL const slice_step *steps, bool is_indexed, GLOBAL const u16 *indices) {
+FUNCTION batch read_steps(GLOBAL const slice_step *steps, u32 lane, bool is_indexed, GLOBAL const u16 *indices) {
     batch mine;
     UNROLL for (int j = 0; j < BATCH; j++) {
         slice_step next = steps[j];
-        bool takes = next.lanes & 1u << LANE;
-        u32 rank = rank_in(next.lanes, LANE), column = next.base + LANE;
+        bool takes = next.lanes & 1u << lane;
+        u32 rank = rank_in(next.lanes, lane), column = next.base + lane;
         int first = (column ^ next.base) & LANES ? next.other : next.value;
         if (is_indexed) {
             u32 low = takes ? (u32)next.other / 2 + rank : 0, is_wide = takes & next.other;
@@ -23,9 +23,9 @@ FUNCTION batch read_steps(GLOBAL const slice_step *steps, bool is_indexed, GLOBA
     return mine;
 }
 
-FUNCTION scalar add_batch(scalar sum, batch mine, GLOBAL const scalar *values, GLOBAL const scalar *x) {
+FUNCTION scalar add_batch(scalar sum, batch mine, GLOBAL const scalar *values, GLOBAL const scalar *x, u64 columns) {
     scalar terms[BATCH];
-    UNROLL for (int j = 0; j < BATCH; j++) terms[j] = times(values[mine.values[j]], x[mine.columns[j]]);
+    UNROLL for (int j = 0; j < BATCH; j++) terms[j] = times(values[mine.values[j]], x[mine.columns[j] * columns]);
     // Adding +0 changes no sum that started from +0.
     UNROLL for (int j = 0; j < BATCH; j++)
         sum = plus(sum, from_parts(mine.takes[j] ? re(terms[j]) : 0.0, mine.takes[j] ? im(terms[j]) : 0.0));
@@ -42,27 +42,40 @@ FUNCTION u64 first_piece(GLOBAL const row_piece *pieces, u64 low, u64 high, u64 
     return low;
 }
 
-// A thread sums a row in its stored order, or else the sums of its pieces in theirs.
-KERNEL_AMONG(COMPLEX && !SINGLE ? 3 : 5)
-multiply_slices(u64 rows, IN(u64) starts, IN(u64) step_starts, IN(slice_step) steps, IN(u64) index_starts,
-                IN(u16) indices, IN(scalar) values, IN(u64) piece_starts, IN(row_piece) pieces, IN(scalar) piece_sums,
-                u64 how, IN(scalar) x, IN(scalar) b, IN(scalar) weights, OUT(scalar) y) {
-    if (ITEM >= rows) return;
-    u32 row = (u32)ITEM, slice = row / LANES, count = (u32)(step_starts[slice + 1] - step_starts[slice]);
+#define PRODUCT_PARAMETERS                                                                                         \
+    u64 rows, u64 columns, IN(u64) starts, IN(u64) step_starts, IN(slice_step) steps, IN(u64) index_starts,        \
+        IN(u16) indices, IN(scalar) values, IN(u64) piece_starts, IN(row_piece) pieces, IN(scalar) piece_sums,     \
+        u64 how, IN(scalar) x, IN(scalar) b, IN(scalar) weights, OUT(scalar) y
+#define PRODUCT_ARGUMENTS \
+    starts, step_starts, steps, index_starts, indices, values, piece_starts, pieces, piece_sums, how, x, b, weights, y
+
+// A thread sums one column of a row in its stored order, or else the sums of its pieces in theirs.
+FUNCTION void multiply_item(PRODUCT_PARAMETERS) {
+    if (ITEM >= rows * columns) return;
+    u32 row = (u32)row_of(ITEM, columns), slice = row / LANES, lane = row % LANES;
+    u32 count = (u32)(step_starts[slice + 1] - step_starts[slice]);
+    u64 column = columns == 1 ? 0 : ITEM - row * columns;
     GLOBAL const slice_step *my_steps = steps + step_starts[slice];
     GLOBAL const scalar *my_values = values + starts[slice * LANES];
     scalar sum = ZERO;
     if (has_indices(index_starts, slice)) {
         GLOBAL const u16 *my_indices = indices + index_starts[slice];
         ROLLED for (u32 k = 0; k < count; k += BATCH)
-            sum = add_batch(sum, read_steps(my_steps + k, true, my_indices), my_values, x);
+            sum = add_batch(sum, read_steps(my_steps + k, lane, true, my_indices), my_values, x + column, columns);
     } else {
         ROLLED for (u32 k = 0; k < count; k += BATCH)
-            sum = add_batch(sum, read_steps(my_steps + k, false, indices), my_values, x);
+            sum = add_batch(sum, read_steps(my_steps + k, lane, false, indices), my_values, x + column, columns);
     }
     if (pieces) {
         u64 end = first_piece(pieces, piece_starts[slice], piece_starts[slice + 1], (u64)row + 1);
-        for (u64 k = first_piece(pieces, piece_starts[slice], end, row); k < end; k++) sum = plus(sum, piece_sums[k]);
+        for (u64 k = first_piece(pieces, piece_starts[slice], end, row); k < end; k++)
+            sum = plus(sum, piece_sums[k * columns + column]);
     }
-    finish_row(how, row, sum, x, b, weights, y);
+    finish_item(how, row, ITEM, sum, x, b, weights, y);
 }
+
+#define RESIDENT (COMPLEX && !SINGLE ? 3 : 5)
+
+// One column has a kernel of its own, which spends no registers on the others.
+KERNEL_AMONG(RESIDENT) multiply_slices(PRODUCT_PARAMETERS) { multiply_item(rows, 1, PRODUCT_ARGUMENTS); }
+KERNEL_AMONG(RESIDENT) multiply_columns(PRODUCT_PARAMETERS) { multiply_item(rows, columns, PRODUCT_ARGUMENTS); }

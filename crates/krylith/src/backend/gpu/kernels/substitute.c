@@ -4,6 +4,9 @@
 // A solved entry is posted in `solved` as 64-bit words, each with 32 bits of the value and a ready flag
 // beside them. So one poll brings both, without a fence, and no value has a special meaning. The flag is
 // `epoch`, which is new at each launch, so nothing is cleared.
+//
+// With several columns, successive tickets take the same rows for each column in turn. So the columns wait for
+// their levels together, and all but the first find the matrix in the cache.
 
 // Entries that a thread holds in registers while it waits, and polls together.
 #define BATCH 4
@@ -54,15 +57,17 @@ FUNCTION void post_solved(GLOBAL u64 *solved, u64 rows, u64 epoch, scalar value)
 }
 
 // `needed` holds a row's columns whose y is known, which are `rows` or more, and then places. x may be y.
-KERNEL substitute(u64 rows, u64 sets, u64 warp, IN(u32) set_starts, IN(u32) gates, IN(u32) order, IN(u64) starts,
-                  IN(u32) needed, IN(scalar) values, IN(scalar) diagonal, GLOBAL u32 *counter, u64 first_ticket,
-                  GLOBAL u64 *solved, u64 epoch, double alpha_re, double alpha_im, GLOBAL const scalar *x,
-                  GLOBAL scalar *y) {
+KERNEL substitute(u64 rows, u64 columns, u64 sets, u64 warp, IN(u32) set_starts, IN(u32) gates, IN(u32) order,
+                  IN(u64) starts, IN(u32) needed, IN(scalar) values, IN(scalar) diagonal, GLOBAL u32 *counter,
+                  u64 first_ticket, GLOBAL u64 *all_solved, u64 epoch, double alpha_re, double alpha_im,
+                  GLOBAL const scalar *x, GLOBAL scalar *y) {
     SHARED u32 ticket, finished, arrived[GROUP / LANES];
     SHARED scalar shares[GROUP];
     u32 lane = THREAD % (u32)warp, own_warp = THREAD / (u32)warp;
     if (lane == 0) arrived[own_warp] = 0;
-    u32 group = take_ticket(counter, &ticket, &finished) - (u32)first_ticket, gate = gates[group];
+    u32 turn = take_ticket(counter, &ticket, &finished) - (u32)first_ticket;
+    u32 group = turn / (u32)columns, column = turn % (u32)columns, gate = gates[group];
+    GLOBAL u64 *solved = all_solved + rows * WORDS * column;
     u64 set = (u64)group * (GROUP / (u32)warp) + own_warp, place = 0;
 
     backlog left;
@@ -82,12 +87,12 @@ KERNEL substitute(u64 rows, u64 sets, u64 warp, IN(u32) set_starts, IN(u32) gate
     scalar sum = ZERO, pivot = ONE;
     if (owns_row) {
         row = order[place];
-        sum = x[row];
+        sum = x[row * columns + column];
         if (alpha_re != 1.0 || alpha_im != 0.0) sum = times(from_parts(alpha_re, alpha_im), sum);
         if (diagonal) pivot = diagonal[place];
     }
     for (; left.next < left.end && needed[left.next] >= rows; left.next += left.stride)
-        sum = minus(sum, times(values[left.next], y[needed[left.next]]));
+        sum = minus(sum, times(values[left.next], y[needed[left.next] * columns + column]));
     refill(&left, needed, values);
     // The gate lies in an earlier group, so this wait may block.
     while (THREAD == 0 && gate != NO_PLACE && peek_long(solved + gate) >> 32 != epoch) {}
@@ -97,7 +102,7 @@ KERNEL substitute(u64 rows, u64 sets, u64 warp, IN(u32) set_starts, IN(u32) gate
     {                                                   \
         if (diagonal) sum = over(sum, pivot);           \
         post_solved(solved + place, rows, epoch, sum);  \
-        y[row] = sum;                                   \
+        y[row * columns + column] = sum;                \
         owns_row = false;                               \
     }
     bool working = true, all_finished;

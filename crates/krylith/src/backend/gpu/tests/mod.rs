@@ -1,6 +1,7 @@
 //! What `krylith selftest` cannot see: transfers and waits, ranks, streams and faults. They run on the
 //! first OpenCL device, which PoCL can be.
 
+mod columns;
 mod memory;
 mod ranks;
 mod traffic;

@@ -29,7 +29,7 @@ fn device_and_pinned_memory_count_as_arrays() {
     let (gpu, before) = (context.executor().needed_gpu().unwrap(), context.counters());
     let buffer = gpu.zeroed::<u8>(1 << 20).unwrap();
     for _ in 0..2 {
-        gpu.begin_download(&buffer).unwrap().wait::<u8>().unwrap();
+        gpu.begin_download(&buffer, buffer.bytes()).unwrap().wait::<u8>().unwrap();
     }
     // The second copy reuses the pinned memory.
     assert_eq!(context.counters().since(&before).arrays(), 2);

@@ -1,4 +1,4 @@
-//! A buffer that several threads write, each where the schedule lets it.
+//! A buffer that several threads write, each in places of its own.
 
 use std::marker::PhantomData;
 use std::ops::Range;

@@ -53,7 +53,7 @@ impl Slice {
 }
 
 /// Rows are sorted by length within windows, so that a slice's rows need little padding.
-pub(super) struct Plan {
+pub(super) struct SlicePattern {
     pub window: usize,
     pub slices: Vec<Slice>,
     pub words: Vec<u32>,
@@ -174,7 +174,7 @@ impl<'a> Window<'a> {
     }
 }
 
-impl Plan {
+impl SlicePattern {
     pub fn new<T: Scalar>(source: &Source<T>) -> Result<Self> {
         let (team, pattern, rows) = (source.team, &**source.csr.pattern(), source.rows());
         let window =
@@ -187,7 +187,7 @@ impl Plan {
         sizes.iter().enumerate().for_each(|(k, size)| before.push((before[k].0 + size.0, before[k].1 + size.1)));
         let bytes = |k: usize| (before[k].0 * LANES + 3 * k * window) * size_of::<T>() + before[k].1 * 4;
         let windows = balanced_cuts(sizes.len(), task_count(team.threads(), 8, bytes(sizes.len())), bytes);
-        let mut plan = Plan {
+        let mut sliced = SlicePattern {
             window,
             slices,
             words: Vec::new(),
@@ -196,8 +196,8 @@ impl Plan {
             word_cuts: windows.iter().map(|&k| before[k].1).collect(),
         };
         let mut words = memory::zeroed(before[sizes.len()].1)?;
-        team.map(split(&mut words, plan.word_cuts.iter().copied()).enumerate(), |(task, mut words)| {
-            for (rows, slices) in plan.windows(task) {
+        team.map(split(&mut words, sliced.word_cuts.iter().copied()).enumerate(), |(task, mut words)| {
+            for (rows, slices) in sliced.windows(task) {
                 let window = Window::new(pattern, source.skipped, rows);
                 for (number, slice) in slices.iter().enumerate() {
                     window.prefetch_next(pattern.columns(), number);
@@ -206,8 +206,8 @@ impl Plan {
                 }
             }
         });
-        plan.words = words;
-        Ok(plan)
+        sliced.words = words;
+        Ok(sliced)
     }
 
     /// The rows and slices of each of a task's windows.
