@@ -1,6 +1,7 @@
 //! A Chebyshev polynomial in D⁻¹A as a preconditioner. Applying it needs no reduction.
 
 use super::jacobi::Jacobi;
+use super::spectrum::Preconditioned;
 use crate::backend::product::Finish;
 use crate::base::error::{Result, ensure};
 use crate::base::lock;
@@ -39,117 +40,104 @@ pub(crate) struct Chebyshev<T: Scalar> {
     a: Matrix<T>,
     jacobi: Jacobi<T>,
     options: ChebyshevOptions,
-    bounds: [f64; 2],
+    damped: Interval,
     pool: Mutex<Pool<T>>,
 }
 
-/// The eigenvalue with this number, from the least, of the symmetric tridiagonal matrix whose rows
-/// are (square of the entry before the diagonal, diagonal).
-fn eigenvalue(rows: &[(f64, f64)], number: usize) -> f64 {
-    let radius: f64 = rows.iter().map(|(square, diagonal)| 2.0 * square.sqrt() + diagonal.abs()).sum();
-    let (mut low, mut high) = (-radius, radius);
-    for _ in 0..60 {
-        let (middle, mut pivot) = ((low + high) / 2.0, 1.0);
-        let below = rows.iter().filter(|(square, diagonal)| {
-            pivot = diagonal - middle - square / pivot;
-            pivot < 0.0
-        });
-        if below.count() > number { high = middle } else { low = middle }
-    }
-    high
+/// Eigenvalues of D⁻¹A.
+#[derive(Clone, Copy)]
+struct Interval {
+    low: f64,
+    high: f64,
 }
 
-/// The extreme Ritz values of D⁻¹A, from the coefficients of a few CG steps. If those show that A
-/// is not definite, the largest modulus from power iterations, and zero.
-fn spectrum<T: Scalar>(a: &Matrix<T>, inverse: &Vector<T>, pool: &mut Pool<T>) -> Result<[f64; 2]> {
-    let ([r, p, q], product) = (pool.take()?, a.product()?);
-    r.fill_random(1)?;
-    q.fill_random(2)?;
-    r.axpy(-T::ONE, q)?;
-    let (mut rows, mut last) = (Vec::<(f64, f64)>::new(), None::<(f64, f64)>);
-    while rows.len() < ESTIMATION_STEPS {
-        q.pointwise_product(inverse, r)?;
-        let rz = r.dot(q)?.real();
-        let (beta, alpha_old) = last.map_or((0.0, 1.0), |(rz_old, alpha)| (rz / rz_old, alpha));
-        p.aypx(T::from_real(beta), q)?;
-        product.apply(p, Finish::Store, q)?;
-        let alpha = rz / p.dot(q)?.real();
-        if !(alpha > 0.0 && alpha.is_finite() && beta >= 0.0) || (last.is_some() && beta < T::EPSILON) {
-            break;
-        }
-        r.axpy(T::from_real(-alpha), q)?;
-        rows.push((beta / (alpha_old * alpha_old), 1.0 / alpha + beta / alpha_old));
-        last = Some((rz, alpha));
+/// The extreme Ritz values of D⁻¹A, if the power method confirms the larger. Lanczos's method is the quicker to
+/// converge, but holds only for a Hermitian matrix. Otherwise zero and the spectral radius. Collective.
+fn estimate<T: Scalar>(a: &Matrix<T>, jacobi: &Jacobi<T>, pool: &mut Pool<T>) -> Result<Interval> {
+    let operator = Preconditioned { a, preconditioner: jacobi };
+    let [start, first, second] = pool.take()?;
+    start.fill_random(1)?;
+    let radius = operator.power_method(ESTIMATION_STEPS, start, first)?;
+
+    start.fill_random(1)?;
+    first.fill_random(2)?;
+    start.axpy(-T::ONE, first)?;
+    let ritz = operator.lanczos(ESTIMATION_STEPS, start, [first, second])?;
+    let high = ritz.largest_eigenvalue();
+    if (0.9 * radius..1.5 * radius).contains(&high) {
+        return Ok(Interval { low: ritz.least_eigenvalue(), high });
     }
-    let mut largest = 0.0;
-    p.fill_random(1)?;
-    for _ in 0..ESTIMATION_STEPS {
-        product.apply(p, Finish::Store, q)?;
-        r.pointwise_product(inverse, q)?;
-        let size = r.norm2()?;
-        largest = size / p.norm2()?;
-        p.combine(0.0.into(), [(size.max(f64::MIN_POSITIVE).recip().into(), &*r)])?;
-    }
-    // Power iterations are slower to converge, but hold for any matrix: they vouch for the Ritz values.
-    let ritz = rows.len().checked_sub(1).map(|last| [eigenvalue(&rows, 0), eigenvalue(&rows, last)]);
-    Ok(ritz
-        .filter(|ritz| (0.9 * largest..1.5 * largest).contains(&ritz[1]))
-        .unwrap_or([0.0, if largest > 0.0 { largest } else { 1.0 }]))
+    Ok(Interval { low: 0.0, high: if radius.is_normal() { radius } else { 1.0 } })
 }
 
 impl<T: Scalar> Chebyshev<T> {
     pub fn new(a: &Matrix<T>, options: &ChebyshevOptions) -> Result<Self> {
-        ensure!(
-            (1..=1000).contains(&options.degree),
-            "chebyshev.degree must be from 1 to 1000, not {}",
-            options.degree
-        );
-        let (jacobi, mut pool) = (Jacobi::new(a, false)?, Pool::new(a.context(), a.layout()));
-        let bounds = match options.bounds {
+        let degree = options.degree;
+        ensure!((1..=1000).contains(&degree), "chebyshev.degree must be from 1 to 1000, not {degree}");
+        let jacobi = Jacobi::new(a, false)?;
+        let mut pool = Pool::new(a.context(), a.layout());
+        let damped = match options.bounds {
             Some([low, high]) => {
                 ensure!(
                     0.0 < low && low < high && high.is_finite(),
                     "chebyshev.bounds must be positive and rising, not [{low}, {high}]"
                 );
-                [low, high]
+                Interval { low, high }
             }
             None => {
+                let Interval { low, high } = estimate(a, &jacobi, &mut pool)?;
                 // A polynomial of this degree cannot damp a wider interval; the outer method gets the rest.
-                let [least, largest] = spectrum(a, jacobi.inverse(), &mut pool)?;
-                [least.min(largest).max(largest / (2 * options.degree * options.degree) as f64), HEADROOM * largest]
+                Interval { low: low.max(high / (2 * degree * degree) as f64), high: HEADROOM * high }
             }
         };
-        Ok(Chebyshev { a: a.clone(), jacobi, options: options.clone(), bounds, pool: Mutex::new(pool) })
+        Ok(Chebyshev { a: a.clone(), jacobi, options: options.clone(), damped, pool: Mutex::new(pool) })
     }
+
+    /// `step = kept step + added D⁻¹ r`, and `x += step`; or `x = step` for the first.
+    fn advance(&self, op: Op, weights: Weights, r: &Vector<T>, step: &mut Vector<T>, x: &mut Vector<T>) -> Result<()> {
+        let mut pass = Fused::new();
+        let x = pass.write(x);
+        let step = pass.write(step);
+        let z = pass.temporary();
+        let r = pass.read(r);
+        let inverse = pass.read(self.jacobi.inverse());
+        if T::IS_COMPLEX && op == Op::Adjoint {
+            pass.conjugate(z, inverse);
+            pass.multiply(z, z, r);
+        } else {
+            pass.multiply(z, inverse, r);
+        }
+        pass.combine(step, [(weights.kept, step), (weights.added, z)]);
+        pass.combine(x, [(if weights.is_first { 0.0 } else { 1.0 }, x), (1.0, step)]);
+        pass.run()
+    }
+}
+
+struct Weights {
+    kept: f64,
+    added: f64,
+    is_first: bool,
 }
 
 impl<T: Scalar> Operator<T> for Chebyshev<T> {
     square_operator!(|this| this.a.layout());
 
+    /// Chebyshev's iteration from zero.
     fn apply_op(&self, op: Op, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
-        let (product, [low, high]) = (self.a.form(op)?.product()?, self.bounds);
-        let (centre, radius) = ((high + low) / 2.0, (high - low) / 2.0);
+        let a = self.a.form(op)?.product()?;
+        let centre = (self.damped.high + self.damped.low) / 2.0;
+        let radius = (self.damped.high - self.damped.low) / 2.0;
         let mut pool = lock(&self.pool);
-        let [r, step] = pool.take()?;
+        let [r, step] = pool.take_columns(b.columns())?;
+
         let mut rho = radius / centre;
-        for round in 0..self.options.degree {
-            let (mut kept, mut added) = (0.0, 1.0 / centre);
-            if round > 0 {
-                product.apply(x, Finish::Residual { b }, r)?;
-                let next = 1.0 / (2.0 * centre / radius - rho);
-                (kept, added, rho) = (next * rho, 2.0 * next / radius, next);
-            }
-            let mut pass = Fused::new();
-            let (x, step, z) = (pass.write(x), pass.write(step), pass.temporary());
-            let (r, mut weights) = (pass.read(if round > 0 { r } else { b }), pass.read(self.jacobi.inverse()));
-            if T::IS_COMPLEX && op == Op::Adjoint {
-                pass.conjugate(z, weights);
-                weights = z;
-            }
-            pass.multiply(z, weights, r);
-            pass.combine(step, [(kept, step), (added, z)]);
-            pass.combine(x, [(if round > 0 { 1.0 } else { 0.0 }, x), (1.0, step)]);
-            pass.run()?;
+        self.advance(op, Weights { kept: 0.0, added: 1.0 / centre, is_first: true }, b, step, x)?;
+        for _ in 1..self.options.degree {
+            a.apply(x, Finish::Residual { b }, r)?;
+            let next_rho = 1.0 / (2.0 * centre / radius - rho);
+            let weights = Weights { kept: next_rho * rho, added: 2.0 * next_rho / radius, is_first: false };
+            self.advance(op, weights, r, step, x)?;
+            rho = next_rho;
         }
         Ok(())
     }
@@ -160,6 +148,6 @@ impl<T: Scalar> Operator<T> for Chebyshev<T> {
     }
 
     fn notes(&self) -> Vec<String> {
-        vec![format!("Chebyshev damps the eigenvalues of D⁻¹A in [{:.3e}, {:.3e}]", self.bounds[0], self.bounds[1])]
+        vec![format!("Chebyshev damps the eigenvalues of D⁻¹A in [{:.3e}, {:.3e}]", self.damped.low, self.damped.high)]
     }
 }
