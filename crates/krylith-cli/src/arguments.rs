@@ -19,7 +19,7 @@ const MOST_CONFIG_BYTES: u64 = 1 << 20;
 
 pub const MATRIX_HELP: &str = "\
 A file (Matrix Market, PETSc binary, .npz or .npy; gzipped or not), or a built-in problem NAME:SIDE:
-poisson2d, poisson3d, diffusion, anisotropic, convection, coupled or elasticity";
+poisson2d, poisson3d, diffusion, anisotropic, convection, coupled, elasticity, mixed_elasticity or poroelasticity";
 
 const EXAMPLES: &str = "\
 Examples:

@@ -101,7 +101,7 @@ impl Hints {
         }
     }
 
-    /// A built-in `problem` brings its own coordinates, if they matter.
+    /// A built-in `problem` brings its own coordinates and fields, if they matter.
     pub fn load<T: Scalar>(
         self,
         console: &Console,
@@ -114,7 +114,7 @@ impl Hints {
                 let points = layout.local_len() / (layout.global_len() / input.file.shape().0);
                 input.vectors(console, &Layout::from_local_len(context.communicator(), points)?)?
             }
-            (None, Some(problem)) if problem.to_string().starts_with("elasticity") && a.block_size() == 3 => {
+            (None, Some(problem)) if problem.with_block_size(a.block_size()).needs_coordinates() => {
                 problem.coordinates(context, layout)?
             }
             _ => Vec::new(),
@@ -133,6 +133,8 @@ impl Hints {
         }
         if let Some(input) = self.fields {
             builder = builder.fields(labels(console, input, layout)?);
+        } else if let Some(problem) = problem.filter(|problem| problem.field_count() > 1) {
+            builder = builder.fields(problem.fields(context, layout)?);
         }
         Ok(builder)
     }

@@ -97,7 +97,7 @@ impl MatrixSource {
         };
         let text = argument.to_string_lossy();
         let names_problem = match text.split_once(':') {
-            Some((name, _)) => name.chars().all(char::is_alphanumeric) && name.len() > 1,
+            Some((name, _)) => name.chars().all(|letter| letter.is_alphanumeric() || letter == '_') && name.len() > 1,
             None => Problem::names().any(|name| name == text),
         };
         match fault.kind() {

@@ -5,14 +5,15 @@ use crate::console::Console;
 use crate::outcome::{Failure, Status};
 use crate::outputs::{apart, has_extension};
 use crate::system::{Input, MatrixSource, any_complex, with_scalar};
-use krylith::{Context, InputFile, Layout, OutputFile, Scalar};
+use krylith::{Context, InputFile, Layout, OutputFile, Problem, Scalar, Vector};
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
 Examples:
   krylith convert a.mtx.gz a.petsc                 a format that is read much faster
   krylith convert a.npz a.petsc --rhs b.npy        a matrix and its right-hand side in one file
-  krylith convert elasticity:30 a.mtx --coordinates xyz.mtx";
+  krylith convert elasticity:30 a.mtx --coordinates xyz.mtx
+  krylith convert mixed_elasticity:10 a.mtx --coordinates xyz.mtx --fields labels.mtx";
 
 /// Write a matrix or vectors in another format
 #[derive(clap::Args)]
@@ -26,9 +27,12 @@ pub struct Convert {
     /// Vectors to store after the matrix, in a .petsc file
     #[arg(long, value_name = "FILE")]
     rhs: Option<PathBuf>,
-    /// Write the coordinates of a built-in elasticity problem to this file too
+    /// Write the coordinates of a built-in problem to this file too
     #[arg(long, value_name = "FILE")]
     coordinates: Option<PathBuf>,
+    /// Write the field labels of a built-in problem to this file too
+    #[arg(long, value_name = "FILE")]
+    fields: Option<PathBuf>,
     /// Threads on each rank [default: the node's cores, shared among its ranks]
     #[arg(long, value_name = "T")]
     threads: Option<usize>,
@@ -54,8 +58,10 @@ fn convert<T: Scalar>(
     rhs: Option<Input>,
 ) -> Result<(), Failure> {
     let (path, problem, (rows, columns)) = (&arguments.output, source.problem(), source.shape());
-    if arguments.coordinates.is_some() && problem.is_none() {
-        return Err(Failure::bad_input("only a built-in problem has coordinates to write"));
+    for (wanted, what) in [(&arguments.coordinates, "coordinates"), (&arguments.fields, "field labels")] {
+        if wanted.is_some() && problem.is_none() {
+            return Err(Failure::bad_input(format!("only a built-in problem has {what} to write")));
+        }
     }
     let out = apart(OutputFile::create(context, path)?, &arguments.rhs)?;
     let has_vectors = source.file().is_some_and(|file| file.stored_vector_count() > 0);
@@ -69,6 +75,9 @@ fn convert<T: Scalar>(
     }
     let coordinates_file = arguments.coordinates.as_ref().map(|path| OutputFile::create(context, path)).transpose()?;
     let coordinates_file = coordinates_file.map(|file| apart(file, arguments.rhs.iter().chain([path]))).transpose()?;
+    let fields_file = arguments.fields.as_ref().map(|path| OutputFile::create(context, path)).transpose()?;
+    let others = arguments.rhs.iter().chain([path]).chain(&arguments.coordinates);
+    let fields_file = fields_file.map(|file| apart(file, others)).transpose()?;
     let writing = || console.progress(format!("writing {}", path.display()));
     // PETSc's and SciPy's readers expect a square matrix to be sparse.
     let wants_matrix = rows == columns && rows > 1 && (has_extension(path, ".petsc") || has_extension(path, ".npz"));
@@ -98,6 +107,19 @@ fn convert<T: Scalar>(
     let _progress = writing();
     let placed = problem.filter(|_| coordinates_file.is_some());
     let coordinates = placed.map(|problem| problem.coordinates::<f64>(context, a.layout())).transpose()?;
+    let labelled = problem.filter(|_| fields_file.is_some());
+    let labels = labelled.map(|problem| label_column(problem, context, a.layout())).transpose()?;
     out.write_system(&a, &vectors)?;
-    Ok(coordinates_file.zip(coordinates).map_or(Ok(()), |(file, columns)| file.write_vectors(&columns))?)
+    if let Some((file, columns)) = coordinates_file.zip(coordinates) {
+        file.write_vectors(&columns)?;
+    }
+    if let Some((file, column)) = fields_file.zip(labels) {
+        file.write_vectors(&[column])?;
+    }
+    Ok(())
+}
+
+fn label_column(problem: Problem, context: &Context, layout: &Layout) -> krylith::Result<Vector<f64>> {
+    let labels = problem.fields(context, layout)?;
+    Vector::from_vec(context, labels.into_iter().map(f64::from).collect())
 }

@@ -20,6 +20,7 @@ fn no_output_replaces_an_input_or_another_output() {
         "solve a.mtx --out dangling --report new",
         "convert a.mtx b --rhs here/b",
         "convert elasticity:2 k.mtx --coordinates ./k.mtx",
+        "convert poroelasticity:2 k.mtx --coordinates xyz.txt --fields xyz.txt",
         "convert elasticity:2 k.petsc --rhs b.txt --coordinates b.txt",
     ];
     for words in clashes {

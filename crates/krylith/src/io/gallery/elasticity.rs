@@ -1,74 +1,82 @@
-//! Linear elasticity on unit cubes with trilinear shape functions and varying stiffness.
-//!
-//! One more layer of elements joins the nodes with z = 0 to a clamped face below them.
+//! Linear elasticity with a Young's modulus of 1: in displacements, in mixed form, and with a fluid in its pores.
 
 use super::NodeRows;
-use super::lattice::{Lattice, Point, corners, material};
-use crate::io::entry::Entry;
+use super::hexahedra::{Block, Element, derivative, integral, value};
+use super::lattice::{Lattice, Point};
+use std::array::from_fn;
 
 const STIFFNESS_CONTRAST: f64 = 10.0;
+/// Of the porous solid, whose Biot-Willis coefficient is 1.
+const DRAINED_POISSON_RATIO: f64 = 0.45;
+const STORAGE: f64 = 0.01;
 
-type Block = [[f64; 3]; 3];
+/// The places of a node's pressures, after its three displacements.
+const PRESSURE: usize = 3;
+const FLUID_PRESSURE: usize = 4;
 
-/// ∫ ∂ᵢNₐ ∂ⱼN_b over the unit cube, which is a product of integrals along the axes.
-fn gradient_product(a: Point, b: Point, i: usize, j: usize) -> f64 {
-    let slope = |end: usize| [-1.0, 1.0][end];
-    let along = |axis: usize| match (axis == i, axis == j) {
-        (true, true) => slope(a[axis]) * slope(b[axis]),
-        (true, false) => slope(a[axis]) / 2.0,
-        (false, true) => slope(b[axis]) / 2.0,
-        (false, false) => [1.0, 2.0][usize::from(a[axis] == b[axis])] / 6.0,
-    };
-    (0..3).map(along).product()
+#[derive(Clone, Copy)]
+struct Lame {
+    lambda: f64,
+    mu: f64,
 }
 
-/// The block of an element's matrix between two corners, for a Young's modulus of 1.
-fn element_block(a: Point, b: Point, poisson_ratio: f64) -> Block {
-    let mu = 0.5 / (1.0 + poisson_ratio);
-    let lambda = 2.0 * mu * poisson_ratio / (1.0 - 2.0 * poisson_ratio);
-    let laplace: f64 = (0..3).map(|k| gradient_product(a, b, k, k)).sum();
-    let entry = |i, j| {
-        lambda * gradient_product(a, b, i, j) + mu * (gradient_product(a, b, j, i) + if i == j { laplace } else { 0.0 })
-    };
-    [0, 1, 2].map(|i| [0, 1, 2].map(|j| entry(i, j)))
+impl Lame {
+    fn new(poisson_ratio: f64) -> Self {
+        let mu = 0.5 / (1.0 + poisson_ratio);
+        Lame { lambda: 2.0 * mu * poisson_ratio / (1.0 - 2.0 * poisson_ratio), mu }
+    }
 }
 
-pub(super) fn rows(lattice: Lattice, poisson_ratio: f64) -> NodeRows {
-    let element: Vec<Vec<Block>> =
-        corners().map(|a| corners().map(|b| element_block(a, b, poisson_ratio)).collect()).collect();
-    // A single node in a direction still gets an element there.
-    let last = lattice.side.max(2) - 1;
-    Box::new(move |node, out| {
-        let point = lattice.point(node);
-        let mut blocks = [Block::default(); 27];
-        // An element is named by its highest corner. Both ends of a coupling add elements in the
-        // same order, so the matrix is exactly symmetric.
-        for (step, own) in corners().zip((0..8).rev()) {
-            let top = [0, 1, 2].map(|axis| point[axis] + step[axis]);
-            if !((1..=last).contains(&top[0]) && (1..=last).contains(&top[1]) && top[2] < lattice.side) {
-                continue;
-            }
-            let stiffness = material(top, STIFFNESS_CONTRAST);
-            for (corner, block) in corners().zip(&element[own]) {
-                let [x, y, z] = [0, 1, 2].map(|axis| step[axis] + corner[axis]);
-                let sums = blocks[x + 3 * y + 9 * z].as_flattened_mut();
-                sums.iter_mut().zip(block.as_flattened()).for_each(|(sum, value)| *sum += stiffness * value);
-            }
-        }
-        let neighbours: [Option<usize>; 27] = std::array::from_fn(|at| {
-            let step = [at % 3, at / 3 % 3, at / 9];
-            let beside = [0, 1, 2].map(|axis| (point[axis] + step[axis]).wrapping_sub(1));
-            beside.iter().all(|&at| at < lattice.side).then(|| lattice.node(beside))
-        });
-        for i in 0..3 {
-            for (other, block) in neighbours.iter().zip(&blocks).filter_map(|(other, block)| Some(((*other)?, block))) {
-                out.extend((0..3).map(|j| Entry {
-                    row: 3 * node + i,
-                    column: 3 * other + j,
-                    re: block[i][j],
-                    im: 0.0,
-                }));
-            }
-        }
-    })
+/// ∫ p q
+fn mass(a: Point, b: Point) -> f64 {
+    integral(value(a), value(b))
+}
+
+/// ∫ ∇p · ∇q
+fn laplace(a: Point, b: Point) -> f64 {
+    (0..3).map(|axis| integral(derivative(a, axis), derivative(b, axis))).sum()
+}
+
+/// ∫ 2 ε(u) : ε(v)
+fn strain(a: Point, b: Point, i: usize, j: usize) -> f64 {
+    integral(derivative(a, j), derivative(b, i)) + if i == j { laplace(a, b) } else { 0.0 }
+}
+
+/// The weak form of −div(2μ ε(u)) + ∇p = f and −div u − p/λ = 0. Equal orders are stable only with Dohrmann and
+/// Bochev's term, which penalises the pressure's departure from its mean in each element.
+fn mixed(Lame { lambda, mu }: Lame, a: Point, b: Point, i: usize, j: usize) -> f64 {
+    match (i, j) {
+        (PRESSURE, PRESSURE) => -mass(a, b) / lambda - (mass(a, b) - 1.0 / 64.0) / mu,
+        (PRESSURE, _) => -integral(value(a), derivative(b, j)),
+        (_, PRESSURE) => -integral(derivative(a, i), value(b)),
+        _ => mu * strain(a, b, i, j),
+    }
+}
+
+pub(super) fn displacement_form(lattice: Lattice, poisson_ratio: f64) -> NodeRows {
+    let Lame { lambda, mu } = Lame::new(poisson_ratio);
+    let block = |a, b| -> Block<3> {
+        from_fn(|i| from_fn(|j| lambda * integral(derivative(a, i), derivative(b, j)) + mu * strain(a, b, i, j)))
+    };
+    Element { block, is_unconstrained: [false; 3], contrast: STIFFNESS_CONTRAST }.rows(lattice)
+}
+
+pub(super) fn mixed_form(lattice: Lattice, poisson_ratio: f64) -> NodeRows {
+    let lame = Lame::new(poisson_ratio);
+    let block = |a, b| -> Block<4> { from_fn(|i| from_fn(|j| mixed(lame, a, b, i, j))) };
+    Element { block, is_unconstrained: from_fn(|unknown| unknown == PRESSURE), contrast: 1.0 }.rows(lattice)
+}
+
+/// One implicit step of Biot's equations, in the displacement, the total pressure p = p_f − λ div u and the fluid's
+/// pressure p_f. The clamped face is drained.
+pub(super) fn biot(lattice: Lattice, permeability: f64) -> NodeRows {
+    let lame = Lame::new(DRAINED_POISSON_RATIO);
+    let entry = |a, b, i, j| match (i, j) {
+        (FLUID_PRESSURE, FLUID_PRESSURE) => -(STORAGE + 1.0 / lame.lambda) * mass(a, b) - permeability * laplace(a, b),
+        (FLUID_PRESSURE, PRESSURE) | (PRESSURE, FLUID_PRESSURE) => mass(a, b) / lame.lambda,
+        (FLUID_PRESSURE, _) | (_, FLUID_PRESSURE) => 0.0,
+        _ => mixed(lame, a, b, i, j),
+    };
+    let block = |a, b| -> Block<5> { from_fn(|i| from_fn(|j| entry(a, b, i, j))) };
+    Element { block, is_unconstrained: from_fn(|unknown| unknown == PRESSURE), contrast: 1.0 }.rows(lattice)
 }

@@ -18,8 +18,10 @@ fn stencil(
     flow: impl Fn(Point) -> [f64; 3],
 ) -> impl Iterator<Item = (usize, f64)> + Clone {
     let point = lattice.point(cell);
-    let (own, flow) = (coefficient(point), flow(point));
-    let (mut row, mut diagonal) = ([None; 7], 0.0);
+    let own = coefficient(point);
+    let flow = flow(point);
+    let mut row = [None; 7];
+    let mut diagonal = 0.0;
     for axis in 0..lattice.dimensions {
         for (step, slot) in [(-1, 2 - axis), (1, 4 + axis)] {
             let mut beside = point;

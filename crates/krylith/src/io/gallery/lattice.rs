@@ -7,16 +7,22 @@ const GRAIN: usize = 6;
 
 pub(super) type Point = [usize; 3];
 
-/// A square or cube of points, numbered with the first direction fastest.
+/// A square of points or a stack of them, numbered with the first direction fastest.
 #[derive(Clone, Copy)]
 pub(super) struct Lattice {
     pub side: usize,
+    /// The points in the third direction.
+    pub height: usize,
     pub dimensions: usize,
 }
 
 impl Lattice {
     pub fn nodes(&self) -> usize {
-        self.side.pow(self.dimensions as u32)
+        self.side * self.side * self.height
+    }
+
+    pub fn contains(&self, [x, y, z]: Point) -> bool {
+        x < self.side && y < self.side && z < self.height
     }
 
     pub fn point(&self, node: usize) -> Point {

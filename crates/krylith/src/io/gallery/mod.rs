@@ -2,11 +2,14 @@
 
 mod elasticity;
 mod finite_volume;
+mod hexahedra;
+mod kinds;
 mod lattice;
 
 use super::entry::Entry;
 use super::sink::{MatrixSink, Sink, VectorSink};
 use super::{limits, share_rows};
+use crate::backend::cpu::memory;
 use crate::backend::cpu::team::pieces;
 use crate::base::error::{Error, Result, ensure, invalid};
 use crate::base::scalar::Scalar;
@@ -14,52 +17,15 @@ use crate::comm::layout::Layout;
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use crate::data::vector::Vector;
+use kinds::{KINDS, Kind, Parameter};
 use lattice::Lattice;
-use std::ops::RangeInclusive;
 
 const ENTRIES_PER_PIECE: usize = 1 << 14;
 
 /// Appends the rows of a node, each by rising column.
 type NodeRows = Box<dyn Fn(usize, &mut Vec<Entry>) + Sync>;
 
-struct Kind {
-    name: &'static str,
-    dimensions: usize,
-    /// The unknowns of a node, and the most nodes that it is coupled to.
-    block_size: usize,
-    stencil: usize,
-    /// What the parameter means, its default and its range.
-    parameter: Option<(&'static str, f64, RangeInclusive<f64>)>,
-    rows: fn(Lattice, f64) -> NodeRows,
-}
-
-const fn scalar(
-    name: &'static str,
-    dimensions: usize,
-    parameter: Option<(&'static str, f64, RangeInclusive<f64>)>,
-    rows: fn(Lattice, f64) -> NodeRows,
-) -> Kind {
-    Kind { name, dimensions, block_size: 1, stencil: 2 * dimensions + 1, parameter, rows }
-}
-
-static KINDS: [Kind; 7] = [
-    scalar("poisson2d", 2, None, finite_volume::poisson),
-    scalar("poisson3d", 3, None, finite_volume::poisson),
-    scalar("diffusion", 3, Some(("contrast", 1e4, 1.0..=1e12)), finite_volume::diffusion),
-    scalar("anisotropic", 3, Some(("weak coupling", 0.01, 1e-12..=1.0)), finite_volume::anisotropic),
-    scalar("convection", 3, Some(("cell Peclet number", 2.0, 0.0..=1e12)), finite_volume::convection),
-    Kind {
-        block_size: finite_volume::SPECIES,
-        ..scalar("coupled", 3, Some(("reaction rate", 10.0, 0.0..=1e12)), finite_volume::coupled)
-    },
-    Kind {
-        block_size: 3,
-        stencil: 27,
-        ..scalar("elasticity", 3, Some(("Poisson ratio", 0.3, 0.0..=0.4999)), elasticity::rows)
-    },
-];
-
-/// A built-in problem on a square or cubic grid, parsed from `NAME:SIDE` or `NAME:SIDE:PARAMETER`.
+/// A built-in problem on a regular grid, parsed from `NAME:SIDE` or `NAME:SIDE:PARAMETER`.
 ///
 /// | Name | Matrix | Parameter (default) |
 /// |---|---|---|
@@ -69,6 +35,8 @@ static KINDS: [Kind; 7] = [
 /// | `convection` | upwinded swirling flow; not symmetric | the cell Péclet number (2) |
 /// | `coupled` | four reacting species, in dense blocks; not symmetric | the reaction rate (10) |
 /// | `elasticity` | a cube clamped on one face, in 3 × 3 blocks | the Poisson ratio (0.3) |
+/// | `mixed_elasticity` | a beam 8 times as long as its side, clamped at one end; each node has 3 displacements and a pressure | the Poisson ratio (0.4999) |
+/// | `poroelasticity` | Biot's equations on a clamped cube; each node has 3 displacements, the total pressure and the fluid's | the permeability times the time step (1) |
 ///
 /// ```
 /// use krylith::{Context, Problem};
@@ -99,14 +67,14 @@ impl Problem {
 
     /// The number of rows and columns.
     pub fn rows(&self) -> usize {
-        self.lattice.nodes() * self.kind.block_size
+        self.lattice.nodes() * self.kind.unknowns_per_node()
     }
 
     /// The matrix, of which each rank makes only its own rows. Collective.
     pub fn matrix<T: Scalar>(&self, context: &Context) -> Result<Matrix<T>> {
         let matrix = || {
             let layout = share_rows(context.communicator(), self.rows(), Some(self.block_size))?;
-            let entries = self.rows() * self.kind.block_size * self.kind.stencil;
+            let entries = self.rows() * self.kind.unknowns_per_node() * self.kind.stencil;
             let mut sink = MatrixSink::new(context, [layout.clone(), layout.clone()], entries, false)?;
             self.generate(context, &layout, (self.kind.rows)(self.lattice, self.parameter), &mut sink)?;
             sink.finish(context)?.with_block_size(self.block_size)
@@ -117,8 +85,10 @@ impl Problem {
     /// Where each unknown lies, in units of the grid's spacing: a vector for each dimension, in
     /// the layout of the matrix. Collective.
     pub fn coordinates<T: Scalar>(&self, context: &Context, layout: &Layout) -> Result<Vec<Vector<T>>> {
-        let (&Kind { block_size, dimensions, .. }, lattice) = (self.kind, self.lattice);
-        ensure!(layout.global_len() == self.rows(), "{self} has {} rows, not {}", self.rows(), layout.global_len());
+        self.check_rows(layout)?;
+        let lattice = self.lattice;
+        let dimensions = lattice.dimensions;
+        let block_size = self.kind.unknowns_per_node();
         let positions = move |node: usize, out: &mut Vec<Entry>| {
             let point = lattice.point(node);
             for row in node * block_size..(node + 1) * block_size {
@@ -130,11 +100,38 @@ impl Problem {
         sink.finish(context)
     }
 
+    /// Whether its unknowns include displacements, in blocks of whole nodes, so that multigrid gains from
+    /// its [coordinates](Self::coordinates).
+    pub fn needs_coordinates(&self) -> bool {
+        self.kind.is_solid && self.block_size == self.kind.unknowns_per_node()
+    }
+
+    /// The number of its fields.
+    pub fn field_count(&self) -> usize {
+        self.kind.labels.last().map_or(0, |&last| last as usize + 1)
+    }
+
+    /// The [field](crate::SolverBuilder::fields) of each of this rank's unknowns in the layout of the matrix.
+    /// Displacements have the label 0, and pressures the next ones. Collective.
+    pub fn fields(&self, context: &Context, layout: &Layout) -> Result<Vec<u32>> {
+        self.check_rows(layout)?;
+        let labels = self.kind.labels;
+        context.communicator().agree(memory::collected(layout.owned().map(|row| labels[row % labels.len()])))
+    }
+
+    fn check_rows(&self, layout: &Layout) -> Result<()> {
+        ensure!(layout.global_len() == self.rows(), "{self} has {} rows, not {}", self.rows(), layout.global_len());
+        Ok(())
+    }
+
     fn generate(&self, context: &Context, layout: &Layout, node_rows: NodeRows, sink: &mut dyn Sink) -> Result<()> {
-        let (owned, size, team) = (layout.owned(), self.kind.block_size, context.team());
+        let owned = layout.owned();
+        let size = self.kind.unknowns_per_node();
+        let team = context.team();
         let nodes = owned.start / size..owned.end.div_ceil(size);
         let mut parts = pieces(nodes.len(), ENTRIES_PER_PIECE / (size * size * self.kind.stencil)).peekable();
-        let (mut buffers, mut outcome) = (vec![Vec::new(); 4 * team.threads()], Ok(()));
+        let mut buffers = vec![Vec::new(); 4 * team.threads()];
+        let mut outcome = Ok(());
         while parts.peek().is_some() && outcome.is_ok() {
             let filled = team.map(buffers.iter_mut().zip(&mut parts), |(entries, part)| {
                 entries.clear();
@@ -161,24 +158,21 @@ impl std::str::FromStr for Problem {
         let side = words.next().and_then(|side| side.parse().ok()).filter(|&side: &usize| side > 0);
         let side = side
             .ok_or_else(|| invalid!("`{text}` needs the grid's side as a whole number from 1, as in `{name}:100`"))?;
-        if side.checked_pow(kind.dimensions as u32).is_none_or(|nodes| nodes > limits::NODES) {
+        if side.checked_pow(kind.dimensions as u32).is_none_or(|nodes| nodes > limits::NODES / kind.slenderness) {
             return Err(limits::past_limit(format!("`{text}` is past the limit of 2^48 grid points")));
         }
         let parameter = match (words.next(), &kind.parameter) {
-            (None, parameter) => parameter.as_ref().map_or(0.0, |parameter| parameter.1),
+            (None, parameter) => parameter.as_ref().map_or(0.0, |parameter| parameter.default),
             (Some(_), None) => return Err(invalid!("`{name}` takes only the grid's side, as in `{name}:100`")),
-            (Some(word), Some((meaning, _, range))) => {
+            (Some(word), Some(Parameter { meaning, range, .. })) => {
                 let refusal =
                     || invalid!("the {meaning} in `{text}` must be from {:e} to {:e}", range.start(), range.end());
                 word.parse().ok().filter(|value| range.contains(value)).ok_or_else(refusal)?
             }
         };
-        Ok(Problem {
-            kind,
-            lattice: Lattice { side, dimensions: kind.dimensions },
-            parameter,
-            block_size: kind.block_size,
-        })
+        let height = if kind.dimensions == 3 { kind.slenderness * side } else { 1 };
+        let lattice = Lattice { side, height, dimensions: kind.dimensions };
+        Ok(Problem { kind, lattice, parameter, block_size: kind.unknowns_per_node() })
     }
 }
 
@@ -186,7 +180,7 @@ impl std::fmt::Display for Problem {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}:{}", self.kind.name, self.lattice.side)?;
         match self.kind.parameter {
-            Some((_, default, _)) if default != self.parameter => write!(f, ":{}", self.parameter),
+            Some(Parameter { default, .. }) if default != self.parameter => write!(f, ":{}", self.parameter),
             _ => Ok(()),
         }
     }
