@@ -1,9 +1,14 @@
+mod textbook;
+mod theory;
+
 use super::*;
 use crate::testing::{alone, assert_close, bits, for_each_scalar, on_ranks, uneven, values};
 use crate::{Op, Operator, Preconditioner, Vector};
 
 const SYMMETRIC: [&str; 3] = ["cg", "pipecg", "minres"];
 const GENERAL: [&str; 4] = ["bicgstab", "gmres", "fgmres", "idr"];
+/// The preconditioners whose bits no partition changes.
+const REPRODUCIBLE: [&str; 4] = ["none", "jacobi", "pbjacobi", "chebyshev"];
 
 fn suited_to<T: Scalar>(method: &str, sides: &[usize]) -> Reference<T> {
     if SYMMETRIC.contains(&method) {
@@ -14,44 +19,55 @@ fn suited_to<T: Scalar>(method: &str, sides: &[usize]) -> Reference<T> {
 }
 
 #[test]
-fn every_method_solves_with_every_preconditioner_and_transposed() {
-    fn check<T: Scalar>() {
-        let (context, b) = (alone(1), values::<T>(30, 1));
-        for method in SYMMETRIC.into_iter().chain(GENERAL) {
-            let reference = suited_to::<T>(method, &[6, 5]);
-            let a = reference.matrix(&context);
-            let factored = if SYMMETRIC.contains(&method) { "ic0" } else { "ilu0" };
-            for pc in ["none", "jacobi", "pbjacobi", "chebyshev", factored] {
-                let mut options = named(method, pc);
-                options.block_size = (pc == "pbjacobi").then_some(3);
-                let solver = Solver::new(&a, &options).unwrap_or_else(|error| panic!("{method} + {pc}: {error}"));
-                for op in [Op::Plain, Op::Transpose, Op::Adjoint] {
-                    let mut x = [a.zero_vector().unwrap()];
-                    let report = solver.solve_many(op, &[a.vector_from(&b).unwrap()], &mut x).unwrap();
-                    assert_eq!((report.method(), report.preconditioner()), (method, pc));
-                    assert_eq!(report.history().len(), report.iterations() + 1);
-                    assert!(report.iterations() <= 45 && report.flops() > 0 && report.bytes() > 0, "{report}");
-                    assert_solves(&reference.form(op), &b, &(collect(&x[0]), report));
-                }
-            }
+fn every_method_follows_the_textbook_with_every_preconditioner_and_transposed() {
+    fn check<T: Scalar>(method: &str, pc: &str) {
+        let reference = suited_to::<T>(method, &[6, 5]);
+        let a = reference.matrix(&alone(1));
+        let b = values::<T>(30, 1);
+        let mut options = named(method, pc);
+        options.block_size = (pc == "pbjacobi").then_some(3);
+        let solver = Solver::new(&a, &options).unwrap_or_else(|error| panic!("{method} + {pc}: {error}"));
+        let preconditioner = Preconditioner::new(&a, &options).unwrap();
+        for op in [Op::Plain, Op::Transpose, Op::Adjoint] {
+            let mut x = [a.zero_vector().unwrap()];
+            let report = solver.solve_many(op, &[a.vector_from(&b).unwrap()], &mut x).unwrap();
+            assert_eq!((report.method(), report.preconditioner()), (method, pc));
+            assert_eq!(report.history().len(), report.iterations() + 1);
+            assert!(report.flops() > 0 && report.bytes() > 0, "{report}");
+            let precondition = |r: &[T]| {
+                let mut z = a.zero_vector().unwrap();
+                preconditioner.apply_op(op, &a.vector_from(r).unwrap(), &mut z).unwrap();
+                z.into_vec().unwrap()
+            };
+            theory::assert_follows_the_textbook(&reference.form(op), &precondition, &b, &options, &report);
+            assert_solves(&reference.form(op), &b, &(collect(&x[0]), report));
         }
     }
-    for_each_scalar!(check());
+    for method in SYMMETRIC.into_iter().chain(GENERAL) {
+        let factored = if SYMMETRIC.contains(&method) { "ic0" } else { "ilu0" };
+        for pc in REPRODUCIBLE.into_iter().chain([factored]) {
+            for_each_scalar!(check(method, pc));
+        }
+    }
 }
 
 #[test]
-fn ranks_give_the_bits_of_one() {
+fn ranks_give_the_bits_of_one_for_every_pair_that_promises_them() {
     let b = values::<f64>(48, 2);
-    let pcs = ["none", "jacobi", "pbjacobi", "chebyshev"].into_iter().cycle();
-    for (seed, (method, pc)) in SYMMETRIC.into_iter().chain(GENERAL).chain(["cg"]).zip(pcs).enumerate() {
-        let (reference, mut options) = (suited_to::<f64>(method, &[8, 6]), named(method, pc));
-        (options.block_size, options.restart, options.rtol) = (Some(2), 7, Some(1e-5));
-        let (expected, report) = run(&alone(1), &reference, &b, &options).unwrap();
-        on_ranks(|context| {
-            let a = reference.spread(context, &uneven(context, b.len(), 2, seed as u64));
-            let (x, own) = solve_from_zero(&Solver::new(&a, &options).unwrap(), &a, &b).unwrap();
-            assert_eq!((bits(&x), own.history()), (bits(&expected), report.history()), "{method} + {pc}");
-        });
+    for (seed, method) in (0..).step_by(REPRODUCIBLE.len()).zip(SYMMETRIC.into_iter().chain(GENERAL)) {
+        let reference = suited_to::<f64>(method, &[8, 6]);
+        for (seed, pc) in (seed..).zip(REPRODUCIBLE) {
+            let mut options = named(method, pc);
+            options.block_size = Some(2);
+            options.restart = 7;
+            options.rtol = Some(1e-5);
+            let (expected, report) = run(&alone(1), &reference, &b, &options).unwrap();
+            on_ranks(|context| {
+                let a = reference.spread(context, &uneven(context, b.len(), 2, seed));
+                let (x, own) = solve_from_zero(&Solver::new(&a, &options).unwrap(), &a, &b).unwrap();
+                assert_eq!((bits(&x), own.history()), (bits(&expected), report.history()), "{method} + {pc}");
+            });
+        }
     }
 }
 

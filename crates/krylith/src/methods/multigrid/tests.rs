@@ -1,3 +1,7 @@
+mod columns;
+mod nodes;
+mod scaling;
+
 use super::dense::Elimination;
 use super::galerkin::Transfer;
 use super::reordering::Reordering;
@@ -72,10 +76,31 @@ fn assert_solves<T: Scalar>(context: &Context, a: &Reference<T>, text: &str, mos
     assert!(report.iterations() <= most_iterations && report.levels() > 1, "{report}");
 }
 
-fn applied<T: Scalar>(preconditioner: &Preconditioner<T>, op: Op, x: &Vector<T>) -> Vector<T> {
+fn applied<T: Scalar>(preconditioner: &dyn Operator<T>, op: Op, x: &Vector<T>) -> Vector<T> {
     let mut y = x.zeros_like().unwrap();
     preconditioner.apply_op(op, x, &mut y).unwrap();
     y
+}
+
+/// A complex matrix of 144 rows, which is Hermitian without a `flow`.
+fn magnetic(flow: f64) -> Reference<Complex<f64>> {
+    let turn = |i: usize, j: usize| Complex::cis(0.1 * f64::from(i.cmp(&j) as i8));
+    mapped(&Reference::<Complex<f64>>::laplacian(&[12, 12], flow), |i, j, value| value * turn(i, j))
+}
+
+#[track_caller]
+fn assert_adjoints_match<T: Scalar>(cycle: &dyn Operator<T>, u: &Vector<T>, v: &Vector<T>) {
+    let image = applied(cycle, Op::Plain, v);
+    let found = [applied(cycle, Op::Adjoint, u).dot(v), applied(cycle, Op::Transpose, u).dot_unconjugated(v)];
+    let expected = [u.dot(&image), u.dot_unconjugated(&image)];
+    assert_close(&found.map(Result::unwrap), &expected.map(Result::unwrap), 1e-10);
+}
+
+/// This rank's nodes of a built-in solid with so many unknowns each, point by point.
+fn node_points(problem: Problem, a: &Matrix<f64>, unknowns: usize) -> Vec<f64> {
+    let axes = problem.coordinates::<f64>(a.context(), a.layout()).unwrap();
+    let point = |row: usize| [0, 1, 2].map(|axis| axes[axis].as_slice().unwrap()[row]);
+    (0..a.layout().local_len()).step_by(unknowns).flat_map(point).collect()
 }
 
 #[test]
@@ -194,30 +219,6 @@ fn identity_rows_do_no_harm_at_any_scale() {
 }
 
 #[test]
-fn rotations_help_elasticity_however_they_are_given() {
-    let problem: Problem = "elasticity:6".parse().unwrap();
-    on_threads_as_ranks(2, |context| {
-        let a = problem.matrix::<f64>(context).unwrap();
-        let axes = problem.coordinates::<f64>(context, a.layout()).unwrap();
-        let at = |row: usize, axis: usize| axes[axis % 3].as_slice().unwrap()[row];
-        let rows = || 0..a.layout().local_len();
-        let points = rows().flat_map(|row| (0..3).map(move |axis| at(row, axis))).collect();
-        let mode = |k: usize| {
-            let entry = |row: usize| match (row + 3 - k % 3) % 3 {
-                component if k < 3 => f64::from(component == 0),
-                component => [-at(row, k + 1), at(row, k), 0.0][component],
-            };
-            a.vector_from(&rows().map(entry).collect::<Vec<_>>()).unwrap()
-        };
-        let builder = || Solver::builder(&a).options(&options(CG));
-        let [plain, placed, given] =
-            [builder(), builder().coordinates(points, 3), builder().near_null((0..6).map(mode).collect())]
-                .map(|builder| solve_built(&a, builder).iterations());
-        assert!(placed <= plain && placed <= 20 && given.abs_diff(placed) <= 1, "{plain}, {placed}, {given}");
-    });
-}
-
-#[test]
 fn seven_ranks_need_at_most_a_quarter_more_iterations() {
     for (name, text) in [("diffusion:12", CG), ("convection:11", GMRES), ("coupled:6", GMRES)] {
         let iterations = |context: &Context| {
@@ -243,24 +244,12 @@ fn threads_do_not_change_the_bits() {
 
 #[test]
 fn ranks_transposed_and_adjoint_cycles_match_the_plain_one() {
-    let turned = |i: usize, j: usize, value: Complex<f64>| value * Complex::cis(0.1 * (i as f64 - j as f64).signum());
-    let flow = mapped(&Reference::laplacian(&[12, 12], 2.0), turned);
-    let hermitian =
-        mapped(&Reference::laplacian(&[12, 12], 0.0), |i, j, value| if i == j { value } else { turned(i, j, value) });
     on_ranks(|context| {
-        for (a, text, size) in [(&flow, GMRES, 1), (&flow, GMRES, 2), (&hermitian, CG, 1)] {
-            let a = a.spread(context, &uneven(context, 144, size, 2));
+        for (flow, text, size) in [(2.0, GMRES, 1), (2.0, GMRES, 2), (0.0, CG, 1)] {
+            let a = magnetic(flow).spread(context, &uneven(context, 144, size, 2));
             let text = format!("block_size = {size}\n{text}pc.amg.single_precision = false");
-            let cycle = Preconditioner::new(&a, &options(&text)).unwrap();
             let [u, v] = [1, 2].map(|seed| spread(context, a.layout(), &values(144, seed)));
-            let image = applied(&cycle, Op::Plain, &v);
-            let found =
-                [applied(&cycle, Op::Adjoint, &u).dot(&v), applied(&cycle, Op::Transpose, &u).dot_unconjugated(&v)];
-            assert_close(
-                &found.map(Result::unwrap),
-                &[u.dot(&image).unwrap(), u.dot_unconjugated(&image).unwrap()],
-                1e-10,
-            );
+            assert_adjoints_match(&Preconditioner::new(&a, &options(&text)).unwrap(), &u, &v);
         }
     });
 }
