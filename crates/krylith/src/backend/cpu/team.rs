@@ -4,44 +4,21 @@
 //! only the `map` calls allocate.
 
 pub(crate) use super::crew::Backoff;
-use super::crew::Crew;
+use super::crew::{Crew, Turn};
 use super::reserve::is_limited;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 
 pub(crate) struct Team {
     threads: usize,
     crew: OnceLock<Crew>,
-    /// Whether a caller has the crew.
-    busy: AtomicBool,
     /// Whether the last shared-out tasks ran from the last to the first.
     went_back: AtomicBool,
-}
-
-/// One caller's use of the crew.
-struct Turn<'a>(&'a Team);
-
-impl Turn<'_> {
-    fn crew(&self) -> &Crew {
-        // No result depends on the threads, so those that start will do.
-        self.0.crew.get_or_init(|| Crew::start(self.0.threads - 1))
-    }
-
-    fn run(&self, job: &(dyn Fn(usize) + Sync)) {
-        // SAFETY: there is one turn at a time, and the job has no access to it.
-        unsafe { self.crew().run(job) }
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        self.0.busy.store(false, Release);
-    }
 }
 
 /// A slice that tasks write to at once, each to a part of its own.
@@ -70,11 +47,11 @@ impl<'a, T> Disjoint<'a, T> {
 
 impl Team {
     pub fn new(threads: usize) -> Result<Self> {
-        let team = Team { threads, crew: OnceLock::new(), busy: false.into(), went_back: false.into() };
+        let team = Team { threads, crew: OnceLock::new(), went_back: false.into() };
         // Under a limit the stacks are set aside now, while a lack of room can still be reported.
         if threads > 1
             && is_limited()
-            && let Some(cause) = &team.crew.get_or_init(|| Crew::start(threads - 1)).failure
+            && let Some(cause) = &team.crew().failure
         {
             return Err(Error::new(ErrorKind::OutOfMemory, format!("could not start {threads} threads: {cause}")));
         }
@@ -87,9 +64,14 @@ impl Team {
         self.threads
     }
 
+    /// No result depends on the threads, so those that start will do.
+    fn crew(&self) -> &Crew {
+        self.crew.get_or_init(|| Crew::start(self.threads - 1))
+    }
+
     /// A nested or concurrent call gets none, and runs on its own thread alone.
     fn turn(&self) -> Option<Turn<'_>> {
-        (self.threads > 1 && !self.busy.swap(true, Acquire)).then(|| Turn(self))
+        if self.threads > 1 { self.crew().turn() } else { None }
     }
 
     /// Runs `job` on this thread, and on any helper that turns up before that call ends. The job
@@ -169,7 +151,7 @@ impl Team {
         let Some(turn) = self.turn() else {
             return if back { work(0, &mut (0..count).rev()) } else { work(0, &mut (0..count)) };
         };
-        let claimed = &turn.crew().tickets;
+        let claimed = &self.crew().tickets;
         let runs = claimed.len().min(count);
         claimed[..runs].iter().for_each(|tickets| tickets.0.store(0, Relaxed));
         let claim = |run: usize| {
