@@ -75,8 +75,10 @@ fn ranks_give_the_bits_of_one_for_every_pair_that_promises_them() {
 fn ranks_solve_seeded_patterns_like_the_reference() {
     fn check<T: Scalar>(context: &Context) {
         for (seed, pc) in ["jacobi", "ilu0", "ilut", "amg", "auto"].into_iter().enumerate() {
-            let (seed, n) = (seed as u64 + size_of::<T>() as u64, 9 + 11 * seed);
-            let (reference, x) = (Reference::<T>::random(n, 6, seed), values::<T>(n, seed));
+            let n = 9 + 11 * seed;
+            let seed = seed as u64 + size_of::<T>() as u64;
+            let reference = Reference::<T>::random(n, 6, seed);
+            let x = values::<T>(n, seed);
             let a = reference.spread(context, &uneven(context, n, 1, seed));
             let method = if pc == "auto" { pc } else { GENERAL[seed as usize % 4] };
             let solver = Solver::new(&a, &named(method, pc)).unwrap();
@@ -89,7 +91,8 @@ fn ranks_solve_seeded_patterns_like_the_reference() {
 
 #[test]
 fn threads_do_not_change_the_bits() {
-    let (a, b) = (shifted(&hermitian::<f64>(&[200, 170]), 200.0), values(34_000, 3));
+    let a = shifted(&hermitian::<f64>(&[200, 170]), 200.0);
+    let b = values(34_000, 3);
     for method in ["cg", "bicgstab", "gmres"] {
         let [one, three] = [1, 3].map(|threads| run(&alone(threads), &a, &b, &named(method, "jacobi")).unwrap().0);
         assert!(bits(&one) == bits(&three), "{method}");
@@ -98,7 +101,8 @@ fn threads_do_not_change_the_bits() {
 
 #[test]
 fn scaling_by_powers_of_four_changes_no_iteration() {
-    let (context, b) = (alone(1), values::<f64>(30, 4));
+    let context = alone(1);
+    let b = values::<f64>(30, 4);
     for method in SYMMETRIC.into_iter().chain(GENERAL) {
         for pc in ["none", "jacobi", "chebyshev"] {
             let a = suited_to::<f64>(method, &[6, 5]);
@@ -115,7 +119,9 @@ fn scaling_by_powers_of_four_changes_no_iteration() {
 
 #[test]
 fn minres_solves_an_indefinite_system_and_cg_a_negative_definite_one() {
-    let (context, b, grid) = (alone(1), values::<f64>(42, 5), Reference::laplacian(&[7, 6], 0.0));
+    let context = alone(1);
+    let b = values::<f64>(42, 5);
+    let grid = Reference::laplacian(&[7, 6], 0.0);
     let indefinite = shifted(&grid, -1.7);
     assert_solves(&indefinite, &b, &run(&context, &indefinite, &b, &named("minres", "jacobi")).unwrap());
     let negative = mapped(&grid, |_, _, value| -value);
@@ -133,7 +139,9 @@ fn bicgstab_restarts_after_a_breakdown() {
 
 #[test]
 fn closures_and_solvers_nest_as_operators() {
-    let (context, reference, b) = (alone(1), hermitian::<f64>(&[6, 5]), values(30, 6));
+    let context = alone(1);
+    let reference = hermitian::<f64>(&[6, 5]);
+    let b = values(30, 6);
     let a = reference.matrix(&context);
     let product = || {
         let a = a.clone();

@@ -11,7 +11,8 @@ fn ranks_make_the_rows_that_one_process_does() {
     for name in Problem::names() {
         let text = format!("{name}:{}", if name == "mixed_elasticity" { 2 } else { 3 });
         let whole = made(&text, &alone(2));
-        let (rows, found) = (dense(&whole), Inspection::new(&whole).unwrap());
+        let rows = dense(&whole);
+        let found = Inspection::new(&whole).unwrap();
         assert_eq!(found.symmetry() == Symmetry::General, ["convection", "coupled"].contains(&name), "{name}");
         let problem: Problem = text.parse().unwrap();
         let labels = problem.fields(whole.context(), whole.layout()).unwrap();
@@ -35,7 +36,8 @@ fn poisson_is_the_plain_laplacian() {
 
 #[test]
 fn a_rotation_strains_the_elastic_cube_only_at_its_clamped_face() {
-    let (context, problem) = (alone(1), "elasticity:4".parse::<Problem>().unwrap());
+    let context = alone(1);
+    let problem = "elasticity:4".parse::<Problem>().unwrap();
     let a = problem.matrix::<f64>(&context).unwrap();
     let points = problem.coordinates::<f64>(&context, a.layout()).unwrap();
     let at = |axis: usize, row: usize| points[axis].as_slice().unwrap()[row];

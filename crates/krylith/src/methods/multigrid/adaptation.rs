@@ -33,8 +33,12 @@ impl Balance {
     }
 
     pub fn plus(self, other: Balance) -> Balance {
-        let (a, b): ([f64; 4], [f64; 4]) = (bytemuck::cast(self), bytemuck::cast(other));
-        bytemuck::cast(std::array::from_fn::<_, 4, _>(|i| a[i] + b[i]))
+        Balance {
+            rows: self.rows + other.rows,
+            surplus: self.surplus + other.surplus,
+            deficit: self.deficit + other.deficit,
+            misalignment: self.misalignment + other.misalignment,
+        }
     }
 
     /// What replaces an assumed constant on this level. A weak magnetic field may only show on a coarse one.
@@ -86,7 +90,8 @@ pub(super) fn relaxed<T: Scalar>(
 pub(super) fn phases<T: Scalar>(level: &HostLevel<T>, halo: &Halo, aggregates: &Aggregates) -> Result<Vec<T>> {
     let HostLevel { context, diagonal, .. } = level;
     let a = &level.a.local;
-    let (mut phases, mut next) = (vec![T::ZERO; a.rows()], Vec::new());
+    let mut phases = vec![T::ZERO; a.rows()];
+    let mut next = Vec::new();
     aggregates.roots.iter().for_each(|&root| phases[root as usize] = T::ONE);
     for round in 1..=Aggregates::DEPTH {
         phases.extend(halo.fetch(&phases)?);

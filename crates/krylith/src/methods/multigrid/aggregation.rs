@@ -50,7 +50,8 @@ impl<'a> Ties<'a> {
     /// The neighbours that a node depends on strongly, with their weights.
     #[inline(always)]
     fn strong(self, node: usize) -> impl Iterator<Item = (usize, f32)> + 'a {
-        let (weights, threshold) = (&self.coupling.weights[self.graph.span(node)], self.coupling.thresholds[node]);
+        let weights = &self.coupling.weights[self.graph.span(node)];
+        let threshold = self.coupling.thresholds[node];
         let all = self.graph.columns_of(node).iter().zip(weights).map(|(&other, &weight)| (other as usize, weight));
         all.filter(move |&(_, weight)| weight >= threshold)
     }
@@ -72,7 +73,9 @@ impl<'a> Ties<'a> {
         start: usize,
         labels: &mut [u64],
     ) -> (Vec<u32>, Vec<usize>) {
-        let (mut roots, mut deferred, mut members) = (Vec::new(), Vec::new(), Vec::new());
+        let mut roots = Vec::new();
+        let mut deferred = Vec::new();
+        let mut members = Vec::new();
         for node in nodes {
             if labels[node - start] != FREE {
                 continue;
@@ -123,7 +126,8 @@ struct Aggregator<'a> {
 impl Aggregator<'_> {
     /// Returns the possible roots that have neighbours on other ranks.
     fn choose_local_roots(&mut self) -> Vec<usize> {
-        let (ties, length) = (self.ties, self.ties.run_length());
+        let ties = self.ties;
+        let length = self.ties.run_length();
         let owned = &mut self.labels[..ties.graph.rows()];
         let runs = pieces(owned.len(), length).zip(owned.chunks_mut(length));
         let chosen = self.context.team().map(runs, |(run, labels)| ties.choose_roots(run.clone(), run.start, labels));
@@ -144,7 +148,8 @@ impl Aggregator<'_> {
 
     /// In each round every possible root bids for its neighbours, and wins if it gets them all.
     fn choose_border_roots(&mut self, mut bidders: Vec<usize>) -> Result<()> {
-        let (ties, mut bids) = (self.ties, vec![0; self.labels.len()]);
+        let ties = self.ties;
+        let mut bids = vec![0; self.labels.len()];
         let members = |node: usize| ties.tied(node).chain([node]);
         loop {
             Self::share_greatest(self.halo, &mut self.labels)?;
@@ -168,9 +173,12 @@ impl Aggregator<'_> {
 
     /// Lets free nodes join a neighbour's aggregate. Returns those that found none.
     fn attach(&mut self, nodes: impl Iterator<Item = impl Iterator<Item = usize> + Send>) -> Result<Vec<Vec<usize>>> {
-        let (ties, coupling, labels) = (self.ties, self.ties.coupling, &self.labels[..]);
+        let ties = self.ties;
+        let coupling = self.ties.coupling;
+        let labels = &self.labels[..];
         let outcomes = self.context.team().map(nodes, |nodes| {
-            let (mut joined, mut left) = (Vec::new(), Vec::new());
+            let mut joined = Vec::new();
+            let mut left = Vec::new();
             for node in nodes.filter(|&node| labels[node] == FREE && coupling.thresholds[node].is_finite()) {
                 let offer = |(other, weight): (usize, f32)| {
                     (weight.to_bits() * u32::from(labels[other] != FREE), labels[other])

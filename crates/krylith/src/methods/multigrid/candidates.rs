@@ -69,7 +69,8 @@ impl<T: Scalar> Candidates<T> {
         nodes: usize,
         size: usize,
     ) -> Result<(Self, Vec<T>)> {
-        let (count, coarse) = (self.count, &aggregates.numbering);
+        let count = self.count;
+        let coarse = &aggregates.numbering;
         let Some(values) = self.values.as_ref().filter(|_| count > 1) else {
             return Ok((Self::constant(self.origin), Vec::new()));
         };

@@ -42,10 +42,13 @@ impl<T: Scalar> Weigher<'_, T> {
     /// The root mean square of each scaled block's rows.
     #[inline(always)]
     fn unsigned<const SIZE: usize>(&self, node: usize, weights: &mut [f32]) {
-        let (row, n) = (self.a.row(node), fixed_or::<SIZE>(self.a.tile.height));
-        let (left, mean) = (&self.scales[node * n..][..n], (n as f32).recip());
+        let row = self.a.row(node);
+        let n = fixed_or::<SIZE>(self.a.tile.height);
+        let left = &self.scales[node * n..][..n];
+        let mean = (n as f32).recip();
         for (at, (weight, &column)) in weights.iter_mut().zip(row.columns).enumerate() {
-            let (mut sum, right) = (0.0, &self.scales[column as usize * n..][..n]);
+            let mut sum = 0.0;
+            let right = &self.scales[column as usize * n..][..n];
             for r in 0..n {
                 let line = row.line(at, r, n);
                 sum += (0..n).map(|c| squared(line[c].times(left[r] * right[c]))).sum::<f64>();
@@ -57,7 +60,8 @@ impl<T: Scalar> Weigher<'_, T> {
     /// Returns the entry of the matrix that a weight of one stands for.
     #[inline(always)]
     fn signed(&self, node: usize, weights: &mut [f32]) -> f64 {
-        let (span, inverse) = (self.a.span(node), self.inverses[node]);
+        let span = self.a.span(node);
+        let inverse = self.inverses[node];
         let entries = weights.iter_mut().zip(&self.a.columns()[span.clone()]).zip(&self.a.values[span]);
         let off_diagonal = |column: u32, weight: T| {
             f32::from_bits(std::hint::select_unpredictable(
@@ -88,7 +92,8 @@ impl Coupling {
     ) -> Result<Self> {
         let HostLevel { context, diagonal, .. } = level;
         let a = &level.a.local;
-        let (n, nodes) = (a.tile.height, a.rows());
+        let n = a.tile.height;
+        let nodes = a.rows();
         let signed = n == 1 && candidates.count == 1 && candidates.origin != Origin::Phased;
         let mut scales = Vec::new();
         if !signed {
@@ -107,9 +112,10 @@ impl Coupling {
         let outs =
             split_by_lengths(&mut weights, pieces(nodes, share).map(|run| a.starts()[run.end] - a.starts()[run.start]));
         let outs = outs.zip(thresholds.chunks_mut(share).zip(absolute.chunks_mut(share)));
-        let (dominant, opposed, limit) = (if signed { DOMINANT } else { 1e-3 }, OPPOSED, OPPOSED_LIMIT);
+        let dominant = if signed { DOMINANT } else { 1e-3 };
         context.team().map(pieces(nodes, share).zip(outs), |(run, (mut rest, (thresholds, absolute)))| {
-            let (greater, lesser) = (|a: f32, b| if a > b { a } else { b }, |a: f32, b| if a < b { a } else { b });
+            let greater = |a: f32, b| if a > b { a } else { b };
+            let lesser = |a: f32, b| if a < b { a } else { b };
             for (node, (threshold, absolute)) in run.zip(thresholds.iter_mut().zip(absolute)) {
                 let weights: &mut [f32] = rest.split_off_mut(..a.span(node).len()).expect("a weight for each block");
                 let mut unit = 1.0;
@@ -120,12 +126,15 @@ impl Coupling {
                     4 => weigher.unsigned::<4>(node, weights),
                     _ => weigher.unsigned::<0>(node, weights),
                 }
-                let (mut largest, mut least, mut sum) = (0.0, 0.0, 0.0);
+                let mut largest = 0.0;
+                let mut least = 0.0;
+                let mut sum = 0.0;
                 for &weight in &*weights {
-                    (largest, least, sum) =
-                        (greater(weight, largest), lesser(weight, least), sum + greater(weight, 0.0));
+                    largest = greater(weight, largest);
+                    least = lesser(weight, least);
+                    sum += greater(weight, 0.0);
                 }
-                let own = greater(largest * strength as f32, lesser(-opposed * least, limit * largest));
+                let own = greater(largest * strength as f32, lesser(-OPPOSED * least, OPPOSED_LIMIT * largest));
                 *threshold = if sum > dominant { greater(own, f32::MIN_POSITIVE) } else { f32::INFINITY };
                 *absolute = if sum > dominant { f64::from(*threshold) * unit } else { f64::INFINITY };
             }

@@ -21,6 +21,13 @@ pub(super) struct Diagonal<T> {
     pub first_singular: Option<usize>,
 }
 
+/// What one task found.
+struct Summary {
+    range: [f64; 2],
+    balance: Balance,
+    first_singular: Option<usize>,
+}
+
 /// The modulus, without `hypot` where the square is safe.
 #[inline(always)]
 pub(super) fn size<T: Scalar>(value: T) -> f64 {
@@ -31,25 +38,34 @@ impl<T: Scalar> Diagonal<T> {
     /// A row's pivot counts as zero below `noise` times its entry of `magnitudes`. On the finest
     /// level those are not given, and are set to the moduli of the diagonal.
     pub fn new(team: &Team, a: &Bsr<T>, magnitudes: &mut Vec<f64>, noise: f64) -> Result<Self> {
-        let (nodes, n, is_finest) = (a.rows(), a.tile.height, magnitudes.is_empty());
+        let nodes = a.rows();
+        let n = a.tile.height;
+        let is_finest = magnitudes.is_empty();
         if is_finest {
             *magnitudes = memory::zeroed(nodes * n)?;
         }
-        let (mut inverses, mut row_sums) = (memory::zeroed(nodes * n * n)?, memory::zeroed(nodes)?);
+        let mut inverses = memory::zeroed(nodes * n * n)?;
+        let mut row_sums = memory::zeroed(nodes)?;
         let share = NODES_PER_TASK.div_ceil(n * n);
         let outs = inverses.chunks_mut(share * n * n).zip(row_sums.chunks_mut(share));
         let tasks = pieces(nodes, share).zip(outs).zip(magnitudes.chunks_mut(share * n));
         let summaries = team.map(tasks, |((nodes, (inverses, row_sums)), magnitudes)| {
-            let (mut range, mut first_singular, mut balance) = ([f64::INFINITY, 0.0], None, Balance::default());
+            let mut range = [f64::INFINITY, 0.0];
+            let mut first_singular = None;
+            let mut balance = Balance::default();
             let mut note = |size: f64| range = [range[0].min(size), range[1].max(size)];
-            let (mut elimination, mut sizes) = (Elimination::default(), vec![0.0; n]);
+            let mut elimination = Elimination::default();
+            let mut sizes = vec![0.0; n];
             for (k, node) in nodes.enumerate() {
                 let row = a.row(node);
                 let is_regular = if n == 1 {
-                    let (mut entry, mut sum, mut moduli) = (T::ZERO, T::ZERO, 0.0);
+                    let mut entry = T::ZERO;
+                    let mut sum = T::ZERO;
+                    let mut moduli = 0.0;
                     for (&column, &value) in row.columns.iter().zip(row.values) {
                         entry = if column as usize == node { value } else { entry };
-                        (sum, moduli) = (sum + value, moduli + size(value));
+                        sum += value;
+                        moduli += size(value);
                     }
                     if is_finest {
                         magnitudes[k] = size(entry);
@@ -57,13 +73,15 @@ impl<T: Scalar> Diagonal<T> {
                     let is_regular = size(entry) > (noise * magnitudes[k]).max(f64::MIN_POSITIVE);
                     if is_regular {
                         let inverse = T::ONE.over(entry);
-                        (inverses[k], row_sums[k]) = (inverse, (moduli * size(inverse)) as f32);
+                        inverses[k] = inverse;
+                        row_sums[k] = (moduli * size(inverse)) as f32;
                         balance.add_row(sum * inverse, moduli * size(inverse));
                         note(size(entry));
                     }
                     is_regular
                 } else {
-                    let (block, magnitudes) = (&mut inverses[k * n * n..][..n * n], &mut magnitudes[k * n..][..n]);
+                    let block = &mut inverses[k * n * n..][..n * n];
+                    let magnitudes = &mut magnitudes[k * n..][..n];
                     if let Some(at) = row.columns.iter().position(|&column| column as usize == node) {
                         (0..n).for_each(|r| block[r * n..][..n].copy_from_slice(row.line(at, r, n)));
                     }
@@ -86,15 +104,15 @@ impl<T: Scalar> Diagonal<T> {
                     first_singular.get_or_insert(node);
                 }
             }
-            (range, first_singular, balance)
+            Summary { range, balance, first_singular }
         });
         Ok(Diagonal {
             block_size: n,
             inverses,
             row_sums,
-            range: summaries.iter().map(|summary| summary.0).fold([f64::INFINITY, 0.0], widest),
-            balance: summaries.iter().map(|summary| summary.2).fold(Balance::default(), Balance::plus),
-            first_singular: summaries.iter().find_map(|summary| summary.1),
+            range: summaries.iter().map(|summary| summary.range).fold([f64::INFINITY, 0.0], widest),
+            balance: summaries.iter().map(|summary| summary.balance).fold(Balance::default(), Balance::plus),
+            first_singular: summaries.iter().find_map(|summary| summary.first_singular),
         })
     }
 }

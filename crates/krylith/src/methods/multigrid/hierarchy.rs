@@ -43,8 +43,8 @@ impl<S: Scalar> Hierarchy<S> {
     }
 
     /// What a refresh keeps.
-    pub fn into_transfers(self) -> Vec<GridTransfer<S>> {
-        self.cycle.levels.into_iter().filter_map(|level| level.transfer).collect()
+    pub fn transfers(&self) -> Vec<GridTransfer<S>> {
+        self.cycle.levels.iter().filter_map(|level| level.transfer.clone()).collect()
     }
 
     /// One cycle from zero on each column of `b`. Collective.

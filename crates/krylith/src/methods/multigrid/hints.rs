@@ -69,7 +69,8 @@ fn rigid_motions<D: Scalar>(context: &Context, points: &[f64], dimension: usize,
     let mut corners = [f64::NEG_INFINITY; 6];
     for point in points.chunks_exact(dimension) {
         for (axis, &x) in point.iter().enumerate() {
-            (corners[axis], corners[3 + axis]) = (corners[axis].max(-x), corners[3 + axis].max(x));
+            corners[axis] = corners[axis].max(-x);
+            corners[3 + axis] = corners[3 + axis].max(x);
         }
     }
     context.communicator().fold_each(&mut corners, None, f64::max)?;
@@ -81,7 +82,8 @@ fn rigid_motions<D: Scalar>(context: &Context, points: &[f64], dimension: usize,
         let offset = |axis: usize| D::from_real((point[axis] - 0.5 * (corners[3 + axis] - corners[axis])) / length);
         (0..dimension).for_each(|axis| block[axis * count + axis] = D::ONE);
         for (k, &(from, to)) in (dimension..).zip(planes) {
-            (block[from * count + k], block[to * count + k]) = (-offset(to), offset(from));
+            block[from * count + k] = -offset(to);
+            block[to * count + k] = offset(from);
             if size == 6 {
                 block[(6 - from - to) * count + k] = D::from_real(length.recip());
             }
@@ -92,7 +94,9 @@ fn rigid_motions<D: Scalar>(context: &Context, points: &[f64], dimension: usize,
 
 /// One vector of which each null vector is a multiple on each connected piece, if there is one.
 fn merged<T: Scalar, D: Scalar>(a: &Matrix<T>, null_space: &[Vector<T>]) -> Result<Option<Candidates<D>>> {
-    let (local, ranks, tolerance) = (a.local()?, a.context().communicator(), T::EPSILON.sqrt());
+    let local = a.local()?;
+    let ranks = a.context().communicator();
+    let tolerance = T::EPSILON.sqrt();
     let mixture = |seed: u64| {
         let mut sum = vec![D::ZERO; local.rows()];
         for (k, vector) in null_space.iter().enumerate() {
@@ -102,8 +106,10 @@ fn merged<T: Scalar, D: Scalar>(a: &Matrix<T>, null_space: &[Vector<T>]) -> Resu
         sum.extend(a.halo().fetch(&sum)?);
         Result::<_>::Ok(sum)
     };
-    let (mut first, second) = (mixture(0)?, mixture(1)?);
-    let (mut proportional, mut constant) = (true, true);
+    let mut first = mixture(0)?;
+    let second = mixture(1)?;
+    let mut proportional = true;
+    let mut constant = true;
     for row in 0..local.rows() {
         for column in local.pairs(row).filter(|entry| entry.1 != T::ZERO).map(|entry| entry.0 as usize) {
             proportional &= size(first[row] * second[column] - first[column] * second[row]) <= tolerance;

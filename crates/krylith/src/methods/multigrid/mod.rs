@@ -33,6 +33,7 @@ pub(crate) use settings::{Settings, Symmetry};
 use super::dense_blocks;
 use super::hints::Hints;
 use crate::base::error::{Result, ensure, invalid};
+use crate::base::forms::Forms;
 use crate::base::lock;
 use crate::base::report::Level;
 use crate::base::scalar::{Op, Scalar};
@@ -51,15 +52,9 @@ pub(crate) struct Multigrid<T: Scalar> {
     /// Whether the plain cycle is its own adjoint.
     is_self_adjoint: bool,
     reordering: Option<Reordering>,
-    /// `None` during a refresh, and after one that failed.
-    plain: Option<AnyHierarchy<T>>,
-    lazy: Mutex<Lazy<T>>,
-}
-
-/// The first transposed or adjoint application builds a hierarchy of its own, if it needs one.
-struct Lazy<T: Scalar> {
-    builder: HierarchyBuilder<T>,
-    adjoint: Option<AnyHierarchy<T>>,
+    /// The adjoint one serves the transpose too. `None` during a refresh, and after one that failed.
+    hierarchies: Option<Forms<AnyHierarchy<T>>>,
+    builder: Mutex<HierarchyBuilder<T>>,
 }
 
 impl<T: Scalar> Multigrid<T> {
@@ -92,27 +87,24 @@ impl<T: Scalar> Multigrid<T> {
             nodes: Nodes::new(settings.smoother.clone(), settings.coarse.clone(), finest_hints),
             settings,
         };
-        let plain = Some(builder.build(&reordered(a, &reordering)?, Op::Plain)?);
-        let lazy = Mutex::new(Lazy { builder, adjoint: None });
-        Ok(Multigrid { a: a.clone(), is_self_adjoint, reordering, plain, lazy })
+        let hierarchies = Some(Forms::new(builder.build(&reordered(a, &reordering)?, Op::Plain)?));
+        Ok(Multigrid { a: a.clone(), is_self_adjoint, reordering, hierarchies, builder: Mutex::new(builder) })
+    }
+
+    fn plain(&self) -> Option<&AnyHierarchy<T>> {
+        self.hierarchies.as_ref().map(Forms::plain)
     }
 
     fn cycle(&self, op: Op, b: &Vector<T>, x: &mut Vector<T>, is_normalised: bool) -> Result<()> {
         self.a.layout().check_same(b.layout(), "the vector that multigrid is applied to")?;
         self.a.layout().check_same(x.layout(), "the vector for multigrid's result")?;
         ensure!(x.columns() == b.columns(), "a vector has {} columns, but {} are needed", x.columns(), b.columns());
-        let plain = self.plain.as_ref().ok_or_else(|| invalid!("multigrid's last refresh failed"))?;
+        let hierarchies = self.hierarchies.as_ref().ok_or_else(|| invalid!("multigrid's last refresh failed"))?;
+        let form = if op == Op::Plain || self.is_self_adjoint { Op::Plain } else { Op::Adjoint };
+        let build = || lock(&self.builder).build(&reordered(&self.a, &self.reordering)?, form);
         let conversion =
             Conversion { is_normalised, conjugates: op == Op::Transpose, reordering: self.reordering.as_ref() };
-        if op == Op::Plain || self.is_self_adjoint {
-            return plain.apply(b, x, conversion);
-        }
-        let Lazy { builder, adjoint } = &mut *lock(&self.lazy);
-        let adjoint = match adjoint {
-            Some(built) => built,
-            None => adjoint.insert(builder.build(&reordered(&self.a, &self.reordering)?, Op::Adjoint)?),
-        };
-        adjoint.apply(b, x, conversion)
+        hierarchies.get_or_make(form, build)?.apply(b, x, conversion)
     }
 }
 
@@ -136,24 +128,23 @@ impl<T: Scalar> Operator<T> for Multigrid<T> {
 
     /// Rounding to single precision is not linear enough for GMRES to form its solution at the end.
     fn varies(&self) -> bool {
-        self.plain.as_ref().is_some_and(AnyHierarchy::is_rounded) || lock(&self.lazy).builder.nodes.any_varies()
+        self.plain().is_some_and(AnyHierarchy::is_rounded) || lock(&self.builder).nodes.any_varies()
     }
 
     /// Keeps the aggregates and the transfers.
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
-        let Lazy { builder, adjoint } = &mut *lock(&self.lazy);
         self.a = a.clone().with_block_size(self.a.block_size())?;
-        *adjoint = None;
-        let earlier = self.plain.take();
-        self.plain = Some(builder.refresh(&reordered(&self.a, &self.reordering)?, earlier)?);
+        let earlier = self.hierarchies.take();
+        let plain = lock(&self.builder).refresh(&reordered(&self.a, &self.reordering)?, earlier)?;
+        self.hierarchies = Some(Forms::new(plain));
         Ok(())
     }
 
     fn notes(&self) -> Vec<String> {
-        lock(&self.lazy).builder.nodes.notes()
+        lock(&self.builder).nodes.notes()
     }
 
     fn hierarchy(&self) -> &[Level] {
-        self.plain.as_ref().map_or(&[], AnyHierarchy::sizes)
+        self.plain().map_or(&[], AnyHierarchy::sizes)
     }
 }

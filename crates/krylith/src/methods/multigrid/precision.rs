@@ -10,6 +10,7 @@ use super::setup::{Setup, Storage, Task};
 use crate::backend::cpu::memory;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
+use crate::base::forms::Forms;
 use crate::base::report::Level;
 use crate::base::scalar::{Field, Op, Scalar};
 use crate::data::matrix::Matrix;
@@ -67,15 +68,17 @@ impl<T: Scalar> HierarchyBuilder<T> {
         self.build_with(a, op, KeptTransfers::default())
     }
 
-    /// The plain hierarchy for new values, with the transfers of the `earlier` one. Collective.
-    pub fn refresh(&mut self, a: &Matrix<T>, earlier: Option<AnyHierarchy<T>>) -> Result<AnyHierarchy<T>> {
+    /// The plain hierarchy for new values, with the transfers of the `earlier` plain one. Collective.
+    pub fn refresh(&mut self, a: &Matrix<T>, earlier: Option<Forms<AnyHierarchy<T>>>) -> Result<AnyHierarchy<T>> {
         let mut kept = KeptTransfers::default();
-        match earlier {
-            Some(AnyHierarchy::Single(hierarchy)) => kept.single = hierarchy.into_transfers(),
-            Some(AnyHierarchy::Double(hierarchy)) => kept.double = hierarchy.into_transfers(),
-            Some(AnyHierarchy::Native(hierarchy)) => kept.native = hierarchy.into_transfers(),
+        match earlier.as_ref().map(Forms::plain) {
+            Some(AnyHierarchy::Single(hierarchy)) => kept.single = hierarchy.transfers(),
+            Some(AnyHierarchy::Double(hierarchy)) => kept.double = hierarchy.transfers(),
+            Some(AnyHierarchy::Native(hierarchy)) => kept.native = hierarchy.transfers(),
             None => (),
         }
+        // The cycles let go of their nodes, and of their memory.
+        drop(earlier);
         self.nodes.outdate();
         self.build_with(a, Op::Plain, kept)
     }

@@ -143,7 +143,8 @@ fn ranks_badly_ordered_rows_converge_quickly_as_they_are_and_renumbered() {
     on_ranks(|context| {
         assert_solves(context, &shuffled, CG, 18);
         let a = shuffled.spread(context, &uneven(context, SIDE * SIDE, 2, 1)).with_block_size(2).unwrap();
-        let (reordering, x) = (Reordering::new(&a).unwrap(), spread(context, a.layout(), &values(SIDE * SIDE, 1)));
+        let reordering = Reordering::new(&a).unwrap();
+        let x = spread(context, a.layout(), &values(SIDE * SIDE, 1));
         let [mut u, mut v] = [(); 2].map(|()| a.zero_vector().unwrap());
         reordering.forward(&x, &mut u).unwrap();
         reordering.matrix(&a).unwrap().apply(&u, &mut v).unwrap();
@@ -203,7 +204,8 @@ fn a_floating_body_with_a_stiff_part_converges() {
 #[test]
 fn a_floating_body_reaches_the_limit_of_precision() {
     let a = network(|i, j| 1.0 + uniform::<f64>(5, i + j), false).matrix(&alone(1));
-    let (mut b, mut x) = (a.zero_vector().unwrap(), a.zero_vector().unwrap());
+    let mut b = a.zero_vector().unwrap();
+    let mut x = a.zero_vector().unwrap();
     a.apply(&a.vector_from(&values(SIDE * SIDE, 1)).unwrap(), &mut b).unwrap();
     let solver = Solver::new(&a, &options(&format!("rtol = 1e-20\n{CG}"))).unwrap();
     let report = solver.solve(&b, &mut x).unwrap();
@@ -225,7 +227,8 @@ fn seven_ranks_need_at_most_a_quarter_more_iterations() {
             let a = name.parse::<Problem>().unwrap().matrix::<f64>(context).unwrap();
             solve_built(&a, Solver::builder(&a).options(&options(text))).iterations()
         };
-        let (one, seven) = (iterations(&alone(1)), on_threads_as_ranks(7, iterations)[0]);
+        let one = iterations(&alone(1));
+        let seven = on_threads_as_ranks(7, iterations)[0];
         assert!(4 * seven <= 5 * one, "{name}: {one} and {seven} iterations");
     }
 }
@@ -260,7 +263,8 @@ fn ranks_a_refresh_follows_new_values_on_the_old_coarsening() {
     on_ranks(|context| {
         let mut a = network(|_, _| 1.0, true).matrix(context);
         let mut solver = Solver::new(&a, &options(CG)).unwrap();
-        let (b, mut x) = (spread(context, a.layout(), &values(SIDE * SIDE, 1)), a.zero_vector().unwrap());
+        let b = spread(context, a.layout(), &values(SIDE * SIDE, 1));
+        let mut x = a.zero_vector().unwrap();
         let before = solver.solve(&b, &mut x).unwrap();
         for size in [5.0, 1e-3] {
             a.set_values(&varied(size).0[a.layout().owned()].concat().iter().map(|entry| entry.1).collect::<Vec<_>>())
@@ -301,7 +305,8 @@ fn ranks_bad_input_is_named() {
 
 /// Seeded dense blocks on about a third of the places, and the same as a dense matrix.
 fn random_blocks(rows: usize, width: usize, tile: Tile, seed: u64) -> (Bsr<'static, f64>, Vec<Vec<f64>>) {
-    let (mut piece, mut dense) = (crate::backend::cpu::sparse::builder::RowBuffer::default(), Vec::new());
+    let mut piece = crate::backend::cpu::sparse::builder::RowBuffer::default();
+    let mut dense = Vec::new();
     for node in 0..rows {
         let is_stored = |column: usize| hash(seed, (node * width + column) as u64).is_multiple_of(3);
         piece.columns.extend((0..width).filter(|&column| is_stored(column)).map(|column| column as u32));
@@ -322,15 +327,16 @@ fn the_coarse_matrix_is_the_dense_triple_product() {
     let context = alone(2);
     let nodes = |count| Numbering::new(&Layout::from_counts([count], 0).unwrap(), []);
     for (height, width) in [(1, 1), (1, 2), (2, 3), (3, 6), (4, 4), (6, 6), (5, 5)] {
-        let ((a, dense_a), (p, dense_p)) =
-            (random_blocks(12, 12, Tile::square(height), 1), random_blocks(12, 5, Tile { height, width }, 2));
+        let (a, dense_a) = random_blocks(12, 12, Tile::square(height), 1);
+        let (p, dense_p) = random_blocks(12, 5, Tile { height, width }, 2);
         let restriction = p.adjoint(context.team()).unwrap();
         let prolongator = DistributedBsr { local: p, rows: nodes(12).layout, columns: nodes(5) };
         let transfer =
             Transfer::new(prolongator, restriction, &nodes(12).halo(context.communicator()).unwrap()).unwrap();
         // Too low an estimate must do no harm.
         let form = || transfer.coarse_matrix(&context, &a, 3).unwrap().matrix::<f64>(&context, 1.0).unwrap();
-        let (coarse, again) = (form(), form());
+        let coarse = form();
+        let again = form();
         assert_eq!(coarse.local().unwrap().values(), again.local().unwrap().values());
         for i in 0..5 * width {
             let pairs = || (0..12 * height).flat_map(|k| (0..12 * height).map(move |l| (k, l)));

@@ -5,7 +5,7 @@ use super::super::dense::add_product;
 use super::{Interpolation, Smoothing};
 use crate::backend::cpu::simd::vectorised;
 use crate::backend::cpu::sparse::accumulator::Marker;
-use crate::backend::cpu::sparse::bsr::{Bsr, fixed_or};
+use crate::backend::cpu::sparse::bsr::{Bsr, Tile, fixed_or};
 use crate::backend::cpu::sparse::builder::{RowBuffer, build};
 use crate::backend::cpu::team::Team;
 use crate::base::error::Result;
@@ -26,32 +26,37 @@ impl<T: Scalar> Interpolation<'_, T> {
     #[inline(always)]
     fn gather<const LANES: usize>(
         &self,
-        (size, count): (usize, usize),
+        Tile { height: size, width: count }: Tile,
         node: usize,
         filter: f32,
         work: &mut Workspace<T>,
     ) {
-        let (row, area, of) = (self.a.row(node), size * count, &self.aggregates.of[..]);
+        let row = self.a.row(node);
+        let area = size * count;
+        let of = &self.aggregates.of[..];
         if work.weights.len() <= row.columns.len() + 1 {
             work.weights.resize(2 * row.columns.len() + 2, 0.0);
             work.sums.resize(work.weights.len() * area, T::ZERO);
         }
-        let (own, outside) = (of[node], self.aggregates.numbering.len() as u32);
+        let own = of[node];
+        let outside = self.aggregates.numbering.len() as u32;
         work.places.place([own, outside], |_, _| ());
-        let (weights, threshold) = (&self.coupling.weights[self.a.span(node)], self.coupling.thresholds[node] * filter);
+        let weights = &self.coupling.weights[self.a.span(node)];
+        let threshold = self.coupling.thresholds[node] * filter;
         let aggregates = row.columns.iter().zip(weights).map(|(&column, &weight)| {
             let aggregate = of[column as usize];
             std::hint::select_unpredictable((weight >= threshold) | (aggregate == NONE), aggregate.min(outside), own)
         });
-        let (shares, sums) = (&mut work.weights[..], &mut work.sums[..]);
+        let shares = &mut work.weights[..];
+        let sums = &mut work.sums[..];
         let candidates = self.candidates.values.as_deref().expect("values wherever weights have no signs");
         work.places.place(
             aggregates,
             #[inline(always)]
             |at, place| {
                 shares[place] += if weights[at] >= threshold { weights[at] } else { 0.0 };
-                let (sums, block) =
-                    (&mut sums[place * area..][..area], &candidates[row.columns[at] as usize * area..][..area]);
+                let sums = &mut sums[place * area..][..area];
+                let block = &candidates[row.columns[at] as usize * area..][..area];
                 for r in 0..size {
                     add_product::<T, LANES>(row.line(at, r, size), block, &mut sums[r * count..][..count]);
                 }
@@ -92,16 +97,18 @@ impl<T: Scalar> Interpolation<'_, T> {
     #[inline(always)]
     fn smooth_row<const LANES: usize>(
         &self,
-        (size, count): (usize, usize),
+        tile: Tile,
         node: usize,
         smoothing: Smoothing,
         work: &mut Workspace<T>,
         piece: &mut RowBuffer<T>,
     ) {
+        let Tile { height: size, width: count } = tile;
         let area = size * count;
-        self.gather::<LANES>((size, count), node, smoothing.filter, work);
+        self.gather::<LANES>(tile, node, smoothing.filter, work);
         self.truncate(area, smoothing, work);
-        let (aggregates, line) = (work.places.columns(), &mut work.line[..count]);
+        let aggregates = work.places.columns();
+        let line = &mut work.line[..count];
         piece.columns.extend(work.kept.iter().map(|&place| aggregates[place]));
         for r in 0..size {
             let inverse = &self.diagonal.inverses[(node * size + r) * size..][..size];
@@ -138,11 +145,11 @@ impl<T: Scalar> Interpolation<'_, T> {
             vectorised(
                 #[inline(always)]
                 || {
-                    let sizes =
-                        (fixed_or::<SIZE>(self.a.tile.height), if SIZE > 0 { LANES } else { self.candidates.count });
+                    let height = fixed_or::<SIZE>(self.a.tile.height);
+                    let width = if SIZE > 0 { LANES } else { self.candidates.count };
                     for node in nodes {
                         if self.aggregates.of[node] != NONE {
-                            self.smooth_row::<LANES>(sizes, node, smoothing, work, piece);
+                            self.smooth_row::<LANES>(Tile { height, width }, node, smoothing, work, piece);
                         }
                         piece.end_row();
                     }

@@ -42,7 +42,8 @@ pub(super) struct Smoothing {
 
 impl<T: Scalar> Interpolation<'_, T> {
     fn plan(&self, blocks_per_row: usize) -> Preallocation {
-        let (rows, tile) = (self.a.rows(), Tile { height: self.a.tile.height, width: self.candidates.count });
+        let rows = self.a.rows();
+        let tile = Tile { height: self.a.tile.height, width: self.candidates.count };
         let expected_blocks = self.a.entries().min(rows * blocks_per_row);
         Preallocation { rows, width: self.aggregates.numbering.len(), tile, expected_blocks }
     }
@@ -50,7 +51,8 @@ impl<T: Scalar> Interpolation<'_, T> {
     /// Appends a line of a block in the coarse level's basis.
     #[inline(always)]
     fn push_line<const LANES: usize>(&self, line: &[T], aggregate: u32, out: &mut Vec<T>) {
-        let (start, count) = (out.len(), line.len());
+        let start = out.len();
+        let count = line.len();
         if count == 1 {
             return out.push(line[0]);
         }
@@ -61,7 +63,8 @@ impl<T: Scalar> Interpolation<'_, T> {
 
     /// Without the Jacobi step.
     pub fn tentative(&self, team: &Team) -> Result<Bsr<'static, T>> {
-        let (size, count) = (self.a.tile.height, self.candidates.count);
+        let size = self.a.tile.height;
+        let count = self.candidates.count;
         let rows = |(): &mut (), nodes, piece: &mut RowBuffer<T>| {
             for node in nodes {
                 let aggregate: u32 = self.aggregates.of[node];

@@ -44,17 +44,14 @@ struct Totals {
 impl Shares {
     /// Returns the totals, and how many aggregates were listed.
     #[inline(always)]
-    fn gather(
-        &mut self,
-        of: &[u32],
-        own: u32,
-        (columns, weights): (&[u32], &[f32]),
-        threshold: f32,
-    ) -> (Totals, usize) {
+    fn gather(&mut self, of: &[u32], own: u32, columns: &[u32], weights: &[f32], threshold: f32) -> (Totals, usize) {
         if self.listed.len() <= columns.len() {
             self.listed.resize(2 * columns.len() + 1, 0);
         }
-        let (sums, listed, mut len, mut totals) = (&mut self.sums[..], &mut self.listed[..], 0, Totals::default());
+        let sums = &mut self.sums[..];
+        let listed = &mut self.listed[..];
+        let mut len = 0;
+        let mut totals = Totals::default();
         for (&column, &weight) in columns.iter().zip(weights) {
             let aggregate = of[column as usize];
             totals.all += weight;
@@ -80,31 +77,41 @@ impl<T: Scalar> Interpolation<'_, T> {
         team: &Team,
         smoothing: Smoothing,
     ) -> Result<Bsr<'static, T>> {
-        let (numbering, damping) = (&self.aggregates.numbering, smoothing.damping as f32);
+        let numbering = &self.aggregates.numbering;
+        let damping = smoothing.damping as f32;
         let workspace = || Shares { sums: vec![0.0; numbering.len()], listed: Vec::new() };
         build(team, self.plan(MOST), workspace, |shares, nodes, piece| {
-            let (of, graph, order) = (&self.aggregates.of[..], &*self.a.pattern, numbering.order());
+            let of = &self.aggregates.of[..];
+            let graph = &*self.a.pattern;
+            let order = numbering.order();
             for node in nodes {
                 if of[node] == NONE {
                     piece.end_row();
                     continue;
                 }
-                let row = (graph.columns_of(node), &self.coupling.weights[graph.span(node)]);
-                let (totals, len) = shares.gather(of, of[node], row, self.coupling.thresholds[node] * smoothing.filter);
-                let (strong, mut outward, mut largest) = (totals.strong + totals.fixed, 0.0, [0; MOST]);
+                let couplings = &self.coupling.weights[graph.span(node)];
+                let threshold = self.coupling.thresholds[node] * smoothing.filter;
+                let (totals, len) = shares.gather(of, of[node], graph.columns_of(node), couplings, threshold);
+                let strong = totals.strong + totals.fixed;
+                let mut outward = 0.0;
+                let mut largest = [0; MOST];
                 for &aggregate in &shares.listed[..len] {
                     let share = std::mem::take(&mut shares.sums[aggregate as usize]);
                     outward += share;
                     insert::<MOST>(&mut largest, pack(share.to_bits(), order.position(aggregate)));
                 }
                 let least = (smoothing.least_share * strong).max(f32::MIN_POSITIVE).to_bits();
-                let (mut sorted, mut kept, mut count) = ([0; MOST], 0.0, 1);
+                let mut sorted = [0; MOST];
+                let mut kept = 0.0;
+                let mut count = 1;
                 // Complements make the first position the greatest item, and leave zero for none.
                 sorted[0] = pack(!order.position(of[node]), 0);
                 for &item in &largest[..MOST - 1] {
-                    let (share, position) = ((item >> 32) as u32, item as u32);
+                    let share = (item >> 32) as u32;
+                    let position = item as u32;
                     let item = select(share >= least, pack(!position, share), 0);
-                    (kept, count) = (kept + f32::from_bits(item as u32), count + usize::from(item != 0));
+                    kept += f32::from_bits(item as u32);
+                    count += usize::from(item != 0);
                     insert::<MOST>(&mut sorted, item);
                 }
                 // The diagonal that remains once the weak neighbours are added to it, relative to the true one.
@@ -113,10 +120,8 @@ impl<T: Scalar> Interpolation<'_, T> {
                 let leak = 1.0 - totals.all + totals.fixed;
                 let weights = sorted.map(|item| f64::from(f32::from_bits(item as u32) * enlarged.min(f32::MAX)));
                 let own = 1.0 - f64::from(select(leak.abs() > NOISE, step * leak, 0.0)) - weights.iter().sum::<f64>();
-                let (end, candidate) = (
-                    piece.columns.len() + count,
-                    self.candidates.values.as_ref().map_or(T::ONE, |values| values[node]),
-                );
+                let end = piece.columns.len() + count;
+                let candidate = self.candidates.values.as_ref().map_or(T::ONE, |values| values[node]);
                 piece.columns.extend(sorted.map(|item| order.local(!(item >> 32) as u32)));
                 piece.values.extend((0..MOST).map(|k| {
                     candidate.times(f64::from_bits(select(sorted[k] as u32 == 0, own.to_bits(), weights[k].to_bits())))

@@ -75,8 +75,15 @@ impl Operator<f64> for Observed {
 
 #[test]
 fn ranks_any_operator_smooths_or_solves_the_last_level() {
-    let inner =
-        || factory(|a, hints| Multigrid::new(a, Settings { coarse_rows: 5, ..settings(Symmetry::Hermitian) }, hints));
+    let inner = || {
+        factory(|a, hints| {
+            Multigrid::new(
+                a,
+                Settings { coarse_rows: 5, single_precision: false, ..settings(Symmetry::Hermitian) },
+                hints,
+            )
+        })
+    };
     on_ranks(|context| {
         let a = grid::<f64>().spread(context, &uneven(context, SIDE * SIDE, 1, 5));
         for (smoother, coarse, most) in [

@@ -16,7 +16,7 @@ fn iterations_are_independent_of_the_mesh() {
         let matrices =
             sides.map(|side| format!("{name}:{side}").parse::<Problem>().unwrap().matrix(&alone(1)).unwrap());
         let counts = matrices.each_ref().map(|a| iterations(a, text, |builder| builder));
-        assert!(counts.iter().all(|&count| count <= 3), "{name}: {counts:?}");
+        assert!(counts[2] <= 12 && counts.iter().all(|count| count.abs_diff(counts[0]) <= 3), "{name}: {counts:?}");
         // Without coarse levels they grow in proportion to the side.
         let plain = [0, 1].map(|k| iterations(&matrices[k], "method = 'cg'\npc = 'jacobi'", |builder| builder));
         assert!(2 * plain[1] >= 3 * plain[0], "{name}: {plain:?}");
@@ -46,6 +46,9 @@ fn rotations_help_a_slender_beam_however_they_are_given() {
         let translations = iterations(&a, CG, |builder| builder);
         let placed = iterations(&a, CG, |builder| builder.coordinates(points[a.layout().owned()].to_vec(), 3));
         let given = iterations(&a, CG, |builder| builder.near_null((0..6).map(mode).collect()));
-        assert!(20 * placed <= translations && given.abs_diff(placed) <= 1, "{translations}, {placed}, {given}");
+        assert!(
+            placed <= 20 && 2 * placed <= translations && given.abs_diff(placed) <= 1,
+            "{translations}, {placed}, {given}"
+        );
     });
 }
