@@ -3,7 +3,7 @@
 use super::communicator::Communicator;
 use super::halo::Halo;
 use super::layout::{Layout, MOST_LOCAL_ROWS};
-use crate::base::error::{Result, ensure};
+use crate::base::error::{Error, ErrorKind, Result};
 
 /// Numbers the owned indices from 0, and the ghosts after them.
 #[derive(Clone)]
@@ -29,7 +29,10 @@ impl Numbering {
 
     /// Fails unless the local numbers fit 32 bits.
     pub fn check_len(&self) -> Result<()> {
-        ensure!(self.len() <= MOST_LOCAL_ROWS, "one rank's rows touch more than {MOST_LOCAL_ROWS} columns");
+        if self.len() > MOST_LOCAL_ROWS {
+            let message = format!("one rank's rows touch more than {MOST_LOCAL_ROWS} columns");
+            return Err(Error::new(ErrorKind::OutOfMemory, message));
+        }
         Ok(())
     }
 

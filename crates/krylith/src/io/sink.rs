@@ -8,6 +8,7 @@ use crate::base::csr::Csr;
 use crate::base::error::{Result, invalid};
 use crate::base::scalar::Scalar;
 use crate::comm::layout::{Layout, MOST_LOCAL_ROWS};
+use crate::comm::numbering::Numbering;
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use crate::data::vector::Vector;
@@ -71,25 +72,19 @@ impl Positions {
         Ok(())
     }
 
-    /// Gives the columns their local numbers, and returns the ghosts.
-    fn number_ghosts(&mut self, team: &Team) -> Result<Vec<usize>> {
-        let (owned, remote) = (self.owned_columns.len(), std::mem::take(&mut self.remote));
-        let mut ghosts = memory::collected(remote.iter().copied())?;
-        ghosts.sort_unstable();
-        ghosts.dedup();
-        ghosts.shrink_to_fit();
-        if owned + ghosts.len() > MOST_LOCAL_ROWS {
-            return Err(past_limit(format!("one rank's rows touch more than {MOST_LOCAL_ROWS} columns")));
-        }
-        if !ghosts.is_empty() {
+    /// Gives the columns their local numbers.
+    fn number_ghosts(&mut self, team: &Team, layout: &Layout) -> Result<Numbering> {
+        let remote = std::mem::take(&mut self.remote);
+        let numbering = Numbering::new(layout, memory::collected(remote.iter().copied())?);
+        numbering.check_len()?;
+        if !remote.is_empty() {
             team.for_pieces(&mut self.columns, 1 << 16, |_, columns| {
-                for column in columns.iter_mut().filter(|column| **column as usize >= owned) {
-                    let global = remote[*column as usize - owned];
-                    *column = (owned + ghosts.partition_point(|&ghost| ghost < global)) as u32;
+                for column in columns.iter_mut().filter(|column| **column as usize >= numbering.owned) {
+                    *column = numbering.local(remote[*column as usize - numbering.owned]);
                 }
             });
         }
-        Ok(ghosts)
+        Ok(numbering)
     }
 }
 
@@ -185,28 +180,22 @@ impl<T: Scalar> MatrixSink<T> {
     }
 
     fn into_rows(self, team: &Team) -> Result<(Csr<T>, Vec<usize>, bool)> {
-        let MatrixSink { mut positions, mut values, .. } = self;
-        let ghosts = positions.number_ghosts(team)?;
-        let Positions { lengths: mut starts, mut columns, rows, owned_columns, .. } = positions;
+        let MatrixSink { layouts: [_, column_layout], mut positions, mut values, .. } = self;
+        let numbering = positions.number_ghosts(team, &column_layout)?;
+        let Positions { lengths: mut starts, mut columns, rows, .. } = positions;
         (1..starts.len()).for_each(|row| starts[row] += starts[row - 1]);
         if let Some(rows) = rows {
             values = by_row(values, &rows, &starts)?;
             columns = by_row(columns, &rows, &starts)?;
         }
-        // Globally, some ghosts come before the owned columns and the others after them.
-        let (owned, before) = (owned_columns.len() as u32, ghosts.partition_point(|&c| c < owned_columns.start) as u32);
-        let order = |column: u32| match column.checked_sub(owned) {
-            None => column + before,
-            Some(ghost) if ghost < before => ghost,
-            Some(_) => column,
-        };
-        let summed = sort_rows(team, &starts, (&mut columns, &mut values), order);
+        let order = numbering.order();
+        let summed = sort_rows(team, &starts, (&mut columns, &mut values), |column| order.position(column));
         if summed {
             sum_duplicates(&mut starts, &mut columns, &mut values);
         }
         columns.shrink_to_fit();
         values.shrink_to_fit();
-        Ok((Csr::new(owned as usize + ghosts.len(), starts, columns, values), ghosts, summed))
+        Ok((Csr::new(numbering.len(), starts, columns, values), numbering.ghosts, summed))
     }
 }
 

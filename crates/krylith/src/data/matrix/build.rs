@@ -10,7 +10,8 @@ use crate::base::csr::Csr;
 use crate::base::error::{Result, ensure, invalid};
 use crate::base::scalar::{Index, Scalar};
 use crate::comm::halo::Halo;
-use crate::comm::layout::{Layout, MOST_LOCAL_ROWS};
+use crate::comm::layout::Layout;
+use crate::comm::numbering::Numbering;
 use crate::data::context::Context;
 use std::ops::Range;
 use std::sync::Arc;
@@ -55,8 +56,8 @@ impl<I: Index> Given<'_, I> {
         outside == 0 && falls == later_rows.filter(|span| self.column(span[0]) <= self.column(span[0] - 1)).count()
     }
 
-    /// Checks the columns. Returns those that other ranks own, and whether every row rises strictly.
-    fn survey(&self, team: &Team, layout: &Layout) -> Result<(Vec<usize>, bool)> {
+    /// Checks the columns. Returns their local numbering, and whether every row rises strictly.
+    fn survey(&self, team: &Team, layout: &Layout) -> Result<(Numbering, bool)> {
         let (owned, width) = (layout.owned(), layout.global_len());
         let surveys = team.map(pieces(self.starts.len() - 1, ROWS_PER_TASK), |rows| {
             let (mut ghosts, mut tidy) = (Vec::new(), true);
@@ -92,13 +93,9 @@ impl<I: Index> Given<'_, I> {
             ghosts.extend(more);
             tidy &= also_tidy;
         }
-        ghosts.sort_unstable();
-        ghosts.dedup();
-        ensure!(
-            owned.len() + ghosts.len() <= MOST_LOCAL_ROWS,
-            "one rank's rows touch more than {MOST_LOCAL_ROWS} columns"
-        );
-        Ok((ghosts, tidy))
+        let numbering = Numbering::new(layout, ghosts);
+        numbering.check_len()?;
+        Ok((numbering, tidy))
     }
 
     /// The rows in local numbering, sorted and with duplicates summed, and the ghost columns. If
@@ -110,25 +107,21 @@ impl<I: Index> Given<'_, I> {
         layout: &Layout,
         values: Vec<T>,
     ) -> Result<(Csr<T>, Vec<usize>, Option<Vec<usize>>)> {
-        let (ghosts, tidy) = self.survey(team, layout)?;
-        let owned = layout.owned();
-        let local = |column: usize| match owned.contains(&column) {
-            true => (column - owned.start) as u32,
-            false => (owned.len() + ghosts.partition_point(|&ghost| ghost < column)) as u32,
-        };
-        let width = owned.len() + ghosts.len();
+        let (numbering, tidy) = self.survey(team, layout)?;
+        let width = numbering.len();
         if tidy {
             let mut columns = memory::zeroed(values.len())?;
             team.for_pieces(&mut columns, 1 << 16, |span, out| {
-                let (pairs, first) = (out.iter_mut().zip(&self.columns[span]), owned.start + self.base);
-                match ghosts.is_empty() {
+                let pairs = out.iter_mut().zip(&self.columns[span]);
+                let first = numbering.first + self.base;
+                match numbering.ghosts.is_empty() {
                     true => pairs.for_each(|(out, column)| *out = (column.position() - first) as u32),
-                    false => pairs.for_each(|(out, column)| *out = local(column.position() - self.base)),
+                    false => pairs.for_each(|(out, column)| *out = numbering.local(column.position() - self.base)),
                 }
             });
             return Ok((
                 Csr::new(width, memory::collected(self.starts.iter().copied())?, columns, values),
-                ghosts,
+                numbering.ghosts,
                 None,
             ));
         }
@@ -143,13 +136,13 @@ impl<I: Index> Given<'_, I> {
             order.sort_unstable();
             for same in order.chunk_by(|a, b| a.0 == b.0) {
                 same.iter().for_each(|&(_, at)| destinations[at] = columns.len());
-                columns.push(local(same[0].0));
+                columns.push(numbering.local(same[0].0));
             }
             starts.push(columns.len());
         }
         columns.shrink_to_fit();
         let values = summed(&values, &destinations, columns.len())?;
-        Ok((Csr::new(width, starts, columns, values), ghosts, Some(destinations)))
+        Ok((Csr::new(width, starts, columns, values), numbering.ghosts, Some(destinations)))
     }
 }
 

@@ -6,6 +6,7 @@ use super::row::Diagonal;
 use super::schedule::{Grain, Schedule};
 use super::survey::{Survey, dependencies};
 use crate::backend::cpu::memory;
+use crate::backend::cpu::sparse::transpose::transpose_pattern;
 use crate::backend::cpu::team::{Team, pieces};
 use crate::backend::executor::Executor;
 use crate::backend::triangle::{Form, Side};
@@ -62,21 +63,17 @@ fn block_pattern(team: &Team, a: &Arc<Pattern>, block: usize) -> Result<Arc<Patt
 }
 
 /// The transpose of a pattern's entries on one side of its diagonal.
-fn flipped(pattern: &Pattern, side: Side) -> Result<Arc<Pattern>> {
-    let (rows, form) = (pattern.rows(), &Form::local(side, true));
-    let needed = |row| pattern.columns_of(row).iter().filter(move |&&column| form.needs(rows, row, column as usize));
-    let (mut starts, mut total) = (memory::zeroed::<usize>(rows + 1)?, 0);
-    (0..rows).flat_map(needed).for_each(|&column| starts[column as usize + 1] += 1);
-    // Each row's start is kept one place later, where filling the row turns it into its end.
-    starts[1..].iter_mut().for_each(|start| total += std::mem::replace(start, total));
-    let mut columns = memory::zeroed(total)?;
+fn flipped(team: &Team, pattern: &Pattern, side: Side) -> Result<Arc<Pattern>> {
+    let rows = pattern.rows();
+    let form = Form::local(side, true);
+    let mut starts = memory::with_capacity(rows + 1)?;
+    let mut columns = memory::with_capacity(pattern.entries())?;
+    starts.push(0);
     for row in 0..rows {
-        for &column in needed(row) {
-            columns[starts[column as usize + 1]] = row as u32;
-            starts[column as usize + 1] += 1;
-        }
+        columns.extend(pattern.columns_of(row).iter().filter(|&&column| form.needs(rows, row, column as usize)));
+        starts.push(columns.len());
     }
-    Ok(Arc::new(Pattern::new(rows, starts, columns)))
+    transpose_pattern(team, &Pattern::new(rows, starts, columns)).map(Arc::new)
 }
 
 fn copy_transposed_block<T: Scalar>(size: usize, from: &[T], conjugate: bool, to: &mut [T]) {
@@ -173,14 +170,19 @@ impl<T: Scalar> Ldu<T> {
 
     /// Room for IC(0) of its lower triangle.
     pub fn for_cholesky(team: &Team, a: &Arc<Pattern>, grain: Grain) -> Result<Self> {
-        Self::zeroed(team, 1, grain, |side| if side == Side::Lower { Ok(a.clone()) } else { flipped(a, Side::Lower) })
+        Self::zeroed(
+            team,
+            1,
+            grain,
+            |side| if side == Side::Lower { Ok(a.clone()) } else { flipped(team, a, Side::Lower) },
+        )
     }
 
     /// Room for the transpose.
     pub fn for_transpose(&self, team: &Team, grain: Grain) -> Result<Self> {
         Self::zeroed(team, self.block(), grain, |side| match side {
-            Side::Lower => flipped(&self.upper.pattern, Side::Upper),
-            Side::Upper => flipped(&self.lower.pattern, Side::Lower),
+            Side::Lower => flipped(team, &self.upper.pattern, Side::Upper),
+            Side::Upper => flipped(team, &self.lower.pattern, Side::Lower),
         })
     }
 
