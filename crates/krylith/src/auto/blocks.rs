@@ -1,54 +1,94 @@
 //! Finds the number of unknowns per node from a matrix's pattern.
 
+use crate::base::csr::Pattern;
 use crate::base::error::Result;
 use crate::base::random::hash;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
+use bytemuck::{Pod, Zeroable};
 
 const LARGEST: usize = 8;
 const SAMPLES: usize = 400;
 /// The rows of a node reach nearly the same nodes. Neighbouring rows of a scalar 3D stencil share 6 of 7.
 const LEAST_SHARED: f64 = 0.95;
 
+/// What a sample shows of one block size.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Counts {
+    rows: usize,
+    /// Over those rows: the nodes that each reaches, and the nodes that its whole node reaches.
+    own: usize,
+    shared: usize,
+    /// The entries between unknowns whose places in their nodes are not adjacent.
+    distant: usize,
+}
+
+impl Counts {
+    fn look_like_nodes(self, size: usize) -> bool {
+        let is_line_of_a_thin_grid = size > 3 && self.distant == 0;
+        let is_shared = self.own as f64 >= LEAST_SHARED * self.shared as f64;
+        self.rows > 0 && self.own >= 2 * self.rows && is_shared && !is_line_of_a_thin_grid
+    }
+}
+
+/// This rank's part of the sample for nodes of `SIZE` rows. `reached` is scratch space.
+fn sample<T: Scalar, const SIZE: usize>(a: &Matrix<T>, local: &Pattern, reached: &mut Vec<usize>) -> Counts {
+    let mut counts = Counts::default();
+    let owned = a.layout().owned();
+    let nodes = a.shape().0 / SIZE;
+    if nodes < 2 || !a.layout().has_whole_blocks(SIZE) {
+        return counts;
+    }
+    let picks = (0..nodes.min(SAMPLES)).map(|k| if nodes <= SAMPLES { k } else { hash(0, k as u64) as usize % nodes });
+    let firsts = picks.map(|node| node * SIZE).filter(|first| owned.contains(first)).map(|first| first - owned.start);
+    let entries = |first: usize| local.starts()[first + SIZE] - local.starts()[first];
+    let mut entries_left: usize = firsts.clone().map(entries).sum();
+    for first in firsts {
+        // The rest of the sample adds no more to `own` than it has entries, and at least as much to `shared`.
+        let is_hopeless = ((counts.own + entries_left) as f64) < LEAST_SHARED * (counts.shared + entries_left) as f64;
+        if is_hopeless && a.layout().ranks() == 1 {
+            break;
+        }
+        entries_left -= entries(first);
+        // Fixed unknowns and the rare dense row say nothing about the rest.
+        if (first..first + SIZE).any(|row| !(2..2000).contains(&local.span(row).len())) {
+            continue;
+        }
+        reached.clear();
+        for place in 0..SIZE {
+            let mut last = usize::MAX;
+            for column in local.columns_of(first + place).iter().map(|&column| a.global_column(column)) {
+                counts.distant += usize::from((column % SIZE).abs_diff(place) > 1);
+                if std::mem::replace(&mut last, column / SIZE) != last {
+                    reached.push(last);
+                }
+            }
+        }
+        counts.rows += SIZE;
+        counts.own += reached.len();
+        reached.sort_unstable();
+        reached.dedup();
+        counts.shared += SIZE * reached.len();
+    }
+    counts
+}
+
 /// The largest size whose runs of rows look like nodes, or 1. The sample is fixed by the global size.
 pub(super) fn detect_block_size<T: Scalar>(a: &Matrix<T>) -> Result<usize> {
-    let (local, owned, n) = (a.local()?, a.layout().owned(), a.shape().0);
-    // For each size: sampled rows, the nodes that they reach, the nodes that their whole node reaches,
-    // and the entries between unknowns whose places in their nodes are not adjacent.
-    let mut counts = [[0usize; 4]; LARGEST + 1];
-    let (mut reached, mut by_row) = (Vec::new(), Vec::new());
-    for size in (2..=LARGEST).filter(|&size| n > size && a.layout().check_block_size(size).is_ok()) {
-        let nodes = n / size;
-        let sample =
-            (0..nodes.min(SAMPLES)).map(|k| if nodes <= SAMPLES { k } else { hash(0, k as u64) as usize % nodes });
-        for first in sample.map(|node| node * size).filter(|first| owned.contains(first)) {
-            let rows = first - owned.start..first - owned.start + size;
-            // Fixed unknowns and the rare dense row say nothing about the rest.
-            if rows.clone().any(|row| !(2..2000).contains(&local.span(row).len())) {
-                continue;
-            }
-            reached.clear();
-            let mut distant = 0;
-            for (place, row) in rows.enumerate() {
-                let is_distant = |&&column: &&u32| (a.global_column(column) % size).abs_diff(place) > 1;
-                distant += local.columns_of(row).iter().filter(is_distant).count();
-                by_row.clear();
-                by_row.extend(local.columns_of(row).iter().map(|&column| a.global_column(column) / size));
-                by_row.dedup();
-                reached.extend_from_slice(&by_row);
-            }
-            let by_rows = reached.len();
-            reached.sort_unstable();
-            reached.dedup();
-            let more = [size, by_rows, size * reached.len(), distant];
-            counts[size].iter_mut().zip(more).for_each(|(count, more)| *count += more);
-        }
-    }
-    a.context().communicator().fold_each(counts.as_flattened_mut(), None, |a, b| a + b)?;
-    let is_node = |&size: &usize| {
-        let [rows, own, shared, distant] = counts[size];
-        let is_line_of_a_thin_grid = size > 3 && distant == 0;
-        rows > 0 && own >= 2 * rows && own as f64 >= LEAST_SHARED * shared as f64 && !is_line_of_a_thin_grid
-    };
-    Ok((2..=LARGEST).rev().find(is_node).unwrap_or(1))
+    let local = a.local()?;
+    let mut reached = Vec::with_capacity(64);
+    // A division by a constant costs far less.
+    let samplers: [_; LARGEST - 1] = [
+        sample::<T, 2>,
+        sample::<T, 3>,
+        sample::<T, 4>,
+        sample::<T, 5>,
+        sample::<T, 6>,
+        sample::<T, 7>,
+        sample::<T, 8>,
+    ];
+    let mut counts = samplers.map(|sample| sample(a, local, &mut reached));
+    a.context().communicator().fold_each(bytemuck::cast_slice_mut(&mut counts), None, |a: usize, b| a + b)?;
+    Ok((2..=LARGEST).rev().find(|&size| counts[size - 2].look_like_nodes(size)).unwrap_or(1))
 }

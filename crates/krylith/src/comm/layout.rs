@@ -118,6 +118,10 @@ impl Layout {
         self.starts[rank]..self.starts[rank + 1]
     }
 
+    pub(crate) fn has_whole_blocks(&self, size: usize) -> bool {
+        self.starts.iter().all(|start| start.is_multiple_of(size))
+    }
+
     /// Fails, alike on every rank, unless each rank owns whole blocks.
     pub(crate) fn check_block_size(&self, size: usize) -> Result<()> {
         let len = self.global_len();
