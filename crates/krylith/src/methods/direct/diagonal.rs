@@ -18,12 +18,19 @@ pub(super) struct WeakRows {
 }
 
 impl WeakRows {
-    pub fn new<T: Scalar>(a: &Csr<T>, scaling: &Scaling) -> Self {
+    /// `None` if there are none.
+    pub fn find<T: Scalar>(a: &Csr<T>, scaling: &Scaling) -> Option<Self> {
         let scaled = |row: usize| a.pairs(row).map(|(at, value)| (at, size(value) * scaling.columns[at as usize]));
-        let largest = |row: usize| scaled(row).fold(0.0, |most, entry| entry.1.max(most));
+        let largest = |row: usize| scaled(row).fold(0.0, |most, entry| if entry.1 > most { entry.1 } else { most });
         let diagonal = |row: usize| scaled(row).find(|entry| entry.0 as usize == row).map_or(0.0, |entry| entry.1);
-        let weak: Vec<bool> = (0..a.rows()).map(|row| diagonal(row) < WEAK * largest(row)).collect();
-        let (mut starts, mut supports, mut stranded) = (vec![0], Vec::new(), 0);
+        let is_weak = |row: usize| diagonal(row) < WEAK * largest(row);
+        if !(0..a.rows()).any(is_weak) {
+            return None;
+        }
+        let weak: Vec<bool> = (0..a.rows()).map(is_weak).collect();
+        let mut starts = vec![0];
+        let mut supports = Vec::new();
+        let mut stranded = 0;
         for row in 0..a.rows() {
             if weak[row] {
                 let least = LARGE * largest(row);
@@ -33,7 +40,7 @@ impl WeakRows {
             }
             starts.push(supports.len());
         }
-        WeakRows { supports: Pattern::new(a.rows(), starts, supports), stranded }
+        Some(WeakRows { supports: Pattern::new(a.rows(), starts, supports), stranded })
     }
 
     /// Moves each weak row to just after a support, if it comes before it. Rows take different

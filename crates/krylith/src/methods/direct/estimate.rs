@@ -14,6 +14,8 @@ use crate::methods::ordering::minimum_degree::minimum_degree;
 
 const SMALLEST_SAMPLE: usize = 512;
 const LARGEST_SAMPLE: usize = 1 << 15;
+/// The matrix has at least so many times the rows of a sample.
+const LARGEST_SHARE: usize = 16;
 
 /// The entries and multiply-adds of one triangular factor, per row.
 #[derive(Clone, Copy)]
@@ -38,6 +40,9 @@ pub(super) fn screen<T: Scalar>(a: &Matrix<T>, limits: Limits) -> Result<()> {
     let (entry_bytes, step_flops) = if T::IS_COMPLEX { (16.0, 8.0) } else { (8.0, 2.0) };
     let copies = a.entry_count() as f64 * (2.0 * entry_bytes + 4.0);
     limits.admit(copies, 0.0, "more than")?;
+    if rows / LARGEST_SHARE < SMALLEST_SAMPLE {
+        return Ok(());
+    }
     let allowed = PerRow {
         entries: (limits.bytes - copies) / entry_bytes / rows as f64,
         work: limits.flops / step_flops / rows as f64,
@@ -66,7 +71,7 @@ fn excessive(local: &Pattern, global_rows: usize, allowed: PerRow) -> Result<Opt
 /// last step's growth is assumed for the rest of the way.
 fn excessive_near(local: &Pattern, origin: usize, global_rows: usize, allowed: PerRow) -> Result<Option<PerRow>> {
     let (mut ball, mut size, mut previous) = (Ball::new(local, origin), SMALLEST_SAMPLE, None::<PerRow>);
-    while size <= LARGEST_SAMPLE.min(local.rows()).min(global_rows / 16) {
+    while size <= LARGEST_SAMPLE.min(local.rows()).min(global_rows / LARGEST_SHARE) {
         let graph = symmetrised(&ball.grown_to(size))?;
         let elimination = Elimination::new(&graph, &minimum_degree(&graph)?);
         let sample = PerRow { entries: elimination.entries() / size as f64, work: elimination.work() / size as f64 };

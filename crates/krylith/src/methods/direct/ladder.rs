@@ -2,8 +2,10 @@
 
 use super::factors::{Double, Pivots};
 use super::limits::Limits;
+use super::notes::Note;
 use super::plan::{Kind, Plan};
 use super::symmetry::Symmetry;
+use crate::backend::cpu::memory;
 use crate::backend::cpu::team::Team;
 use crate::base::counters::Tally;
 use crate::base::csr::Csr;
@@ -17,7 +19,7 @@ use crate::methods::ordering::scaling::size;
 const TEST_SOLVES: usize = 4;
 const ACCURATE: f64 = 1e-12;
 /// Added to the scaled diagonal of a singular matrix. Refinement then solves a consistent system.
-const SHIFT: f64 = 1e-10;
+pub(super) const SHIFT: f64 = 1e-10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Quality {
@@ -51,12 +53,13 @@ fn shifted<T: Scalar>(a: &Csr<T>) -> Csr<T> {
 
 impl<T: Double> Ladder<T> {
     pub fn new(team: &Team, a: &Csr<T>, limits: Limits) -> Result<Self> {
-        let (plan, limits) = (Plan::first(team, a, limits)?, Limits { flops: f64::INFINITY, ..limits });
-        Ok(Ladder { plan, limits, used: false, pivots: Pivots::Failed, work: Vec::new() })
+        let plan = Plan::first(team, a, limits)?;
+        let limits = Limits { flops: f64::INFINITY, ..limits };
+        Ok(Ladder { plan, limits, used: false, pivots: Pivots::Failed, work: memory::zeroed(a.rows())? })
     }
 
     /// Gives the notes for the report.
-    pub fn factor(&mut self, team: &Team, tally: &Tally, a: &Csr<T>) -> Result<Vec<String>> {
+    pub fn factor(&mut self, team: &Team, tally: &Tally, a: &Csr<T>) -> Result<Vec<Note>> {
         let mut quality = Quality::Useless;
         let reused = std::mem::replace(&mut self.used, true);
         if !reused || self.plan.adapt(team, a)? {
@@ -77,34 +80,32 @@ impl<T: Double> Ladder<T> {
             };
             match next {
                 Some(Ok(plan)) => {
-                    remarks.push(format!("gave up on {}, which was not accurate", self.name()));
+                    remarks.push(Note::GaveUp { name: self.name() });
                     self.plan = plan;
                     quality = self.attempt(tally, a, false)?;
                 }
                 Some(Err(refusal)) if quality == Quality::Useless => return Err(refusal),
                 Some(Err(refusal)) => {
-                    remarks.push(format!("the factors are not accurate, and for sturdier ones {refusal}"));
+                    remarks.push(Note::Inaccurate(refusal));
                     break;
                 }
                 None if self.attempt(tally, a, true)? == Quality::Useless => {
                     return Err(Error::not_solved(Reason::ZeroPivot, "the matrix is singular to working precision"));
                 }
                 None => {
-                    remarks.push(format!("the matrix is singular, so its scaled diagonal was shifted by {SHIFT:e}, or set to 1 where it was zero"));
+                    remarks.push(Note::Shifted);
                     break;
                 }
             }
         }
-        let (plan, entries) = (&self.plan, self.plan.factors.entries());
+        let plan = &self.plan;
         if let Pivots::Unproved(places) = &self.pivots
-            && let Some(first) = places.iter().map(|&place| plan.columns[place] + 1).min()
+            && let Some(first_row) = places.iter().map(|&place| plan.columns[place] as usize).min()
         {
-            let count = places.len();
-            remarks.push(format!(
-                "replaced {count} zero pivot(s), the first in row {first} (the matrix is singular, or needs pivoting)"
-            ));
+            remarks.push(Note::Replaced { count: places.len(), first_row });
         }
-        remarks.insert(0, format!("{} in {} order, with about {entries} entries", self.name(), plan.ordering));
+        remarks
+            .insert(0, Note::Factors { name: self.name(), ordering: plan.ordering, entries: plan.factors.entries() });
         Ok(remarks)
     }
 
@@ -162,13 +163,19 @@ impl<T: Scalar> Ladder<T> {
     /// `x = op(A)⁻¹ b`.
     pub fn solve<U: Scalar>(&mut self, tally: &Tally, op: Op, b: &[U], x: &mut [U]) {
         let Plan { kind, scaling, rows, columns, factors, .. } = &mut self.plan;
-        let (rows, columns) = ((&*rows, &scaling.rows), (&*columns, &scaling.columns));
-        let (into, out_of) = if op == Op::Plain { (rows, columns) } else { (columns, rows) };
-        self.work.clear();
-        self.work.extend(into.0.iter().map(|&i| b[i as usize].cast::<T>().times(into.1[i as usize])));
+        let mut into = (&rows[..], &scaling.rows[..b.len()]);
+        let mut out_of = (&columns[..], &scaling.columns[..b.len()]);
+        if op != Op::Plain {
+            std::mem::swap(&mut into, &mut out_of);
+        }
+        let (order, scales) = into;
+        for (value, &i) in self.work.iter_mut().zip(order) {
+            *value = b[i as usize].cast::<T>().times(scales[i as usize]);
+        }
         factors.solve(op, &mut self.work);
-        for (&i, &value) in out_of.0.iter().zip(&self.work) {
-            x[i as usize] = value.times(out_of.1[i as usize]).cast();
+        let (order, scales) = out_of;
+        for (value, &i) in self.work.iter().zip(order) {
+            x[i as usize] = value.times(scales[i as usize]).cast();
         }
         let read = factors.entries() * 2 / kind.triangles();
         tally.kernel::<T>(read, read * size_of::<T>());

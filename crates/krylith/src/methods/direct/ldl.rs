@@ -2,19 +2,19 @@
 //! factorisation without the square roots.
 
 use super::factors::{Double, Factors, Pivots, Wide, exhausted, packing, scratch};
+use super::substitution;
 use crate::backend::cpu::memory;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::{Op, Scalar};
-use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
+use faer::dyn_stack::MemStack;
 use faer::linalg::cholesky::ldlt::factor::LdltRegularization;
 use faer::sparse::SparseColMatRef;
 use faer::sparse::linalg::SupernodalThreshold;
 use faer::sparse::linalg::cholesky::{
-    CholeskySymbolicParams, LdltRef, SymbolicCholesky, SymbolicCholeskyRaw, SymmetricOrdering,
-    factorize_symbolic_cholesky,
+    CholeskySymbolicParams, SymbolicCholesky, SymbolicCholeskyRaw, SymmetricOrdering, factorize_symbolic_cholesky,
 };
-use faer::{Conj, MatMut, Par, Side};
+use faer::{Par, Side};
 
 /// The matrix is scaled to entries near 1, so a pivot up to this is rounding error.
 const ZERO_PIVOT: f64 = 1e-13;
@@ -25,12 +25,15 @@ pub(super) struct Ldl<T> {
     lower: Wide,
     symbolic: SymbolicCholesky<usize>,
     values: Vec<T>,
-    scratch: MemBuffer,
+    inverse_pivots: Vec<f64>,
+    /// For the rows of one supernode.
+    work: Vec<T>,
 }
 
 /// The entries of `a` at the places of a lower triangle, which has all of its own.
 fn lower_values<T: Scalar>(lower: &Wide, a: Csr<T>) -> Result<Vec<T>> {
-    let (mut values, mut dense) = (memory::with_capacity(lower.columns.len())?, memory::zeroed(a.rows())?);
+    let mut values = memory::with_capacity(lower.columns.len())?;
+    let mut dense = memory::zeroed(a.rows())?;
     for row in 0..a.rows() {
         a.pairs(row).filter(|entry| entry.0 as usize <= row).for_each(|(at, value)| dense[at as usize] = value);
         values.extend(lower.columns_of(row).iter().map(|&column| std::mem::replace(&mut dense[column], T::ZERO)));
@@ -46,15 +49,19 @@ impl<T: Double> Ldl<T> {
             factorize_symbolic_cholesky(lower.view(), Side::Upper, SymmetricOrdering::Identity, params)
         })?
         .map_err(exhausted)?;
-        Ok(Ldl { lower, symbolic, values: Vec::new(), scratch: scratch(StackReq::EMPTY)? })
+        Ok(Ldl { lower, symbolic, values: Vec::new(), inverse_pivots: Vec::new(), work: Vec::new() })
     }
 
     fn factor_values(&mut self, lower_values: &[T]) -> Result<Pivots> {
+        let n = self.lower.rows();
         if matches!(self.symbolic.raw(), SymbolicCholeskyRaw::Supernodal(_)) {
             packing::allocate()?;
         }
         if self.values.is_empty() {
-            self.scratch = scratch(self.symbolic.solve_in_place_scratch::<T>(1, Par::Seq))?;
+            if matches!(self.symbolic.raw(), SymbolicCholeskyRaw::Supernodal(_)) {
+                self.work = memory::zeroed(n)?;
+            }
+            self.inverse_pivots = memory::zeroed(n)?;
             self.values = memory::zeroed(self.symbolic.len_val())?;
         }
         let mut work = scratch(self.symbolic.factorize_numeric_ldlt_scratch::<T>(Par::Seq, Default::default()))?;
@@ -63,33 +70,46 @@ impl<T: Double> Ldl<T> {
             dynamic_regularization_delta: REPLACEMENT,
             dynamic_regularization_epsilon: ZERO_PIVOT,
         };
-        let (a, work) = (SparseColMatRef::new(self.lower.view(), lower_values), MemStack::new(&mut work));
-        let (symbolic, values) = (&self.symbolic, &mut self.values);
-        if symbolic
-            .factorize_numeric_ldlt(values, a, Side::Upper, regularisation, Par::Seq, work, Default::default())
-            .is_err()
-        {
-            return Ok(Pivots::Failed);
-        }
-        let pivots: Vec<f64> = self.diagonal_places().into_iter().map(|at| self.values[at].real()).collect();
-        let replaced: Vec<usize> = (0..pivots.len()).filter(|&k| pivots[k].abs() == REPLACEMENT).collect();
-        let one_sign = pivots.iter().all(|&pivot| pivot > 0.0) || pivots.iter().all(|&pivot| pivot < 0.0);
-        Ok(if one_sign && replaced.is_empty() { Pivots::Definite } else { Pivots::Unproved(replaced) })
+        let a = SparseColMatRef::new(self.lower.view(), lower_values);
+        let work = MemStack::new(&mut work);
+        let values = &mut self.values;
+        let outcome = self.symbolic.factorize_numeric_ldlt(
+            values,
+            a,
+            Side::Upper,
+            regularisation,
+            Par::Seq,
+            work,
+            Default::default(),
+        );
+        Ok(if outcome.is_ok() { self.invert_pivots() } else { Pivots::Failed })
     }
 
-    fn diagonal_places(&self) -> Vec<usize> {
+    fn invert_pivots(&mut self) -> Pivots {
+        let mut replaced = Vec::new();
+        let mut positive = 0;
+        let mut invert = |column: usize, at: usize| {
+            let pivot = self.values[at].real();
+            self.inverse_pivots[column] = pivot.recip();
+            positive += usize::from(pivot > 0.0);
+            if pivot.abs() == REPLACEMENT {
+                replaced.push(column);
+            }
+        };
+        let n = self.lower.rows();
         match self.symbolic.raw() {
-            SymbolicCholeskyRaw::Simplicial(columns) => columns.col_ptr()[..self.lower.rows()].to_vec(),
+            SymbolicCholeskyRaw::Simplicial(columns) => (0..n).for_each(|k| invert(k, columns.col_ptr()[k])),
             SymbolicCholeskyRaw::Supernodal(nodes) => {
-                let places = |node: usize| {
-                    let width = nodes.supernode_end()[node] - nodes.supernode_begin()[node];
-                    let (start, height) =
-                        (nodes.col_ptr_for_val()[node], width + nodes.supernode(node).pattern().len());
-                    (0..width).map(move |k| start + k * (height + 1))
-                };
-                (0..nodes.n_supernodes()).flat_map(places).collect()
+                for node in 0..nodes.n_supernodes() {
+                    let columns = nodes.supernode_begin()[node]..nodes.supernode_end()[node];
+                    let height = columns.len() + nodes.supernode(node).pattern().len();
+                    let diagonal = (nodes.col_ptr_for_val()[node]..).step_by(height + 1);
+                    columns.zip(diagonal).for_each(|(column, at)| invert(column, at));
+                }
             }
         }
+        let has_one_sign = positive == n || self.inverse_pivots.iter().all(|&inverse| inverse < 0.0);
+        if has_one_sign && replaced.is_empty() { Pivots::Definite } else { Pivots::Unproved(replaced) }
     }
 }
 
@@ -113,9 +133,20 @@ impl<T: Double> Factors<T> for Ldl<T> {
 
     fn solve(&mut self, op: Op, x: &mut [T]) {
         // faer has read rows as columns, and so has factored the conjugate.
-        let (conjugation, n) = (if op == Op::Transpose { Conj::No } else { Conj::Yes }, x.len());
-        let (x, scratch) = (MatMut::from_column_major_slice_mut(x, n, 1), MemStack::new(&mut self.scratch));
-        LdltRef::new(&self.symbolic, &self.values).solve_in_place_with_conj(conjugation, x, Par::Seq, scratch);
+        let conjugate = |x: &mut [T]| {
+            if T::IS_COMPLEX && op != Op::Transpose {
+                x.iter_mut().for_each(|value| *value = value.conjugate());
+            }
+        };
+        let Ldl { symbolic, values, inverse_pivots, work, .. } = self;
+        conjugate(x);
+        match symbolic.raw() {
+            SymbolicCholeskyRaw::Simplicial(columns) => substitution::by_columns(columns, values, inverse_pivots, x),
+            SymbolicCholeskyRaw::Supernodal(nodes) => {
+                substitution::by_supernodes(nodes, values, inverse_pivots, x, work)
+            }
+        }
+        conjugate(x);
     }
 }
 

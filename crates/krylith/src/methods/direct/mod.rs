@@ -7,7 +7,9 @@ mod ladder;
 mod ldl;
 mod limits;
 mod lu;
+mod notes;
 mod plan;
+mod substitution;
 mod symmetry;
 mod whole;
 
@@ -27,7 +29,9 @@ use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use crate::data::operator::Operator;
 use crate::data::vector::Vector;
-use std::sync::{Arc, Mutex};
+use notes::Note;
+use std::borrow::Cow;
+use std::sync::Mutex;
 use whole::{Solver, Whole};
 
 /// The inverse of a matrix, up to rounding and any replaced pivots.
@@ -35,15 +39,26 @@ pub(crate) struct Direct {
     layout: Layout,
     /// On the first rank only.
     solver: Option<Mutex<Solver>>,
-    notes: Vec<String>,
+    place: &'static str,
+    notes: Notes,
+}
+
+enum Notes {
+    Own(Vec<Note>),
+    /// The first rank's, a line each.
+    Received(String),
+}
+
+fn lines(notes: &[Note]) -> String {
+    notes.iter().map(|note| format!("{note}\n")).collect()
 }
 
 /// The whole matrix, on the first rank. Collective.
-fn gathered<T: Scalar>(a: &Matrix<T>) -> Result<Option<Whole>> {
+fn gathered<T: Scalar>(a: &Matrix<T>) -> Result<Option<Whole<'_>>> {
     let ranks = a.context().communicator();
     let local = ranks.agree(a.local())?;
     if ranks.size() == 1 {
-        return Whole::new(local.pattern().clone(), local.values()).map(Some);
+        return Whole::new(Cow::Borrowed(local)).map(Some);
     }
     // The first rank holds the parts and their concatenation.
     let bytes = 2 * (a.entry_count() * (size_of::<u32>() + size_of::<T>()) + 2 * a.shape().0 * size_of::<usize>());
@@ -54,11 +69,11 @@ fn gathered<T: Scalar>(a: &Matrix<T>) -> Result<Option<Whole>> {
     let mut starts = vec![0];
     lengths.into_iter().for_each(|length: usize| starts.push(starts[starts.len() - 1] + length));
     let whole = Csr::new(a.shape().1, starts, columns, values);
-    ranks.agree((ranks.rank() == 0).then(|| Whole::new(Arc::clone(whole.pattern()), whole.values())).transpose())
+    ranks.agree((ranks.rank() == 0).then(|| Whole::new(Cow::Owned(whole))).transpose())
 }
 
 /// The matrix and a solver that has analysed it, on the first rank. Collective.
-fn analysed<T: Scalar>(a: &Matrix<T>, limits: Limits) -> Result<Option<(Whole, Solver)>> {
+fn analysed<T: Scalar>(a: &Matrix<T>, limits: Limits) -> Result<Option<(Whole<'_>, Solver)>> {
     a.check_square()?;
     estimate::screen(a, limits)?;
     let analysed = gathered(a)?.map(|whole| {
@@ -81,7 +96,12 @@ impl Direct {
     /// Fails before it allocates the factors if they would pass the limits. Collective.
     pub fn new<T: Scalar>(a: &Matrix<T>, limits: Limits) -> Result<Self> {
         let (whole, solver) = analysed(a, limits)?.unzip();
-        let mut direct = Direct { layout: a.layout().clone(), solver: solver.map(Mutex::new), notes: Vec::new() };
+        let mut direct = Direct {
+            layout: a.layout().clone(),
+            solver: solver.map(Mutex::new),
+            place: place(a.context()),
+            notes: Notes::Own(Vec::new()),
+        };
         direct.factor(a.context(), whole)?;
         Ok(direct)
     }
@@ -95,10 +115,12 @@ impl Direct {
         let notes = self.solver.as_ref().zip(whole).map_or(Ok(Vec::new()), |(solver, whole)| {
             lock(solver).factor(context.team(), &context.executor().tally, &whole)
         });
-        let notes = context.communicator().agree(notes)?.join("\n");
-        let notes = context.communicator().broadcast(notes.into_bytes(), 0)?;
-        let notes = format!("direct solver{}: {}", place(context), String::from_utf8_lossy(&notes));
-        self.notes = notes.lines().map(String::from).collect();
+        let ranks = context.communicator();
+        let notes = ranks.agree(notes)?;
+        self.notes = match ranks.size() {
+            1 => Notes::Own(notes),
+            _ => Notes::Received(String::from_utf8_lossy(&ranks.broadcast(lines(&notes).into_bytes(), 0)?).into()),
+        };
         Ok(())
     }
 
@@ -118,7 +140,13 @@ impl<T: Scalar> Operator<T> for Direct {
     }
 
     fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        let (context, ranks, layout) = (x.context(), x.context().communicator(), x.layout());
+        let context = x.context();
+        let ranks = context.communicator();
+        let layout = &self.layout;
+        for vector in [x, y] {
+            layout.check_same(vector.layout(), "a vector")?;
+            vector.check_one_column("a vector for the direct solver")?;
+        }
         if ranks.size() == 1 {
             self.solve(context, op, x.as_slice()?, y.as_mut_slice()?);
             return Ok(());
@@ -138,6 +166,10 @@ impl<T: Scalar> Operator<T> for Direct {
     }
 
     fn notes(&self) -> Vec<String> {
-        self.notes.clone()
+        let text = match &self.notes {
+            Notes::Own(notes) => &lines(notes),
+            Notes::Received(text) => text,
+        };
+        format!("direct solver{}: {text}", self.place).lines().map(String::from).collect()
     }
 }

@@ -108,12 +108,12 @@ impl<T: Double> Plan<T> {
             (Symmetry::General, _) => (Kind::Lu { matched: false }, Scaling::equilibrating(a)),
             (symmetry, _) => (Kind::Ldl(symmetry), scaling),
         };
-        let weak = WeakRows::new(a, &scaling);
-        if weak.stranded > a.rows() / 100 {
+        let weak = WeakRows::find(a, &scaling);
+        if weak.as_ref().is_some_and(|weak| weak.stranded > a.rows() / 100) {
             return Self::matched(team, a, limits);
         }
         let graph = symmetrised(a)?;
-        let order = best_order(team, &graph, Some(&weak), kind.rates::<T>(), limits)?;
+        let order = best_order(team, &graph, weak.as_ref(), kind.rates::<T>(), limits)?;
         Self::analysed(kind, a, (scaling, None), &graph, order, limits)
     }
 

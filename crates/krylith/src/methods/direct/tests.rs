@@ -33,6 +33,10 @@ fn applied<T: Scalar>(direct: &Direct, a: &Matrix<T>, op: Op, b: &[T]) -> Vec<T>
     collect(&x)
 }
 
+fn notes(direct: &Direct) -> Vec<String> {
+    Operator::<f64>::notes(direct)
+}
+
 /// A Laplacian with `shift` taken from its diagonal.
 fn shifted<T: Scalar>(sides: &[usize], flow: f64, shift: T) -> Reference<T> {
     let laplacian = Reference::<T>::laplacian(sides, flow);
@@ -55,7 +59,7 @@ fn solved<T: Scalar>(reference: &Reference<T>) -> String {
     let a = reference.matrix(&alone(2));
     let direct = Direct::new(&a, ROOMY).unwrap();
     assert_solves(&direct, &a, reference);
-    direct.notes.join("\n")
+    notes(&direct).join("\n")
 }
 
 #[track_caller]
@@ -91,6 +95,11 @@ fn solves_dense_enough_factors_by_supernodes() {
         for op in [Op::Transpose, Op::Adjoint] {
             solved(&from_entries(90, entries(&random).chain(entries(&random.form(op)))));
         }
+        // A grid has supernodes of many widths, with borders of many lengths.
+        let grid = Reference::<T>::laplacian(&[11, 10, 9], 0.0);
+        let turn = |i: usize, j: usize| T::from_parts(0.0, 0.01 * (i as f64 - j as f64).clamp(-1.0, 1.0));
+        let notes = solved(&from_entries(990, entries(&grid).map(|(i, j, value)| (i, j, value + turn(i, j)))));
+        assert!(notes.contains("Cholesky"), "{notes}");
     }
     check::<f64>();
     check::<Complex64>();
@@ -135,7 +144,7 @@ fn unstable_factors_give_way_to_sturdier_ones() {
     let a = from_entries(4, (0..16).map(|k| (k / 4, k % 4, block[k / 4][k % 4])));
     let matrix = a.matrix(&context);
     let (direct, b) = (Direct::new(&matrix, ROOMY).unwrap(), a.times(&values(4, 1)));
-    assert!(direct.notes.join("\n").contains("gave up on LDL"), "{:?}", direct.notes);
+    assert!(notes(&direct).join("\n").contains("gave up on LDL"), "{:?}", notes(&direct));
     assert_close(&a.times(&applied(&direct, &matrix, Op::Plain, &b)), &b, 1e-12);
 }
 
@@ -173,7 +182,7 @@ fn ranks_solve_and_refresh_to_other_values_and_symmetries() {
         let a = first.spread(context, &layout);
         let mut direct = Direct::new(&a, ROOMY).unwrap();
         assert_solves(&direct, &a, &first);
-        assert_eq!(direct.notes[0].contains("rank 0"), context.communicator().size() > 1);
+        assert_eq!(notes(&direct)[0].contains("rank 0"), context.communicator().size() > 1);
         for (flow, shift) in [(0.0, 1.3), (1.5, 0.0), (0.5, 0.2)] {
             let next = shifted(&[7, 6], flow, shift);
             let a = next.spread(context, &layout);

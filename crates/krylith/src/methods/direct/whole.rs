@@ -3,19 +3,21 @@
 
 use super::ladder::Ladder;
 use super::limits::Limits;
+use super::notes::Note;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::team::Team;
 use crate::base::counters::Tally;
-use crate::base::csr::{Csr, Pattern};
+use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::{Op, Scalar};
 use num_complex::Complex64;
-use std::sync::Arc;
+use std::any::Any;
+use std::borrow::Cow;
 
 /// A square matrix with sorted rows, in double precision.
-pub(super) enum Whole {
-    Real(Csr<f64>),
-    Complex(Csr<Complex64>),
+pub(super) enum Whole<'a> {
+    Real(Cow<'a, Csr<f64>>),
+    Complex(Cow<'a, Csr<Complex64>>),
 }
 
 pub(super) enum Solver {
@@ -23,12 +25,19 @@ pub(super) enum Solver {
     Complex(Ladder<Complex64>),
 }
 
-impl Whole {
-    pub fn new<T: Scalar>(pattern: Arc<Pattern>, values: &[T]) -> Result<Self> {
-        Ok(match T::IS_COMPLEX {
-            false => Whole::Real(Csr::on(pattern, memory::collected(values.iter().map(|value| value.cast()))?)),
-            true => Whole::Complex(Csr::on(pattern, memory::collected(values.iter().map(|value| value.cast()))?)),
-        })
+fn widened<T: Scalar, D: Scalar>(a: Cow<Csr<T>>) -> Result<Cow<Csr<D>>> {
+    if let Cow::Borrowed(a) = a
+        && let Some(same) = (a as &dyn Any).downcast_ref()
+    {
+        return Ok(Cow::Borrowed(same));
+    }
+    let values = memory::collected(a.values().iter().map(|value| value.cast()))?;
+    Ok(Cow::Owned(Csr::on(a.pattern().clone(), values)))
+}
+
+impl<'a> Whole<'a> {
+    pub fn new<T: Scalar>(a: Cow<'a, Csr<T>>) -> Result<Self> {
+        if T::IS_COMPLEX { widened(a).map(Whole::Complex) } else { widened(a).map(Whole::Real) }
     }
 }
 
@@ -43,7 +52,7 @@ impl Solver {
 
     /// Factors the analysed matrix, or on later calls new values. Gives the notes for the report.
     #[inline(never)]
-    pub fn factor(&mut self, team: &Team, tally: &Tally, a: &Whole) -> Result<Vec<String>> {
+    pub fn factor(&mut self, team: &Team, tally: &Tally, a: &Whole) -> Result<Vec<Note>> {
         match (self, a) {
             (Solver::Real(ladder), Whole::Real(a)) => ladder.factor(team, tally, a),
             (Solver::Complex(ladder), Whole::Complex(a)) => ladder.factor(team, tally, a),

@@ -63,10 +63,13 @@ impl Wide {
 
     /// The lower triangle and diagonal of a graph whose vertices are taken in this order.
     pub fn triangle(graph: &Pattern, order: &[u32], places: &[u32]) -> Result<Self> {
-        let (mut starts, mut columns) = (vec![0], memory::with_capacity(graph.entries() / 2 + order.len())?);
+        let mut starts = memory::with_capacity(order.len() + 1)?;
+        let mut columns = memory::with_capacity(graph.entries() / 2 + order.len())?;
+        starts.push(0);
         for (row, &vertex) in order.iter().enumerate() {
             let neighbours = graph.columns_of(vertex as usize).iter().map(|&other| places[other as usize] as usize);
-            columns.extend(neighbours.filter(|&column| column < row).chain([row]));
+            columns.extend(neighbours.filter(|&column| column < row));
+            columns.push(row);
             starts.push(columns.len());
         }
         Ok(Wide { starts, columns })
