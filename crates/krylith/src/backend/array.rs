@@ -216,17 +216,13 @@ impl<T: Pod + Send + Sync> Array<T> {
 
     #[inline]
     pub fn host(&self) -> Result<&[T]> {
-        let host = self.host.current().map_or_else(|| self.downloaded(), Ok)?;
-        Ok(&host.items()[..self.len()])
-    }
-
-    #[cold]
-    fn downloaded(&self) -> Result<&Host<T>> {
         let download = |host: &mut Host<T>| {
             let (gpu, buffer) = self.resident().expect("one side is current");
             if self.is_blank { Ok(()) } else { gpu.download(buffer, 0, &mut host.items_mut()[..self.len()]) }
         };
-        self.host.refreshed(|| memory::zeroed(self.capacity()).map(|items| Host::Owned(items, 0)), download)
+        let host =
+            self.host.refreshed(|| memory::zeroed(self.capacity()).map(|items| Host::Owned(items, 0)), download)?;
+        Ok(&host.items()[..self.len()])
     }
 
     #[inline]

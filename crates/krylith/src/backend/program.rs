@@ -116,12 +116,12 @@ impl Running {
 }
 
 impl<'a, T: Scalar> Program<'a, T> {
-    #[inline]
+    #[inline(always)]
     pub fn new() -> Self {
         Program { lists: Recycled::new(), borrows: PhantomData }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, operand: Operand<'a, T>) -> Slot {
         let operand = match operand {
             Operand::Read(array) => Erased::Read(NonNull::from(array).cast()),
@@ -134,7 +134,7 @@ impl<'a, T: Scalar> Program<'a, T> {
     }
 
     /// The slot of an array that has been added for reading.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, array: &Array<T>) -> Option<Slot> {
         let wanted = Erased::Read(NonNull::from(array).cast());
         self.lists.operands.iter().position(|entry| entry.operand == wanted).map(Slot)
@@ -207,7 +207,7 @@ impl<'a, T: Scalar> Program<'a, T> {
     }
 
     /// The code, and each operand with whether a step reads it before any writes it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&mut self) -> (&Code, impl Iterator<Item = (Operand<'_, T>, bool)>) {
         let operands = self.lists.operands.iter().map(|entry| {
             // SAFETY: `add` made the pointers from borrows that outlast `self`, which is borrowed exclusively.
@@ -223,37 +223,42 @@ impl<'a, T: Scalar> Program<'a, T> {
         (&self.lists.code, operands)
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&mut self, executor: &Executor, extent: &Extent) {
         let len = extent.indices.len();
         let (code, operands) = self.open();
-        let moved = operands.map(|(operand, is_input)| match operand {
-            Operand::Read(array) if array.columns() < extent.columns => usize::from(is_input) * len / extent.columns,
-            Operand::Read(_) => usize::from(is_input) * len,
-            Operand::Write(_) => (1 + usize::from(is_input)) * len,
-            Operand::Temporary => 0,
-        });
-        executor.tally.kernel::<T>(len * code.multiply_adds, size_of::<T>() * moved.sum::<usize>());
+        let mut moved = 0;
+        for (operand, is_input) in operands {
+            moved += match operand {
+                Operand::Read(array) if array.columns() < extent.columns => {
+                    usize::from(is_input) * len / extent.columns
+                }
+                Operand::Read(_) => usize::from(is_input) * len,
+                Operand::Write(_) => (1 + usize::from(is_input)) * len,
+                Operand::Temporary => 0,
+            };
+        }
+        executor.tally.kernel::<T>(len * code.multiply_adds, size_of::<T>() * moved);
     }
 
     /// Runs it on the host, without allocating. If it has reductions, the extent is all that they span.
-    #[inline]
-    pub fn evaluate(mut self, executor: &Executor, extent: Extent) -> Result<Option<Recycled<Values>>> {
+    #[inline(always)]
+    pub fn evaluate(&mut self, executor: &Executor, extent: Extent) -> Result<Option<Recycled<Values>>> {
         self.count(executor, &extent);
-        cpu::program::evaluate(&executor.team, &mut self, extent)
+        cpu::program::evaluate(&executor.team, self, extent)
     }
 
     /// Starts it on any device, for reductions that may go on over other ranks.
-    pub fn start(mut self, executor: &Executor, extent: Extent) -> Result<Running> {
+    pub fn start(&mut self, executor: &Executor, extent: Extent) -> Result<Running> {
         self.count(executor, &extent);
         match &executor.gpu {
-            None => cpu::program::partials(&executor.team, &mut self, extent).map(Running::Done),
+            None => cpu::program::partials(&executor.team, self, extent).map(Running::Done),
             Some(_) if extent.indices.is_empty() => {
                 Ok(Running::Done(Partials::empty(self.lists.code.parts, extent.indices.start)))
             }
             Some(gpu) => {
                 let nothing = || Running::Done(Partials::empty(PartCount::default(), 0));
-                Ok(on_device::start(gpu, &mut self, extent)?.map_or_else(nothing, Running::Queued))
+                Ok(on_device::start(gpu, self, extent)?.map_or_else(nothing, Running::Queued))
             }
         }
     }

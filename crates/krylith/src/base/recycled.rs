@@ -32,7 +32,7 @@ pub(crate) use spares;
 pub(crate) struct Recycled<B: Recyclable>(Option<Box<B>>);
 
 impl<B: Recyclable> Recycled<B> {
-    #[inline]
+    #[inline(always)]
     pub fn new() -> Self {
         let spare = B::SPARES.try_with(|spares| spares.borrow_mut().pop());
         Recycled(Some(spare.ok().flatten().unwrap_or_default()))

@@ -24,6 +24,7 @@ pub struct Layout {
     digest: u64,
     starts: Starts,
     rank: usize,
+    owned: Range<usize>,
 }
 
 /// Each rank's first row, and the number of rows.
@@ -82,7 +83,8 @@ impl Layout {
             true => Starts::OneRank([0, first]),
             false => Starts::Several([0, first].into_iter().chain(others).collect()),
         };
-        Ok(Layout { digest: digest(starts.iter().copied()), starts, rank })
+        let owned = starts[rank]..starts[rank + 1];
+        Ok(Layout { digest: digest(starts.iter().copied()), starts, rank, owned })
     }
 
     /// The number of rows on all ranks together.
@@ -100,7 +102,7 @@ impl Layout {
     /// The global rows that this rank owns.
     #[inline]
     pub fn owned(&self) -> Range<usize> {
-        self.owned_by(self.rank)
+        self.owned.clone()
     }
 
     /// The rank that owns a global row, or `None` past the end.
@@ -132,7 +134,7 @@ impl Layout {
     }
 
     /// Fails, alike on every rank, unless `found` is this layout.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_same(&self, found: &Layout, what: &str) -> Result<()> {
         if self.digest == found.digest && self.owned() == found.owned() {
             Ok(())

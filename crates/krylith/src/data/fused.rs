@@ -31,7 +31,7 @@ fn other_columns(found: usize, needed: usize) -> Error {
 }
 
 impl<'a, T: Scalar> Fused<'a, T> {
-    #[inline]
+    #[inline(always)]
     pub fn new() -> Self {
         Fused { home: None, columns: None, program: Program::new(), misfit: None }
     }
@@ -78,13 +78,14 @@ impl<'a, T: Scalar> Fused<'a, T> {
     }
 
     /// Values that never reach memory.
+    #[inline(always)]
     pub fn temporary(&mut self) -> Slot {
         self.program.add(Operand::Temporary)
     }
 
     /// `out` becomes a linear combination, in which it may appear once. With a zero coefficient it
     /// is overwritten, so that an old NaN does not survive.
-    #[inline]
+    #[inline(always)]
     pub fn combine<C: Into<Coefficient>>(&mut self, out: Slot, terms: impl IntoIterator<Item = (C, Slot)>) {
         let combination = self.program.begin_combination(out);
         for (factor, slot) in terms {
@@ -111,10 +112,12 @@ impl<'a, T: Scalar> Fused<'a, T> {
     }
 
     /// `out += factor * x`
+    #[inline(always)]
     pub fn axpy(&mut self, out: Slot, factor: impl Into<Coefficient>, x: Slot) {
         self.combine(out, [(1.0.into(), out), (factor.into(), x)]);
     }
 
+    #[inline(always)]
     pub fn fill(&mut self, out: Slot, value: Complex64) {
         self.program.push(Step::Fill { out, value });
     }
@@ -123,6 +126,7 @@ impl<'a, T: Scalar> Fused<'a, T> {
         self.program.push(Step::Random { out, seed });
     }
 
+    #[inline(always)]
     pub fn copy(&mut self, out: Slot, from: Slot) {
         self.program.push(Step::Copy { out, from, conjugate: false });
     }
@@ -131,30 +135,40 @@ impl<'a, T: Scalar> Fused<'a, T> {
         self.program.push(Step::Copy { out, from, conjugate: true });
     }
 
+    #[inline(always)]
     pub fn multiply(&mut self, out: Slot, a: Slot, b: Slot) {
         self.program.push(Step::Multiply { out, a, b });
     }
 
+    #[inline(always)]
     pub fn divide(&mut self, out: Slot, a: Slot, b: Slot) {
         self.program.push(Step::Divide { out, a, b });
     }
 
+    #[inline(always)]
     pub fn reduce(&mut self, reduction: Reduction) {
         self.program.push(Step::Reduce(reduction));
     }
 
     /// Asks for aᴴb.
+    #[inline(always)]
     pub fn dot(&mut self, a: Slot, b: Slot) {
         self.reduce(Reduction::Dot { a, b, conjugate: true });
     }
 
+    #[inline(always)]
     pub fn norm2(&mut self, a: Slot) {
         self.reduce(Reduction::Norm2(a));
     }
 
     /// Starts the pass, and one collective if it has reductions and they are `across_ranks`.
-    pub fn begin_over(self, across_ranks: bool) -> Result<Pending> {
-        if let Some(misfit) = self.misfit {
+    #[inline(always)]
+    pub fn begin_over(mut self, across_ranks: bool) -> Result<Pending> {
+        self.start(across_ranks)
+    }
+
+    fn start(&mut self, across_ranks: bool) -> Result<Pending> {
+        if let Some(misfit) = self.misfit.take() {
             return Err(misfit);
         }
         let Some((context, layout)) = self.home else { return Ok(Pending::ready(None)) };
@@ -176,11 +190,13 @@ impl<'a, T: Scalar> Fused<'a, T> {
         Pending::begin(running, reductions, T::IS_COMPLEX, travels.then_some(ranks))
     }
 
+    #[inline(always)]
     pub fn begin(self) -> Result<Pending> {
         self.begin_over(true)
     }
 
     /// Runs a pass that has no reductions.
+    #[inline(always)]
     pub fn run(self) -> Result<()> {
         self.begin().map(drop)
     }
@@ -197,6 +213,7 @@ impl<'a, T: Scalar> Fused<'a, T> {
     }
 
     /// Runs the pass and waits for its `N` reductions.
+    #[inline(always)]
     pub fn values<const N: usize>(self) -> Result<[Complex64; N]> {
         self.begin()?.values()
     }

@@ -5,10 +5,14 @@ use crate::backend::reduction::{MODERATE, Reduction, norm2_terms};
 use crate::backend::step::Slot;
 use crate::base::scalar::{Scalar, larger};
 use crate::base::tree_sum::sum_node;
+use std::ops::Range;
 
 /// So many terms give four partial sums at once.
 const RUN: usize = 64;
 const TERMS_PER_PART: usize = 16;
+/// 2⁻⁷⁰⁰ and 2⁹⁶⁰. A part between them holds no huge square. Tiny ones are below 2⁻⁹⁵⁹, and each of its four levels
+/// of additions carries their effect up by at most 55 bits, so they change no bit of it or of the norm.
+const PLAIN: Range<f64> = f64::from_bits((1023 - 700) << 52)..f64::from_bits((1023 + 960) << 52);
 
 #[inline(always)]
 fn sum_part(term: impl Fn(usize) -> f64) -> f64 {
@@ -125,6 +129,23 @@ impl<'s> Adder<'s> {
         add_terms(&mut parts[done / TERMS_PER_PART..], &a[done..], &b[done..], |a, b| a.real() * b.real());
     }
 
+    /// The three sums of [`norm2_terms`]. Most often all entries are moderate, and only the first gets terms.
+    #[inline(always)]
+    fn add_squares<T: Scalar>(&mut self, sum: usize, a: &[T]) {
+        match T::IS_COMPLEX {
+            true => self.add(sum, a, a, |a, _| a.real() * a.real() + a.imag() * a.imag()),
+            false => self.add_products(sum, a, a),
+        }
+        let are_plain =
+            |parts: &[f64]| parts.iter().fold(true, |all, &part| all & (PLAIN.start < part) & (part < PLAIN.end));
+        if T::IS_SINGLE || are_plain(self.parts(sum, a.len())) || all_moderate(a) {
+            return;
+        }
+        for class in 0..3 {
+            self.add(sum + class, a, a, |a, _| norm2_terms(a.real(), a.imag())[class]);
+        }
+    }
+
     /// Takes a tile's terms. The reduction's sums are numbered from `sum` on.
     #[inline(always)]
     pub fn reduce<'a, T: Scalar>(
@@ -149,16 +170,7 @@ impl<'s> Adder<'s> {
                 }
             }
             Reduction::Norm1(a) => self.add(sum, read(a), read(a), |a, _| a.modulus()),
-            Reduction::Norm2(a) if T::IS_SINGLE || all_moderate(read(a)) => {
-                // The other two sums get no terms.
-                match T::IS_COMPLEX {
-                    true => self.add(sum, read(a), read(a), |a, _| a.real() * a.real() + a.imag() * a.imag()),
-                    false => self.add_products(sum, read(a), read(a)),
-                }
-            }
-            Reduction::Norm2(a) => (0..3).for_each(|class| {
-                self.add(sum + class, read(a), read(a), |a, _| norm2_terms(a.real(), a.imag())[class])
-            }),
+            Reduction::Norm2(a) => self.add_squares(sum, read(a)),
             Reduction::NormInf(a) => peaks[0] = larger(peaks[0], peak(read(a), |a| a.modulus())),
             Reduction::Maximum(a) => peaks[0] = larger(peaks[0], peak(read(a), |a| a.real())),
             Reduction::Minimum(a) => peaks[0] = larger(peaks[0], peak(read(a), |a| -a.real())),

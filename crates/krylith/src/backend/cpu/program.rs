@@ -43,13 +43,18 @@ impl Recyclable for Workspace {
 }
 
 /// `len` doubles of no particular value, from the start of a pair of cache lines.
-#[inline]
+#[inline(always)]
 fn room(buffer: &mut Vec<f64>, len: usize) -> &mut [f64] {
     if buffer.len() < len + LINES {
-        *buffer = memory::scratch((len + LINES).next_power_of_two());
+        grow(buffer, len + LINES);
     }
     let skipped = (buffer.as_ptr().addr() / size_of::<f64>()).wrapping_neg() % LINES;
     &mut buffer[skipped..][..len]
+}
+
+#[cold]
+fn grow(buffer: &mut Vec<f64>, len: usize) {
+    *buffer = memory::scratch(len.next_power_of_two());
 }
 
 /// How the last entries of a range are summed.
@@ -67,17 +72,18 @@ impl Ending {
         if self == Ending::Padded { range } else { nodes(range.clone()).next().unwrap_or(range) }
     }
 
+    #[inline(always)]
     fn node_count(self, task: Range<usize>) -> usize {
         if self == Ending::Padded { 1 } else { nodes(task).count() }
     }
 }
 
-#[inline]
+#[inline(always)]
 fn task_count(all: &Range<usize>) -> usize {
     if all.is_empty() { 1 } else { all.end.div_ceil(TASK) - all.start / TASK }
 }
 
-#[inline]
+#[inline(always)]
 fn task_indices(all: &Range<usize>, number: usize) -> Range<usize> {
     let start = (all.start / TASK + number) * TASK;
     all.start.max(start)..all.end.min(start + TASK)
@@ -212,6 +218,7 @@ fn join_rows(rows: &mut [f64], parts: PartCount) {
 }
 
 /// Runs a program, and returns the values of its reductions, if it has any. Their indices then start at 0.
+#[inline(always)]
 pub(crate) fn evaluate<T: Scalar>(
     team: &Team,
     program: &mut Program<T>,

@@ -44,10 +44,12 @@ impl<T: Scalar> Default for Reductions<'_, T> {
 
 impl<'a, T: Scalar> Reductions<'a, T> {
     /// None yet.
+    #[inline(always)]
     pub fn new() -> Self {
         Reductions { pass: Fused::new(), has_extreme: false }
     }
 
+    #[inline(always)]
     fn of(mut self, x: &'a Vector<T>, reduction: impl FnOnce(Slot) -> Reduction) -> Self {
         let reduction = reduction(self.pass.read(x));
         self.has_extreme |= matches!(reduction, Reduction::Minimum(_) | Reduction::Maximum(_));
@@ -97,6 +99,7 @@ impl<'a, T: Scalar> Reductions<'a, T> {
         self.of(x, Reduction::NormInf)
     }
 
+    #[inline(always)]
     fn start(self, across_ranks: bool) -> Result<Pending> {
         ensure!(!(T::IS_COMPLEX && self.has_extreme), "a complex vector has no minimum or maximum");
         self.pass.begin_over(across_ranks)
@@ -112,10 +115,12 @@ impl<'a, T: Scalar> Reductions<'a, T> {
         PendingReductions(self.start(false)?, PhantomData).finish()
     }
 
+    #[inline(always)]
     fn now<const N: usize>(self) -> Result<[Complex64; N]> {
         self.start(true)?.values()
     }
 
+    #[inline(always)]
     fn only<U: Scalar>(self) -> Result<U> {
         self.now().map(|[value]| value.cast())
     }

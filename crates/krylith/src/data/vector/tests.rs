@@ -188,6 +188,26 @@ fn sums_of_every_length_follow_the_tree() {
     }
 }
 
+#[test]
+fn norms_of_entries_of_any_size_have_the_bits_of_three_sums() {
+    use crate::backend::reduction::{Reduction, Values, norm2_terms};
+    use crate::base::{random::hash, tree_sum::sum_node};
+    for seed in 0..300 {
+        let lowest = [-560, -500, -370, 440][seed as usize % 4];
+        let spread = 1 + hash(seed, 1000) % 250;
+        let size = |i: usize| 2f64.powi(lowest + (hash(seed, i as u64) % spread) as i32);
+        let entries: Vec<f64> = values::<f64>(70, seed).iter().enumerate().map(|(i, value)| value * size(i)).collect();
+        let sum = |class: usize| {
+            let mut terms: Vec<f64> = entries.iter().map(|&entry| norm2_terms(entry, 0.0)[class]).collect();
+            sum_node(&mut terms, &mut [0.0; 18])
+        };
+        let mut expected = Values::default();
+        let norm = Reduction::Norm2(crate::data::fused::Slot(0));
+        expected.extend([norm].into_iter(), false, (0..3).map(sum), &[]);
+        assert_eq!(Vector::from_vec(&alone(1), entries).unwrap().norm2().unwrap(), expected.0[0].re);
+    }
+}
+
 fn nan_spreads<T: Scalar>(context: &Context) {
     for place in [0, 350, 599] {
         let mut x = values::<T>(600, 1);

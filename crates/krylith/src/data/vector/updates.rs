@@ -8,6 +8,7 @@ use crate::data::fused::{Fused, Slot};
 use num_complex::Complex64;
 
 impl<T: Scalar> Vector<T> {
+    #[inline(always)]
     fn update<'a, const N: usize>(
         &'a mut self,
         inputs: [&'a Self; N],

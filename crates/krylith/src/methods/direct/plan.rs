@@ -11,7 +11,7 @@ use crate::base::csr::{Csr, Pattern};
 use crate::base::error::Result;
 use crate::methods::ordering::dissection::nested_dissection;
 use crate::methods::ordering::elimination::Elimination;
-use crate::methods::ordering::graph::{induced, stars, symmetrised};
+use crate::methods::ordering::graph::{induced, stars, symmetrised, without_diagonal};
 use crate::methods::ordering::inverse;
 use crate::methods::ordering::matching::Matching;
 use crate::methods::ordering::minimum_degree::{column_minimum_degree, minimum_degree};
@@ -103,16 +103,17 @@ impl<T: Double> Plan<T> {
     /// The cheapest that is likely to be stable.
     pub fn first(team: &Team, a: &Csr<T>, limits: Limits) -> Result<Self> {
         let scaling = Scaling::symmetric(a);
-        let (kind, scaling) = match Symmetry::of(team, a, &scaling)? {
-            (Symmetry::General, mirrored) if mirrored < MIRRORED_ENOUGH => return Self::matched(team, a, limits),
-            (Symmetry::General, _) => (Kind::Lu { matched: false }, Scaling::equilibrating(a)),
-            (symmetry, _) => (Kind::Ldl(symmetry), scaling),
+        let (symmetry, mirrored) = Symmetry::of(team, a, &scaling)?;
+        let (kind, scaling) = match symmetry {
+            Symmetry::General if mirrored < MIRRORED_ENOUGH => return Self::matched(team, a, limits),
+            Symmetry::General => (Kind::Lu { matched: false }, Scaling::equilibrating(a)),
+            _ => (Kind::Ldl(symmetry), scaling),
         };
         let weak = WeakRows::find(a, &scaling);
         if weak.as_ref().is_some_and(|weak| weak.stranded > a.rows() / 100) {
             return Self::matched(team, a, limits);
         }
-        let graph = symmetrised(a)?;
+        let graph = if mirrored == 1.0 { without_diagonal(a)? } else { symmetrised(a)? };
         let order = best_order(team, &graph, weak.as_ref(), kind.rates::<T>(), limits)?;
         Self::analysed(kind, a, (scaling, None), &graph, order, limits)
     }

@@ -24,18 +24,28 @@ impl Symmetry {
     /// The symmetry of a matrix with sorted rows, judged after a symmetric scaling, and the share of
     /// its entries off the diagonal whose mirror image is stored.
     pub fn of<T: Scalar>(team: &Team, a: &Csr<T>, scaling: &Scaling) -> Result<(Self, f64)> {
-        let (mut symmetric, mut hermitian, mut mirrored, mut off_diagonal) = (true, true, 0usize, 0usize);
+        let mut symmetric = true;
+        let mut hermitian = true;
+        let mut mirrored = 0usize;
+        let mut off_diagonal = 0usize;
         let mut parts = None;
         // Each row is asked for rising columns, so one cursor per row finds them all.
         let mut cursors = a.starts()[..a.rows()].to_vec();
         for row in 0..a.rows() {
             for (column, value) in a.pairs(row).map(|(column, value)| (column as usize, value)) {
-                let (cursor, end) = (&mut cursors[column], a.starts()[column + 1]);
-                while *cursor < end && (a.columns()[*cursor] as usize) < row {
-                    *cursor += 1;
+                let end = a.starts()[column + 1];
+                let mut at = cursors[column];
+                while at < end && (a.columns()[at] as usize) < row {
+                    at += 1;
                 }
-                let stored = *cursor < end && a.columns()[*cursor] as usize == row;
-                let image = if stored { a.values()[*cursor] } else { T::ZERO };
+                let stored = at < end && a.columns()[at] as usize == row;
+                cursors[column] = at + usize::from(stored);
+                off_diagonal += usize::from(column != row);
+                mirrored += usize::from(column != row && stored);
+                let image = if stored { a.values()[at] } else { T::ZERO };
+                if !T::IS_COMPLEX && value == image && value.finite() {
+                    continue;
+                }
                 let equals = |image: T| size(value - image) * scaling.rows[row] * scaling.rows[column] <= ROUNDING;
                 symmetric &= equals(image);
                 hermitian &= equals(image.conjugate());
@@ -48,8 +58,6 @@ impl Symmetry {
                     symmetric &= parts[row] == parts[column];
                     hermitian &= parts[row] == parts[column];
                 }
-                off_diagonal += usize::from(column != row);
-                mirrored += usize::from(column != row && stored);
             }
         }
         let symmetry = match (symmetric, hermitian) {

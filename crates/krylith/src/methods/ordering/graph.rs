@@ -12,7 +12,8 @@ pub(crate) fn symmetrised(a: &Pattern) -> Result<Pattern> {
     let n = a.rows();
     // The rest is serial, and so is this.
     let mirrored = transpose_pattern(&Team::new(1)?, a)?;
-    let mut starts = vec![0];
+    let mut starts = Vec::with_capacity(n + 1);
+    starts.push(0);
     let mut neighbours = memory::with_capacity(2 * a.entries())?;
     let mut seen_from = vec![NONE; n];
     for vertex in 0..n {
@@ -26,6 +27,22 @@ pub(crate) fn symmetrised(a: &Pattern) -> Result<Pattern> {
     }
     neighbours.shrink_to_fit();
     Ok(Pattern::new(n, starts, neighbours))
+}
+
+/// The same for a pattern that is known to be symmetric.
+pub(crate) fn without_diagonal(a: &Pattern) -> Result<Pattern> {
+    let mut starts = memory::zeroed(a.rows() + 1)?;
+    let mut neighbours = memory::zeroed(a.entries())?;
+    let mut end = 0;
+    for vertex in 0..a.rows() {
+        for &other in a.columns_of(vertex) {
+            neighbours[end] = other;
+            end += usize::from(other as usize != vertex);
+        }
+        starts[vertex + 1] = end;
+    }
+    neighbours.truncate(end);
+    Ok(Pattern::new(a.rows(), starts, neighbours))
 }
 
 /// The pattern among `vertices`, each of which `place` numbers by its place in that list.

@@ -25,7 +25,8 @@ fn check_size(pattern: &Pattern) -> Result<()> {
 pub(crate) fn minimum_degree(graph: &Pattern) -> Result<Vec<u32>> {
     check_size(graph)?;
     let n = graph.rows();
-    let mut starts = vec![0u32];
+    let mut starts = Vec::with_capacity(n + 1);
+    starts.push(0u32);
     let mut earlier = memory::with_capacity::<u32>(graph.entries() / 2)?;
     for vertex in 0..n {
         let start = earlier.len();

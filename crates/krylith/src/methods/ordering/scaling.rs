@@ -63,14 +63,16 @@ impl Scaling {
     /// The scaled matrix with row `rows[k]` as row k, and column j as column `column_places[j]`.
     /// Its rows are not sorted.
     pub fn arrange<T: Scalar, U: Scalar>(&self, a: &Csr<T>, rows: &[u32], column_places: &[u32]) -> Result<Csr<U>> {
-        let mut starts = vec![0];
+        let mut starts = Vec::with_capacity(rows.len() + 1);
+        starts.push(0);
         let mut columns = memory::with_capacity(a.entries())?;
         let mut values = memory::with_capacity(a.entries())?;
         for row in rows.iter().map(|&row| row as usize) {
-            for (column, value) in a.pairs(row) {
-                columns.push(column_places[column as usize]);
-                values.push(value.cast::<U>().times(self.rows[row]).times(self.columns[column as usize]));
-            }
+            let scaled = |(column, value): (u32, T)| {
+                value.cast::<U>().times(self.rows[row]).times(self.columns[column as usize])
+            };
+            columns.extend(a.columns_of(row).iter().map(|&column| column_places[column as usize]));
+            values.extend(a.pairs(row).map(scaled));
             starts.push(columns.len());
         }
         Ok(Csr::new(a.width(), starts, columns, values))

@@ -1,0 +1,97 @@
+//! Repeated calls allocate nothing, on any thread.
+
+use krylith::{Communicator, Context, Layout, Reductions, Vector};
+use std::alloc::{self, GlobalAlloc, System};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+struct Counting;
+
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+// SAFETY: every call is passed on unchanged. The default `realloc` and `alloc_zeroed` go through `alloc`.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: alloc::Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Relaxed);
+        // SAFETY: the caller's promises.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: alloc::Layout) {
+        // SAFETY: the caller's promises.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// The allocations that `call` makes in three runs after a first.
+fn repeated(mut call: impl FnMut()) -> usize {
+    call();
+    let before = ALLOCATIONS.load(Relaxed);
+    (0..3).for_each(|_| call());
+    ALLOCATIONS.load(Relaxed) - before
+}
+
+fn random(context: &Context, rows: usize, seed: u64) -> Vector<f64> {
+    let mut x = Vector::zeros(context, &Layout::even(context.communicator(), rows, 1).unwrap()).unwrap();
+    x.fill_random(seed).unwrap();
+    x
+}
+
+fn updates_and_reductions(context: &Context, rows: usize) {
+    let x = random(context, rows, 1);
+    let mut y = random(context, rows, 2);
+    let mut z = random(context, rows, 3);
+    let calls = || {
+        y.axpy(0.5, &x).unwrap();
+        z.axpbypcz(0.5, &x, 0.25, &y, 0.0).unwrap();
+        y.swap(&mut z).unwrap();
+        z.pointwise_product(&x, &y).unwrap();
+        x.dot(&y).unwrap();
+        z.norm1_and_norm2().unwrap();
+        z.norm_inf().unwrap();
+    };
+    assert_eq!(repeated(calls), 0, "{rows} rows, {context:?}");
+}
+
+fn passes_over_many_vectors(context: &Context, rows: usize) {
+    let basis: Vec<_> = (0..40).map(|seed| random(context, rows, seed)).collect();
+    let terms: Vec<_> = basis.iter().map(|x| (0.5, x)).collect();
+    let mut y = random(context, rows, 40);
+    let calls = || {
+        y.axpy_many(&terms).unwrap();
+        let dots = basis.iter().fold(Reductions::new(), |all, x| all.dot(x, &y)).begin().unwrap();
+        let norms: [_; 16] = std::array::from_fn(|k| Reductions::new().norm2(&basis[k]).begin().unwrap());
+        drop((dots, norms));
+    };
+    assert_eq!(repeated(calls), 0, "{rows} rows, {context:?}");
+}
+
+fn columns_and_slices(context: &Context, rows: usize) {
+    let weights = random(context, rows, 1);
+    let mut wide = Vector::from_columns(&[2, 3, 4].map(|seed| random(context, rows, seed))).unwrap();
+    let mut buffer = vec![0.0; rows];
+    let layout = weights.layout();
+    let calls = || {
+        wide.axpy(0.5, &weights).unwrap();
+        wide.dot(&weights).unwrap();
+        Vector::with_slice_mut(context, layout, &mut buffer, |x| x.copy_from(&weights)).unwrap().unwrap();
+        Vector::with_slice(context, layout, &buffer, Vector::sum).unwrap().unwrap();
+    };
+    assert_eq!(repeated(calls), 0, "{rows} rows, {context:?}");
+}
+
+/// The count covers the whole process, so there is no harness, whose threads allocate when they like.
+fn main() {
+    assert_eq!(repeated(|| drop(std::hint::black_box(Box::new(0)))), 3);
+    for threads in [1, 2] {
+        let context = Context::builder().communicator(Communicator::single()).threads(threads).build().unwrap();
+        for rows in [9, 1000, 40_000] {
+            updates_and_reductions(&context, rows);
+            passes_over_many_vectors(&context, rows);
+            columns_and_slices(&context, rows);
+        }
+    }
+    println!("allocations ... ok");
+}
