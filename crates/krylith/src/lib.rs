@@ -17,7 +17,7 @@
 //! | To | Use |
 //! |---|---|
 //! | choose the device, threads or ranks | [`Context`] |
-//! | make a matrix | [`Matrix`], [`Assembly`], [`InputFile`], [`Problem`] |
+//! | make a matrix | [`Matrix`], [`Assembly`], [`ElementAssembly`], [`InputFile`], [`Problem`] |
 //! | solve many times, or with further inputs | [`Solver`], [`SolverBuilder`], [`Options`] |
 //! | bring your own operator or preconditioner | [`Operator`] |
 //! | use one part alone | [`Vector`], [`Preconditioner`], [`PointBlockJacobi`], [`TriangularSolve`] |
@@ -67,7 +67,7 @@ pub use backend::executor::Device;
 pub use backend::foreign::DeviceMemory;
 pub use backend::gpu::drivers::{DeviceInfo, devices};
 
-pub use data::assembly::Assembly;
+pub use data::assembly::{Assembly, ElementAssembly, ElementAssemblyBuilder};
 pub use data::context::{Context, ContextBuilder};
 pub use data::matrix::Matrix;
 pub use data::operator::Operator;

@@ -14,6 +14,7 @@ pub(super) mod product;
 pub(super) mod program;
 pub(crate) mod reserve;
 pub(crate) mod rows;
+pub(crate) mod search;
 mod shared;
 pub(crate) mod simd;
 mod slicing;
