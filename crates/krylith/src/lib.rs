@@ -102,16 +102,17 @@ pub mod memory {
     pub use crate::backend::cpu::reserve::has_room_for_thread;
 }
 
-pub use auto::builder::SolverBuilder;
+pub use auto::builder::{ScopedBuilder, SolverBuilder};
 pub use auto::choice::Choice;
 pub use auto::inspect::Inspection;
 pub use auto::options::{
-    AmgOptions, InnerOptions, Method, Options, PreconditionerKind, PreconditionerOptions, SchurOptions, Symmetry,
+    AmgOptions, Combination, CompositeOptions, IlukOptions, InnerOptions, Method, Options, PreconditionerKind,
+    PreconditionerOptions, SchurForm, SchurOptions, SchwarzOptions, SorOptions, Symmetry,
 };
 pub use auto::sequence::Reuse;
 pub use auto::solution::{Solution, SolveError, solve, solve_with};
-pub use auto::solver::Solver;
+pub use auto::solver::{ScopedSolver, Solver};
 pub use auto::standalone::Preconditioner;
 pub use methods::chebyshev::ChebyshevOptions;
-pub use methods::krylov::monitor::Progress;
+pub use methods::krylov::control::Progress;
 pub use methods::threshold::IlutOptions;

@@ -1,6 +1,6 @@
 //! What is done to a right-hand side before any solver sees it.
 
-use super::builder::Inputs;
+use super::inputs::Inputs;
 use crate::base::error::{Result, invalid};
 use crate::base::report::Reason;
 use crate::base::scalar::{Op, Scalar};
@@ -28,60 +28,38 @@ pub(super) fn empty_row_with_load<T: Scalar>(
     x: &Vector<T>,
 ) -> Result<Option<Outcome>> {
     let Some(a) = inputs.matrix().map(|a| a.form(op)).transpose()? else { return Ok(None) };
+    if !a.parts()?.has_empty_rows {
+        return Ok(None);
+    }
+    let mut room = Pool::new(&inputs.context, &inputs.layout);
+    let (b, _) = without_null_space(inputs, op, b, &mut room)?;
     let options = &inputs.options;
-    let Some(cause) = loaded_empty_row(&a, b, options.rtol_for::<T>(), options.atol)? else { return Ok(None) };
+    let Some(cause) = loaded_empty_row(a, b, options.rtol_for::<T>(), options.atol)? else { return Ok(None) };
     let mut r = b.zeros_like()?;
     a.apply(x, &mut r)?;
     r.axpy(-T::ONE, b)?;
     let relative_residual = r.norm2()? / b.norm2()?;
-    Ok(Some(Outcome {
-        reason: Reason::Singular,
-        relative_residual,
-        history: vec![relative_residual],
-        hopeless: Some(cause),
-        ..Outcome::default()
-    }))
+    Ok(Some(Outcome { reason: Reason::Singular, relative_residual, hopeless: Some(cause), ..Outcome::default() }))
 }
 
-pub(super) struct Load<T> {
-    /// Whether the null space has been compared with the present matrix.
-    examined: bool,
-    pool: Pool<T>,
-}
-
-impl<T: Scalar> Load<T> {
-    pub fn new(inputs: &Inputs<T>) -> Self {
-        Load { examined: false, pool: Pool::new(&inputs.context, &inputs.layout) }
-    }
-
-    pub fn follow_matrix(&mut self) {
-        self.examined = false;
-    }
-
-    /// b as the options ask for it, and the share that was removed.
-    pub fn without_null_space<'b>(
-        &'b mut self,
-        inputs: &mut Inputs<T>,
-        op: Op,
-        b: &'b Vector<T>,
-    ) -> Result<(&'b Vector<T>, f64)> {
-        let Some(null_space) = &mut inputs.null_space else { return Ok((b, 0.0)) };
-        if !self.examined {
-            null_space.examine(inputs.a.operator(), Op::Plain, &mut self.pool)?;
-            self.examined = true;
-        }
-        if !inputs.options.project_rhs {
-            return Ok((b, 0.0));
-        }
-        let [projected] = self.pool.take()?;
-        projected.copy_from(b)?;
-        let conjugate = |vector: &mut Vector<T>| if op == Op::Transpose { vector.conjugate() } else { Ok(()) };
-        conjugate(projected)?;
-        let share = ratio(null_space.part_of(projected)?, b.norm2()?);
-        // The second pass removes what rounding left of the first.
-        null_space.remove_from(projected)?;
-        null_space.remove_from(projected)?;
-        conjugate(projected)?;
-        Ok((projected, share))
-    }
+/// b as the options ask for it, and the share that was removed.
+pub(super) fn without_null_space<'b, T: Scalar>(
+    inputs: &Inputs<T>,
+    op: Op,
+    b: &'b Vector<T>,
+    room: &'b mut Pool<T>,
+) -> Result<(&'b Vector<T>, f64)> {
+    let Some(null_space) = inputs.null_space.as_ref().filter(|_| inputs.options.project_rhs) else {
+        return Ok((b, 0.0));
+    };
+    let [projected] = room.take()?;
+    projected.copy_from(b)?;
+    let conjugate = |vector: &mut Vector<T>| if op == Op::Transpose { vector.conjugate() } else { Ok(()) };
+    conjugate(projected)?;
+    let share = ratio(null_space.part_of(projected)?, b.norm2()?);
+    // The second pass removes what rounding left of the first.
+    null_space.remove_from(projected)?;
+    null_space.remove_from(projected)?;
+    conjugate(projected)?;
+    Ok((projected, share))
 }

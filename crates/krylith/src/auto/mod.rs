@@ -1,21 +1,30 @@
-//! Options, inspecting a matrix, choosing a solver, and falling back to another.
+//! From what the caller asks for to a solver that runs.
+//!
+//! The request is in `options` and `inputs`. `choose` turns it into `plan`s, and a plan's preconditioner into a `spec`.
+//! `build` makes the nodes that an `engine` holds. No file here uses one that uses it.
 
 mod attempts;
 mod blocks;
+mod build;
 pub(crate) mod builder;
 pub(crate) mod choice;
 mod choose;
-mod config;
+mod columns;
 mod engine;
+mod fallbacks;
+mod inputs;
 pub(crate) mod inspect;
+mod labels;
+mod lane;
 mod load;
 pub(crate) mod options;
-mod preconditioner;
+mod own;
+mod plan;
 mod reporting;
-mod saddle_point;
 pub(crate) mod sequence;
 pub(crate) mod solution;
 pub(crate) mod solver;
+mod spec;
 pub(crate) mod standalone;
 mod symmetry;
 

@@ -1,79 +1,183 @@
 //! Turns outcomes into reports and messages.
 
-use super::builder::Inputs;
-use super::choose::Plan;
-use super::options::Method;
+use super::inputs::Inputs;
+use super::lane::Record;
+use super::options::{Method, Options};
+use super::plan::{Origin, Plan};
 use crate::base::error::Error;
-use crate::base::report::{Reason, Report, Stage};
+use crate::base::report::{Facts, Level, Reason, Report, Setup};
 use crate::base::scalar::{Scalar, larger};
 use crate::data::operator::Operator;
+use crate::methods::stopwatch::Stopwatch;
 use crate::methods::verdict::Outcome;
+use std::sync::Arc;
 
-/// The worse of the outcomes for two right-hand sides that were both delivered.
-pub(super) fn combined(earlier: Option<Outcome>, next: Outcome) -> Outcome {
-    let Some(earlier) = earlier else { return next };
-    let reason = if earlier.reason == Reason::Converged { next.reason } else { earlier.reason };
-    let relative_residual = larger(earlier.relative_residual, next.relative_residual);
-    let scaled_residual = earlier.scaled_residual.zip(next.scaled_residual).map(|(a, b)| larger(a, b));
-    let error_estimate = earlier.error_estimate.into_iter().chain(next.error_estimate).reduce(larger);
-    Outcome {
-        reason,
-        relative_residual,
-        scaled_residual,
-        error_estimate,
-        singular: earlier.singular || next.singular,
-        projected: earlier.projected.max(next.projected),
-        ..if next.iterations > earlier.iterations { next } else { earlier }
+/// The column that a failed call reports.
+pub(super) struct Failure {
+    pub column: usize,
+    pub plan: Plan,
+    pub record: Record,
+}
+
+/// How the columns of a call ended.
+#[derive(Default)]
+pub(super) struct Summary {
+    /// The worst of those that were delivered, and the history of the one with the most iterations.
+    pub record: Record,
+    /// The last round that delivered a column.
+    pub last_round: Option<usize>,
+    pub has_fallen_back: bool,
+    pub failure: Option<Failure>,
+}
+
+impl Summary {
+    pub fn clear(&mut self) {
+        self.record.outcome = Outcome::default();
+        self.record.history.clear();
+        self.record.projected = 0.0;
+        self.last_round = None;
+        self.has_fallen_back = false;
+        self.failure = None;
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.record.outcome.reason == Reason::Stopped)
+    }
+
+    pub fn add(&mut self, column: usize, plan: &Plan, round: usize, next: &Record) {
+        if !next.outcome.is_delivered() {
+            // A stop comes before any other failure, and otherwise the first column does.
+            let precedence = |column: usize, record: &Record| (record.outcome.reason != Reason::Stopped, column);
+            if self
+                .failure
+                .as_ref()
+                .is_none_or(|known| precedence(column, next) < precedence(known.column, &known.record))
+            {
+                self.failure = Some(Failure { column, plan: *plan, record: next.clone() });
+            }
+            return;
+        }
+        let all = &mut self.record;
+        if self.last_round.is_none() || next.outcome.iterations > all.outcome.iterations {
+            all.history.clone_from(&next.history);
+        }
+        all.outcome = if self.last_round.is_some() { worse(&all.outcome, &next.outcome) } else { next.outcome.clone() };
+        all.projected = all.projected.max(next.projected);
+        self.last_round = self.last_round.max(Some(round));
     }
 }
 
-pub(super) fn report<T: Scalar>(
-    inputs: &Inputs<T>,
-    plan: &Plan,
-    preconditioner: Option<&dyn Operator<T>>,
-    outcome: Outcome,
-    failures: &[String],
-    stages: Vec<Stage>,
-) -> Report {
-    let mut notes: Vec<String> = failures.iter().map(|failure| format!("gave up on {failure}")).collect();
-    notes.extend((!plan.why.is_empty()).then(|| format!("chose {}: {}", plan.name(), plan.why)));
-    notes.extend(preconditioner.into_iter().flat_map(Operator::notes));
-    if outcome.projected > 0.0 {
-        notes.push(format!("removed {:.1e} of b, which lay in the null space", outcome.projected));
+/// Of two outcomes that were both delivered.
+fn worse(one: &Outcome, other: &Outcome) -> Outcome {
+    Outcome {
+        reason: if one.reason == Reason::Converged { other.reason } else { one.reason },
+        iterations: one.iterations.max(other.iterations),
+        relative_residual: larger(one.relative_residual, other.relative_residual),
+        scaled_residual: one.scaled_residual.zip(other.scaled_residual).map(|(a, b)| larger(a, b)),
+        error_estimate: one.error_estimate.into_iter().chain(other.error_estimate).reduce(larger),
+        singular: one.singular || other.singular,
+        ..Outcome::default()
     }
-    if outcome.singular && outcome.is_delivered() {
-        notes.push(
-            "the matrix is singular, so x is not the only solution; its error is taken apart from the null space"
-                .into(),
-        );
+}
+
+/// What reports say of a set-up, until it changes. Its texts are formed when they are read.
+pub(super) struct Description {
+    asked: Arc<Options>,
+    plan: Plan,
+    failures: Vec<String>,
+    notes: Vec<String>,
+    hierarchy: Vec<Level>,
+}
+
+impl Description {
+    pub fn new<T: Scalar>(
+        inputs: &Inputs<T>,
+        plan: &Plan,
+        preconditioner: Option<&dyn Operator<T>>,
+        failures: &[String],
+    ) -> Arc<Self> {
+        Arc::new(Description {
+            asked: inputs.options.clone(),
+            plan: *plan,
+            failures: failures.to_vec(),
+            notes: preconditioner.map(Operator::notes).unwrap_or_default(),
+            hierarchy: preconditioner.map(Operator::hierarchy).unwrap_or_default().to_vec(),
+        })
     }
-    let hierarchy = preconditioner.map_or_else(Vec::new, |m| m.hierarchy().to_vec());
-    let seconds = |names: [&str; 2]| {
-        stages.iter().filter(|stage| names.contains(&stage.name)).fold(0.0, |sum, stage| sum + stage.seconds)
-    };
-    Report {
-        converged: outcome.reason == Reason::Converged,
-        reason: outcome.reason,
-        iterations: outcome.iterations,
-        relative_residual: outcome.relative_residual,
-        scaled_residual: outcome.scaled_residual,
-        error_estimate: outcome.error_estimate,
-        method: plan.options.method.to_string(),
-        preconditioner: if inputs.custom.is_some() { "custom".into() } else { plan.options.pc.kind.to_string() },
-        device: inputs.context.device().to_string(),
-        ranks: inputs.context.communicator().size(),
-        threads: inputs.context.threads(),
-        levels: hierarchy.len(),
-        setup_seconds: seconds(["choose", "setup"]),
-        solve_seconds: seconds(["iterate", "verify"]),
-        flops: stages.iter().map(|stage| stage.counters.flops()).sum(),
-        bytes: stages.iter().map(|stage| stage.counters.bytes()).sum(),
-        notes,
-        options: plan.options.to_toml(),
-        hierarchy,
-        stages,
-        history: outcome.history,
+}
+
+impl Setup for Description {
+    fn method(&self) -> &str {
+        self.plan.scheme.method.word()
     }
+
+    fn preconditioner(&self) -> &str {
+        self.plan.scheme.pc.word()
+    }
+
+    fn hierarchy(&self) -> &[Level] {
+        &self.hierarchy
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let mut notes: Vec<String> = self.failures.iter().map(|failure| format!("gave up on {failure}")).collect();
+        if let Origin::Chosen(why) = self.plan.origin {
+            notes.push(format!("chose {}: {why}", self.plan.scheme));
+        }
+        notes.extend_from_slice(&self.notes);
+        notes
+    }
+
+    fn options(&self) -> String {
+        self.plan.scheme.written_into(&self.asked).to_toml()
+    }
+}
+
+/// Makes reports, in the storage of earlier ones that the caller has dropped.
+#[derive(Default)]
+pub(super) struct Reporter {
+    /// A caller's loop holds one while it asks for the next.
+    recent: [Option<Report>; 2],
+}
+
+impl Reporter {
+    pub fn report<T: Scalar>(
+        &mut self,
+        inputs: &Inputs<T>,
+        setup: Arc<Description>,
+        record: &Record,
+        watch: &Stopwatch,
+    ) -> Report {
+        if self.recent[0].as_ref().is_some_and(Report::is_shared) {
+            self.recent.swap(0, 1);
+        }
+        let report = self.recent[0].get_or_insert_default();
+        let facts = report.rewrite();
+        let outcome = &record.outcome;
+        facts.history.clone_from(&record.history);
+        watch.take_into(&mut facts.stages);
+        *facts = Facts {
+            reason: outcome.reason,
+            iterations: outcome.iterations,
+            relative_residual: outcome.relative_residual,
+            scaled_residual: outcome.scaled_residual,
+            error_estimate: outcome.error_estimate,
+            is_singular: outcome.singular,
+            projected: record.projected,
+            device: inputs.context.device().word(),
+            ranks: inputs.context.communicator().size(),
+            threads: inputs.context.threads(),
+            setup: Some(setup),
+            history: std::mem::take(&mut facts.history),
+            stages: std::mem::take(&mut facts.stages),
+        };
+        report.clone()
+    }
+}
+
+/// Names the column, if there are several.
+pub(super) fn in_column(error: Error, column: usize, count: usize) -> Error {
+    if count > 1 { error.within(format_args!("right-hand side {}", column + 1)) } else { error }
 }
 
 /// Why an attempt is not the last word: its failure, or the error that it leaves.
@@ -92,8 +196,8 @@ pub(super) fn explain(plan: &Plan, outcome: &Outcome) -> Error {
     }
     if outcome.singular && !outcome.is_delivered() {
         message += "; the matrix is singular, so there may be no solution";
-    } else if plan.why.is_empty() {
-        message += match (reason, plan.options.method) {
+    } else if plan.is_named() {
+        message += match (reason, plan.scheme.method) {
             (Reason::IndefiniteMatrix, _) => "; it may also be singular or nonsymmetric: try minres, gmres or auto",
             (Reason::IndefinitePreconditioner, _) => "; try gmres, or another preconditioner",
             (Reason::Stagnation | Reason::Breakdown, Method::Direct) => {

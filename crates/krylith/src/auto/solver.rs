@@ -1,7 +1,8 @@
 //! The reusable solver.
 
-use super::builder::{Inputs, Map, SolverBuilder};
-use super::options::Options;
+use super::columns::Call;
+use super::inputs::Inputs;
+use super::own::Scope;
 use super::sequence::{Reuse, Sequence};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::reserve::Claim;
@@ -9,45 +10,56 @@ use crate::base::error::{Result, ensure};
 use crate::base::lock;
 use crate::base::report::Report;
 use crate::base::scalar::{Op, Scalar};
-use crate::comm::communicator::Communicator;
 use crate::comm::layout::Layout;
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
-use crate::data::operator::Operator;
+use crate::data::operator::{Operator, square_operator};
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
-use crate::methods::krylov::monitor::{Callback, Progress};
+use crate::methods::krylov::control::Progress;
+use crate::methods::lockstep::PerLane;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 /// A method and a built preconditioner, for many right-hand sides and for sequences of matrices.
 ///
 /// All its calls are collective. A solve starts from what `x` holds. It returns `Ok` if the answer
 /// is verified or is at the limit of precision, which [`Report::converged`] tells apart. Otherwise
-/// the error carries the report, and `x` the best iterate. Repeated solves allocate no vectors;
-/// those from several threads take turns.
+/// the error carries the report, and `x` the best iterate. On one rank's CPU a repeated solve allocates
+/// nothing. Solves from several threads take turns.
 ///
 /// ```
 /// use krylith::{Context, Matrix, Options, Reuse, Solver};
 ///
-/// let (starts, columns) = ([0, 2, 4], [0, 1, 0, 1]);
-/// let mut a = Matrix::from_csr(&Context::default(), 2, &starts, &columns, &[2.0, -1.0, -1.0, 2.0])?;
+/// let mut a = Matrix::from_csr(&Context::default(), 2, &[0, 2, 4], &[0, 1, 0, 1], &[2.0, -1.0, -1.0, 2.0])?;
 /// let mut solver = Solver::new(&a, &Options::default())?;
-/// let (b, mut x) = (a.vector_from(&[1.0, 1.0])?, a.zero_vector()?);
+/// let mut x = [0.0; 2];
 /// for shift in [1.0, 2.0] {
 ///     a.set_values(&[2.0 + shift, -1.0, -1.0, 2.0 + shift])?;
 ///     solver.update(&a, Reuse::Refresh)?;
-///     assert!(solver.solve(&b, &mut x)?.converged());
+///     assert!(solver.solve_slice(&[1.0, 1.0], &mut x)?.converged());
 /// }
 /// # Ok::<(), krylith::Error>(())
 /// ```
-pub struct Solver<T: Scalar> {
-    sequence: Mutex<Sequence<T>>,
-    /// The thread that holds `sequence`, or zero.
+pub type Solver<T> = ScopedSolver<'static, T>;
+
+/// A [`Solver`] whose operator or preconditioner is the caller's own, and borrows its data for `'a`.
+pub struct ScopedSolver<'a, T: Scalar> {
+    state: Mutex<State<T>>,
+    /// The thread that holds `state`, or zero.
     user: AtomicUsize,
-    ranks: Communicator,
+    context: Context,
+    layout: Layout,
     /// The most bytes of headroom that any of its matrices has needed.
     headroom: usize,
+    scope: Scope<'a>,
+}
+
+struct State<T: Scalar> {
+    sequence: Box<Sequence<T>>,
+    /// For the columns of vectors that have several.
+    unpacked: Pool<T>,
 }
 
 /// Clears the user, after a panic too.
@@ -59,43 +71,53 @@ impl Drop for Turn<'_> {
     }
 }
 
-impl<T: Scalar> Solver<T> {
-    /// Chooses what is left on `auto`, and builds the preconditioner.
-    pub fn new(a: &Matrix<T>, options: &Options) -> Result<Self> {
-        Self::builder(a).options(options).build()
+impl<'a, T: Scalar> ScopedSolver<'a, T> {
+    pub(super) fn from_inputs(inputs: Inputs<T>, scope: Scope<'a>) -> Result<Self> {
+        let context = inputs.context.clone();
+        let layout = inputs.layout.clone();
+        let matrices = inputs.matrix().into_iter().chain(&inputs.pc_matrix);
+        let headroom = matrices.map(Matrix::headroom_bytes).max().unwrap_or(0);
+        let _headroom = context.communicator().agree(memory::headroom(headroom))?;
+        let state = Mutex::new(State { sequence: Sequence::new(inputs)?, unpacked: Pool::new(&context, &layout) });
+        Ok(ScopedSolver { state, user: 0.into(), context, layout, headroom, scope })
     }
 
-    /// For a matrix with further inputs.
-    pub fn builder(a: &Matrix<T>) -> SolverBuilder<T> {
-        SolverBuilder::new(a.context(), a.layout(), Map::Entries(a.clone()))
-    }
-
-    /// For an operator without entries, such as a closure, on vectors with this layout.
-    pub fn matrix_free(context: &Context, layout: &Layout, a: impl Operator<T> + 'static) -> SolverBuilder<T> {
-        SolverBuilder::new(context, layout, Map::Free(Arc::new(a)))
-    }
-
-    pub(super) fn from_inputs(inputs: Inputs<T>) -> Result<Self> {
-        let ranks = inputs.context.communicator().clone();
-        let headroom = inputs.matrix().into_iter().chain(&inputs.pc_matrix).map(Matrix::headroom_bytes).max();
-        let headroom = headroom.unwrap_or(0);
-        let _headroom = ranks.agree(memory::headroom(headroom))?;
-        Ok(Solver { sequence: Mutex::new(Sequence::new(inputs)?), user: 0.into(), ranks, headroom })
-    }
-
-    /// Solves A x = b.
+    /// Solves A x = b, for each column if they have [several](Vector::from_columns).
     pub fn solve(&self, b: &Vector<T>, x: &mut Vector<T>) -> Result<Report> {
-        self.solve_many(Op::Plain, std::slice::from_ref(b), std::slice::from_mut(x))
+        self.solve_vector(Op::Plain, b, x)
     }
 
-    /// Solves op(A) x = b for each right-hand side in turn, from the same set-up. It stops at the
-    /// first that is not solved. It is an error if the ranks give different numbers of them.
+    /// The same for this rank's entries in the caller's own memory, which is not copied on the CPU.
+    pub fn solve_slice(&self, b: &[T], x: &mut [T]) -> Result<Report> {
+        self.solve_slices(Op::Plain, 1, b, x)
+    }
+
+    /// Solves op(A) x = b for each right-hand side, from the same set-up. It is an error if the ranks give
+    /// different numbers of them.
+    ///
+    /// Up to 16 run in step and share each product. Each gets the bits that it would get alone. If some are not
+    /// solved, the error is that of the first; the others are still solved, unless the first 16 all fail.
     pub fn solve_many(&self, op: Op, b: &[Vector<T>], x: &mut [Vector<T>]) -> Result<Report> {
-        self.solve_in_turn(op, b, x, None)
+        self.in_turn(b.len(), x.len(), |state| state.sequence.solve(Call { op, b, x, callback: None }))
     }
 
-    /// The same, calling `callback` after each iteration. If it breaks on any rank, the solve ends
-    /// on all with [`Reason::Stopped`](crate::Reason::Stopped). Using this solver in it is an error.
+    /// The same for `count` columns of this rank's entries, which lie one after another.
+    pub fn solve_slices(&self, op: Op, count: usize, b: &[T], x: &mut [T]) -> Result<Report> {
+        let rows = self.layout.local_len();
+        let check = || {
+            for (len, what) in [(b.len(), "the right-hand side"), (x.len(), "the solution")] {
+                let needed = rows.saturating_mul(count);
+                ensure!(len == needed, "{what} has {len} entries, but {needed} are needed");
+            }
+            Ok(())
+        };
+        self.context.communicator().agree(check())?;
+        let solve = |b: &[Vector<T>], x: &mut [Vector<T>]| self.solve_many(op, b, x);
+        Vector::with_slices(&self.context, &self.layout, count, b, x, solve)?
+    }
+
+    /// As [`solve_many`](Self::solve_many), but one by one, calling `callback` after each iteration. If it breaks on
+    /// any rank, the solve ends on all with [`Reason::Stopped`](crate::Reason::Stopped). Using this solver in it is an error.
     pub fn solve_observed(
         &self,
         op: Op,
@@ -103,7 +125,7 @@ impl<T: Scalar> Solver<T> {
         x: &mut [Vector<T>],
         mut callback: impl FnMut(&Progress<T>) -> ControlFlow<()>,
     ) -> Result<Report> {
-        self.solve_in_turn(op, b, x, Some(&mut callback))
+        self.in_turn(b.len(), x.len(), |state| state.sequence.solve(Call { op, b, x, callback: Some(&mut callback) }))
     }
 
     /// Takes the next matrix of a sequence. A separate preconditioner's matrix stays as it is.
@@ -123,12 +145,28 @@ impl<T: Scalar> Solver<T> {
         self.sequence().set_tolerances(rtol, atol)
     }
 
-    fn solve_in_turn(
+    fn solve_vector(&self, op: Op, b: &Vector<T>, x: &mut Vector<T>) -> Result<Report> {
+        if b.columns() == 1 && x.columns() == 1 {
+            return self.solve_many(op, std::slice::from_ref(b), std::slice::from_mut(x));
+        }
+        self.layout.check_same(b.layout(), "the right-hand side")?;
+        self.layout.check_same(x.layout(), "the solution or initial guess")?;
+        self.in_turn(b.columns(), x.columns(), |State { sequence, unpacked }| {
+            let (loads, solutions) = unpacked.first(2 * b.columns())?.split_at_mut(b.columns());
+            b.unpack(&mut loads.iter_mut().collect::<PerLane<_>>())?;
+            x.unpack(&mut solutions.iter_mut().collect::<PerLane<_>>())?;
+            let solved = sequence.solve(Call { op, b: loads, x: solutions, callback: None });
+            x.pack(&solutions.iter().collect::<PerLane<_>>())?;
+            solved
+        })
+    }
+
+    /// Runs a solve with these numbers of right-hand sides and solutions, once it is this thread's turn.
+    fn in_turn(
         &self,
-        op: Op,
-        b: &[Vector<T>],
-        x: &mut [Vector<T>],
-        callback: Option<Callback<T>>,
+        loads: usize,
+        solutions: usize,
+        solve: impl FnOnce(&mut State<T>) -> Result<Report>,
     ) -> Result<Report> {
         // `thread::current` would leave an allocation that C programs see as a leak.
         thread_local!(static MARK: u8 = const { 0 });
@@ -137,38 +175,44 @@ impl<T: Scalar> Solver<T> {
             self.user.load(Relaxed) != this_thread,
             "the solver is already solving: its callback or operator cannot use it"
         );
-        let mut sequence = lock(&self.sequence);
+        let mut state = lock(&self.state);
         let mut _headroom = None;
         let mut columns = || {
-            ensure!(b.len() == x.len(), "there are {} right-hand sides but {} solutions", b.len(), x.len());
+            ensure!(loads == solutions, "there are {loads} right-hand sides but {solutions} solutions");
             // A fallback or a transpose is set up during the solve.
             _headroom = Some(memory::headroom(self.headroom)?);
-            Ok(b.len())
+            Ok(loads)
         };
-        self.ranks.agree_on_columns(columns(), "the right-hand sides")?;
+        self.context.communicator().agree_on_columns(columns(), "the right-hand sides")?;
         self.user.store(this_thread, Relaxed);
         let _turn = Turn(&self.user);
-        sequence.solve(op, b, x, callback)
+        solve(&mut state)
     }
 
     fn headroom_with(&mut self, matrix: &Matrix<T>) -> Result<Claim> {
         self.headroom = self.headroom.max(matrix.headroom_bytes());
-        self.ranks.agree(memory::headroom(self.headroom))
+        self.context.communicator().agree(memory::headroom(self.headroom))
     }
 
     fn sequence(&mut self) -> &mut Sequence<T> {
-        self.sequence.get_mut().unwrap_or_else(PoisonError::into_inner)
+        &mut self.state.get_mut().unwrap_or_else(PoisonError::into_inner).sequence
     }
 }
 
 /// Solves from a zero guess.
-impl<T: Scalar> Operator<T> for Solver<T> {
-    fn apply(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        self.apply_op(Op::Plain, x, y)
-    }
+impl<T: Scalar> Operator<T> for ScopedSolver<'_, T> {
+    square_operator!(|this| &this.layout);
 
     fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         y.fill(T::ZERO)?;
-        self.solve_many(op, std::slice::from_ref(x), std::slice::from_mut(y)).map(drop)
+        self.solve_vector(op, x, y).map(drop)
+    }
+
+    fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
+        self.update(a, Reuse::Refresh)
+    }
+
+    fn varies(&self) -> bool {
+        true
     }
 }

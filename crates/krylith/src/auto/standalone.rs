@@ -1,15 +1,15 @@
 //! A preconditioner without a solver.
 
-use super::builder::Inputs;
-use super::engine::{Engine, plan};
-use super::options::{Method, Options};
-use super::preconditioner::Built;
-use super::solver::Solver;
+use super::choose;
+use super::engine::Engine;
+use super::inputs::Inputs;
 use crate::base::error::{Error, Result, ensure, invalid};
+use crate::base::report::Level;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
-use crate::data::operator::Operator;
+use crate::data::operator::{Node, Operator, square_operator};
 use crate::data::vector::Vector;
+use crate::methods::adapters::{Identity, taking_columns};
 
 /// A preconditioner on its own, as an [`Operator`] that applies the approximate inverse.
 ///
@@ -25,24 +25,18 @@ use crate::data::vector::Vector;
 /// ```
 pub struct Preconditioner<T: Scalar> {
     matrix: Matrix<T>,
-    built: Built<T>,
-    usable: bool,
+    node: Node<T>,
+    is_usable: bool,
 }
 
 impl<T: Scalar> Preconditioner<T> {
-    /// The one that a solver with these options would use. Collective.
-    /// [`SolverBuilder::build_preconditioner`](crate::SolverBuilder::build_preconditioner) takes further inputs.
-    pub fn new(a: &Matrix<T>, options: &Options) -> Result<Self> {
-        Solver::builder(a).options(options).build_preconditioner()
-    }
-
     pub(super) fn from_inputs(mut inputs: Inputs<T>) -> Result<Self> {
         let _headroom = inputs.context.communicator().agree(inputs.source().map(Matrix::headroom).transpose())?;
-        let (plans, _) = plan(&inputs)?;
+        let plans = choose::plans(&inputs)?.list;
         let mut outcome = Err(Error::unsupported("there is no preconditioner to build"));
-        for mut plan in plans.into_iter().filter(|plan| plan.options.method != Method::Direct || plan.why.is_empty()) {
-            if std::mem::take(&mut plan.options.decouple_fixed_rows) {
-                plan.options.symmetry = inputs.options.symmetry;
+        for mut plan in plans.into_iter().filter(|plan| !plan.scheme.is_direct() || plan.is_named()) {
+            if std::mem::take(&mut plan.scheme.decouples) {
+                plan.scheme.symmetry = inputs.options.symmetry;
             }
             outcome = Engine::new(&mut inputs, &plan);
             if outcome.is_ok() {
@@ -50,41 +44,53 @@ impl<T: Scalar> Preconditioner<T> {
             }
         }
         let matrix = inputs.source().ok_or_else(|| invalid!("a preconditioner needs a matrix's entries"))?.clone();
-        Ok(Preconditioner { matrix, built: outcome?.preconditioner, usable: true })
+        let node = outcome?.preconditioner.unwrap_or_else(|| Box::new(Identity(inputs.layout)));
+        Ok(Preconditioner { node: taking_columns(node, &matrix), matrix, is_usable: true })
     }
 
     /// Takes new values on the same pattern, and keeps what depends on the pattern. Collective.
     pub fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
         ensure!(self.matrix.same_pattern(a)?, "the matrix has another pattern than the preconditioner was built from");
         let _headroom = a.context().communicator().agree(a.headroom())?;
-        (self.matrix, self.usable) = (a.clone().with_block_size(self.matrix.block_size())?, false);
-        self.built.iter_mut().try_for_each(|built| built.refresh(&self.matrix))?;
-        self.usable = true;
+        self.matrix = a.clone().with_block_size(self.matrix.block_size())?;
+        self.is_usable = false;
+        self.node.refresh(&self.matrix)?;
+        self.is_usable = true;
         Ok(())
     }
 
     /// What a report would say of it, such as a shifted pivot.
     pub fn notes(&self) -> Vec<String> {
-        self.built.as_ref().map_or_else(Vec::new, |built| built.notes())
+        self.node.notes()
     }
 }
 
 impl<T: Scalar> Operator<T> for Preconditioner<T> {
-    fn apply(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        self.apply_op(Op::Plain, x, y)
-    }
+    square_operator!(|this| this.matrix.layout());
 
     fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        ensure!(self.usable, "the preconditioner's last refresh failed");
-        [x, y]
-            .iter()
-            .try_for_each(|vector| self.matrix.layout().check_same(vector.layout(), "the preconditioner's vector"))?;
+        ensure!(self.is_usable, "the preconditioner's last refresh failed");
+        let layout = self.matrix.layout();
+        [x, y].iter().try_for_each(|vector| layout.check_same(vector.layout(), "the preconditioner's vector"))?;
+        ensure!(x.columns() == y.columns(), "x has {} columns, but y has {}", x.columns(), y.columns());
         // A transpose is set up here. Ranks do without, since agreeing would cost a collective each time.
-        let is_alone = self.matrix.layout().ranks() == 1;
-        let _headroom = is_alone.then(|| self.matrix.headroom()).transpose()?;
-        match &self.built {
-            Some(built) => built.apply_op(op, x, y),
-            None => y.copy_from(x),
-        }
+        let _headroom = (layout.ranks() == 1).then(|| self.matrix.headroom()).transpose()?;
+        self.node.apply_op(op, x, y)
+    }
+
+    fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
+        Preconditioner::refresh(self, a)
+    }
+
+    fn varies(&self) -> bool {
+        self.node.varies()
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.node.notes()
+    }
+
+    fn hierarchy(&self) -> &[Level] {
+        self.node.hierarchy()
     }
 }

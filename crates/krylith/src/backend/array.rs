@@ -169,6 +169,34 @@ impl<T: Pod + Send + Sync> Array<T> {
         with_loan(|_token| scope(&wrap(Self::on_host(executor, Host::Lent { buffer: buffer.into(), _token }))))
     }
 
+    /// Both at once, for `count` arrays of one length in each buffer. `scope` must not replace any.
+    pub fn lend_columns<W, R>(
+        executor: &Arc<Executor>,
+        count: usize,
+        (inputs, outputs): (&[T], &mut [T]),
+        wrap: impl Fn(Self) -> W,
+        unwrap: impl Fn(&W) -> &Self,
+        scope: impl FnOnce(&[W], &mut [W]) -> R,
+    ) -> Result<R> {
+        let rows = inputs.len().checked_div(count).unwrap_or(0);
+        with_loan(|token| {
+            let lend = |buffer| wrap(Self::on_host(executor, Host::Lent { buffer, _token: token.clone() }));
+            if count == 1 {
+                let mut output = lend(outputs.into());
+                let outcome = scope(std::slice::from_ref(&lend(inputs.into())), std::slice::from_mut(&mut output));
+                return unwrap(&output).host().map(|_| outcome);
+            }
+            let mut rest = outputs;
+            let mut lent = memory::with_capacity(count.saturating_mul(2))?;
+            lent.extend((0..count).map(|column| lend(inputs[column * rows..][..rows].into())));
+            lent.extend((0..count).map(|_| lend(rest.split_off_mut(..rows).expect("a buffer for each").into())));
+            let (inputs, outputs) = lent.split_at_mut(count);
+            let outcome = scope(inputs, outputs);
+            outputs.iter().try_for_each(|output| unwrap(output).host().map(drop))?;
+            Ok(outcome)
+        })
+    }
+
     pub fn executor(&self) -> &Arc<Executor> {
         &self.executor
     }

@@ -20,13 +20,19 @@ pub enum Device {
     OpenCl,
 }
 
-impl std::fmt::Display for Device {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
+impl Device {
+    pub(crate) fn word(self) -> &'static str {
+        match self {
             Device::Cpu => "cpu",
             Device::Cuda => "cuda",
             Device::OpenCl => "opencl",
-        })
+        }
+    }
+}
+
+impl std::fmt::Display for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.word())
     }
 }
 

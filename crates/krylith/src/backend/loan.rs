@@ -1,32 +1,45 @@
 //! Keeps an array that borrows the caller's buffer from outliving it.
 
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// Held by the borrower. Dropping it ends the loan.
-pub(super) struct Token(NonNull<AtomicBool>);
+/// Held by the borrower. The loan ends when it and its clones are dropped.
+pub(super) struct Token(NonNull<AtomicUsize>);
 
-// SAFETY: it only stores to an atomic flag.
+// SAFETY: it only changes an atomic count.
 unsafe impl Send for Token {}
-// SAFETY: a shared one can do nothing.
+// SAFETY: as above.
 unsafe impl Sync for Token {}
+
+impl Token {
+    fn count(&self) -> &AtomicUsize {
+        // SAFETY: `with_loan` does not give up the count before it is zero.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Clone for Token {
+    fn clone(&self) -> Self {
+        self.count().fetch_add(1, Relaxed);
+        Token(self.0)
+    }
+}
 
 impl Drop for Token {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: `with_loan` does not give up the flag before it is set.
-        unsafe { self.0.as_ref() }.store(true, Release);
+        self.count().fetch_sub(1, Release);
     }
 }
 
 /// Ends the process if the token has outlived its scope: nothing else keeps its array from the caller's freed buffer.
-struct Guard<'a>(&'a AtomicBool);
+struct Guard<'a>(&'a AtomicUsize);
 
 impl Drop for Guard<'_> {
     #[inline]
     fn drop(&mut self) {
-        if !self.0.load(Acquire) {
+        if self.0.load(Acquire) != 0 {
             eprintln!("krylith: a vector that borrows a buffer was moved out of its scope");
             std::process::abort();
         }
@@ -36,7 +49,7 @@ impl Drop for Guard<'_> {
 /// Runs `scope`, which must drop the token.
 #[inline]
 pub(super) fn with_loan<R>(scope: impl FnOnce(Token) -> R) -> R {
-    let has_ended = AtomicBool::new(false);
-    let _guard = Guard(&has_ended);
-    scope(Token(NonNull::from(&has_ended)))
+    let tokens = AtomicUsize::new(1);
+    let _guard = Guard(&tokens);
+    scope(Token(NonNull::from(&tokens)))
 }

@@ -1,8 +1,11 @@
 //! What a solve did, and why it ended.
 
 use super::counters::Counters;
+use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::panic::RefUnwindSafe;
+use std::sync::{Arc, OnceLock};
 
 /// Why a solve or a factorisation ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,10 +80,19 @@ impl Level {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum StageName {
+    Choose,
+    Setup,
+    Iterate,
+    Verify,
+}
+
 /// The time and work of one stage of a solve, on this rank.
 #[derive(Clone, Debug, Serialize)]
 pub struct Stage {
-    pub(crate) name: &'static str,
+    pub(crate) name: StageName,
     pub(crate) seconds: f64,
     #[serde(flatten)]
     pub(crate) counters: Counters,
@@ -89,7 +101,7 @@ pub struct Stage {
 impl Stage {
     /// `choose`, `setup`, `iterate` or `verify`.
     pub fn name(&self) -> &str {
-        self.name
+        ["choose", "setup", "iterate", "verify"][self.name as usize]
     }
 
     /// Wall-clock time.
@@ -108,91 +120,195 @@ impl Stage {
 ///
 /// With several right-hand sides it gives the worst outcome, residuals and error, the most iterations,
 /// the history of the column that took them, and the total cost.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Report {
-    pub(crate) converged: bool,
-    pub(crate) reason: Reason,
-    pub(crate) iterations: usize,
-    pub(crate) relative_residual: f64,
-    pub(crate) scaled_residual: Option<f64>,
-    pub(crate) error_estimate: Option<f64>,
-    pub(crate) method: String,
-    pub(crate) preconditioner: String,
-    pub(crate) device: String,
-    pub(crate) ranks: usize,
-    pub(crate) threads: usize,
-    pub(crate) levels: usize,
-    pub(crate) setup_seconds: f64,
-    pub(crate) solve_seconds: f64,
-    pub(crate) flops: u64,
-    pub(crate) bytes: u64,
-    pub(crate) notes: Vec<String>,
-    pub(crate) options: String,
-    pub(crate) hierarchy: Vec<Level>,
-    pub(crate) stages: Vec<Stage>,
-    pub(crate) history: Vec<f64>,
+#[derive(Clone, Default)]
+pub struct Report(Arc<Contents>);
+
+/// The texts are formed when they are first read.
+#[derive(Default)]
+struct Contents {
+    facts: Facts,
+    notes: OnceLock<Vec<String>>,
+    options: OnceLock<String>,
 }
 
-macro_rules! getters {
-    ($($(#[$doc:meta])* $name:ident: $type:ty,)*) => {$($(#[$doc])* pub fn $name(&self) -> $type { self.$name })*};
-    (& $($(#[$doc:meta])* $name:ident: $type:ty,)*) => {$($(#[$doc])* pub fn $name(&self) -> &$type { &self.$name })*};
+#[derive(Default)]
+pub(crate) struct Facts {
+    pub reason: Reason,
+    pub iterations: usize,
+    pub relative_residual: f64,
+    pub scaled_residual: Option<f64>,
+    pub error_estimate: Option<f64>,
+    pub is_singular: bool,
+    /// The share of b that was removed, since it lay in the null space.
+    pub projected: f64,
+    pub device: &'static str,
+    pub ranks: usize,
+    pub threads: usize,
+    pub setup: Option<Arc<dyn Setup>>,
+    pub stages: Vec<Stage>,
+    pub history: Vec<f64>,
+}
+
+/// What all the reports of one set-up have in common.
+pub(crate) trait Setup: Send + Sync + RefUnwindSafe {
+    fn method(&self) -> &str;
+    fn preconditioner(&self) -> &str;
+    fn hierarchy(&self) -> &[Level];
+    fn notes(&self) -> Vec<String>;
+    fn options(&self) -> String;
+}
+
+impl Facts {
+    fn notes(&self) -> Vec<String> {
+        let mut notes = self.setup.as_deref().map(Setup::notes).unwrap_or_default();
+        if self.projected > 0.0 {
+            notes.push(format!("removed {:.1e} of b, which lay in the null space", self.projected));
+        }
+        if self.is_singular && matches!(self.reason, Reason::Converged | Reason::PrecisionLimit) {
+            let note =
+                "the matrix is singular, so x is not the only solution; its error is taken apart from the null space";
+            notes.push(note.into());
+        }
+        notes
+    }
 }
 
 impl Report {
-    getters! {
-        /// Whether the recomputed residual meets the tolerance, and the estimated error is small.
-        converged: bool,
-        /// Why the solve ended.
-        reason: Reason,
-        /// Iterations of the method that ran last; for `direct`, solves with the factors.
-        iterations: usize,
-        /// ‖b − Ax‖₂ / ‖b‖₂, recomputed from the delivered x.
-        relative_residual: f64,
-        /// The same after dividing each row by its largest entry, if that test applied.
-        scaled_residual: Option<f64>,
-        /// An estimate of the error of x: relative, in the maximum norm, and the worst over the fields.
-        /// There is none if the error test is off, or if the iteration failed short of the tolerance.
-        error_estimate: Option<f64>,
-        /// The ranks that took part.
-        ranks: usize,
-        /// The threads of this rank.
-        threads: usize,
-        /// Multigrid levels, or 0 without multigrid.
-        levels: usize,
-        /// Time to choose and to build preconditioners since the last solve, failed ones too.
-        setup_seconds: f64,
-        /// Time to iterate and verify, failed attempts too.
-        solve_seconds: f64,
-        /// Floating-point operations in this rank's kernels.
-        flops: u64,
-        /// The least bytes that those kernels had to move.
-        bytes: u64,
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
     }
-    getters! {&
-        /// The method that ran, in the words of [`Method`](crate::Method).
-        method: str,
-        /// The preconditioner that ran; `custom` for the caller's own.
-        preconditioner: str,
-        /// Where it ran: `cpu`, `cuda` or `opencl`.
-        device: str,
-        /// What was chosen and why, shifted pivots, and fallbacks.
-        notes: [String],
-        /// The options that repeat this solve, as TOML.
-        options: str,
-        /// The multigrid levels, finest first.
-        hierarchy: [Level],
-        /// Time and work by stage.
-        stages: [Stage],
-        /// The method's own estimate of the relative residual, at the start and after each iteration.
-        history: [f64],
+
+    /// For another solve. It keeps its storage unless that is shared.
+    pub(crate) fn rewrite(&mut self) -> &mut Facts {
+        if self.is_shared() {
+            *self = Report::default();
+        }
+        let contents = Arc::get_mut(&mut self.0).expect("no other has it");
+        contents.notes.take();
+        contents.options.take();
+        &mut contents.facts
+    }
+
+    fn setup(&self) -> Option<&dyn Setup> {
+        self.0.facts.setup.as_deref()
+    }
+
+    fn seconds(&self, names: [StageName; 2]) -> f64 {
+        self.stages().iter().filter(|stage| names.contains(&stage.name)).fold(0.0, |sum, stage| sum + stage.seconds)
+    }
+
+    /// Whether the recomputed residual meets the tolerance, and the estimated error is small.
+    pub fn converged(&self) -> bool {
+        self.reason() == Reason::Converged
+    }
+
+    /// Why the solve ended.
+    pub fn reason(&self) -> Reason {
+        self.0.facts.reason
+    }
+
+    /// Iterations of the method that ran last; for `direct`, solves with the factors.
+    pub fn iterations(&self) -> usize {
+        self.0.facts.iterations
+    }
+
+    /// ‖b − Ax‖₂ / ‖b‖₂, recomputed from the delivered x.
+    pub fn relative_residual(&self) -> f64 {
+        self.0.facts.relative_residual
+    }
+
+    /// The same after dividing each row by its largest entry, if that test applied.
+    pub fn scaled_residual(&self) -> Option<f64> {
+        self.0.facts.scaled_residual
+    }
+
+    /// An estimate of the error of x: relative, in the maximum norm, and the worst over the fields.
+    /// There is none if the error test is off, or if the iteration failed short of the tolerance.
+    pub fn error_estimate(&self) -> Option<f64> {
+        self.0.facts.error_estimate
+    }
+
+    /// The method that ran, in the words of [`Method`](crate::Method).
+    pub fn method(&self) -> &str {
+        self.setup().map_or("", Setup::method)
+    }
+
+    /// The preconditioner that ran; `custom` for the caller's own.
+    pub fn preconditioner(&self) -> &str {
+        self.setup().map_or("", Setup::preconditioner)
+    }
+
+    /// Where it ran: `cpu`, `cuda` or `opencl`.
+    pub fn device(&self) -> &str {
+        self.0.facts.device
+    }
+
+    /// The ranks that took part.
+    pub fn ranks(&self) -> usize {
+        self.0.facts.ranks
+    }
+
+    /// The threads of this rank.
+    pub fn threads(&self) -> usize {
+        self.0.facts.threads
+    }
+
+    /// Multigrid levels, or 0 without multigrid.
+    pub fn levels(&self) -> usize {
+        self.hierarchy().len()
+    }
+
+    /// Time to choose and to build preconditioners since the last solve, failed ones too.
+    pub fn setup_seconds(&self) -> f64 {
+        self.seconds([StageName::Choose, StageName::Setup])
+    }
+
+    /// Time to iterate and verify, failed attempts too.
+    pub fn solve_seconds(&self) -> f64 {
+        self.seconds([StageName::Iterate, StageName::Verify])
+    }
+
+    /// Floating-point operations in this rank's kernels.
+    pub fn flops(&self) -> u64 {
+        self.stages().iter().map(|stage| stage.counters.flops()).sum()
+    }
+
+    /// The least bytes that those kernels had to move.
+    pub fn bytes(&self) -> u64 {
+        self.stages().iter().map(|stage| stage.counters.bytes()).sum()
+    }
+
+    /// What was chosen and why, shifted pivots, and fallbacks.
+    pub fn notes(&self) -> &[String] {
+        self.0.notes.get_or_init(|| self.0.facts.notes())
+    }
+
+    /// The options that repeat this solve, as TOML.
+    pub fn options(&self) -> &str {
+        self.0.options.get_or_init(|| self.setup().map(Setup::options).unwrap_or_default())
+    }
+
+    /// The multigrid levels, finest first.
+    pub fn hierarchy(&self) -> &[Level] {
+        self.setup().map_or(&[], Setup::hierarchy)
+    }
+
+    /// Time and work by stage.
+    pub fn stages(&self) -> &[Stage] {
+        &self.0.facts.stages
+    }
+
+    /// The method's own estimate of the relative residual, at the start and after each iteration.
+    pub fn history(&self) -> &[f64] {
+        &self.0.facts.history
     }
 
     /// What to tell people of a solution at the limit of precision.
     pub fn warning(&self) -> Option<String> {
-        (self.reason == Reason::PrecisionLimit).then(|| {
-            let residual = self.relative_residual;
+        (self.reason() == Reason::PrecisionLimit).then(|| {
+            let residual = self.relative_residual();
             let error =
-                self.error_estimate.map_or(String::new(), |error| format!(", and an estimated error of {error:.1e}"));
+                self.error_estimate().map_or(String::new(), |error| format!(", and an estimated error of {error:.1e}"));
             format!(
                 "the solve stopped at the limit of this precision, with a relative residual of {residual:.1e}{error}"
             )
@@ -203,26 +319,50 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let count = |n: usize, noun: &str| format!("{n} {noun}{}", if n == 1 { "" } else { "s" });
-        let delivered = matches!(self.reason, Reason::Converged | Reason::PrecisionLimit);
+        let delivered = matches!(self.reason(), Reason::Converged | Reason::PrecisionLimit);
         let verdict = if delivered { "" } else { "not solved: " };
-        writeln!(f, "{verdict}{}, after {}", self.reason, count(self.iterations, "iteration"))?;
-        write!(f, "  residual  {:.2e} relative", self.relative_residual)?;
-        if let Some(scaled) = self.scaled_residual {
+        writeln!(f, "{verdict}{}, after {}", self.reason(), count(self.iterations(), "iteration"))?;
+        write!(f, "  residual  {:.2e} relative", self.relative_residual())?;
+        if let Some(scaled) = self.scaled_residual() {
             write!(f, ", {scaled:.2e} with scaled rows")?;
         }
-        if let Some(estimate) = self.error_estimate {
+        if let Some(estimate) = self.error_estimate() {
             write!(f, "\n  error     {estimate:.1e} relative, estimated")?;
         }
-        write!(f, "\n  solver    {}", self.method)?;
-        if self.method != "direct" {
-            write!(f, " + {}", self.preconditioner)?;
+        write!(f, "\n  solver    {}", self.method())?;
+        if self.method() != "direct" {
+            write!(f, " + {}", self.preconditioner())?;
         }
-        if self.levels > 0 {
-            write!(f, " ({})", count(self.levels, "level"))?;
+        if self.levels() > 0 {
+            write!(f, " ({})", count(self.levels(), "level"))?;
         }
-        writeln!(f, " on {}, {} of {}", self.device, count(self.ranks, "rank"), count(self.threads, "thread"))?;
-        writeln!(f, "  time      {:.3} s set-up, {:.3} s solve", self.setup_seconds, self.solve_seconds)?;
-        write!(f, "  work      {:.2e} flops, {:.2e} bytes", self.flops as f64, self.bytes as f64)?;
-        self.notes.iter().try_for_each(|note| write!(f, "\n  note      {note}"))
+        writeln!(f, " on {}, {} of {}", self.device(), count(self.ranks(), "rank"), count(self.threads(), "thread"))?;
+        writeln!(f, "  time      {:.3} s set-up, {:.3} s solve", self.setup_seconds(), self.solve_seconds())?;
+        write!(f, "  work      {:.2e} flops, {:.2e} bytes", self.flops() as f64, self.bytes() as f64)?;
+        self.notes().iter().try_for_each(|note| write!(f, "\n  note      {note}"))
     }
+}
+
+/// Serialises and debug-prints a report as a structure of what these getters give.
+macro_rules! fields {
+    ($($name:ident)*) => {
+        impl Serialize for Report {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                let mut fields = serializer.serialize_struct("Report", [$(stringify!($name)),*].len())?;
+                $(fields.serialize_field(stringify!($name), &self.$name())?;)*
+                fields.end()
+            }
+        }
+
+        impl fmt::Debug for Report {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct("Report")$(.field(stringify!($name), &self.$name()))*.finish()
+            }
+        }
+    };
+}
+
+fields! {
+    converged reason iterations relative_residual scaled_residual error_estimate method preconditioner device ranks
+    threads levels setup_seconds solve_seconds flops bytes notes options hierarchy stages history
 }

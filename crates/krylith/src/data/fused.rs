@@ -8,7 +8,7 @@ pub(crate) use crate::backend::reduction::Reduction;
 use crate::backend::step::Step;
 pub(crate) use crate::backend::step::{Coefficient, Slot};
 use crate::base::error::{Error, Result, invalid};
-use crate::base::scalar::Scalar;
+use crate::base::scalar::{Op, Scalar};
 use crate::comm::layout::Layout;
 use num_complex::Complex64;
 
@@ -66,6 +66,17 @@ impl<'a, T: Scalar> Fused<'a, T> {
             self.check_columns(vector.columns());
         }
         self.program.add(Operand::Read(vector.array()))
+    }
+
+    /// The diagonal of op(diag(`vector`)).
+    pub fn read_as(&mut self, op: Op, vector: &'a Vector<T>) -> Slot {
+        let plain = self.read(vector);
+        if !(T::IS_COMPLEX && op == Op::Adjoint) {
+            return plain;
+        }
+        let conjugate = self.temporary();
+        self.conjugate(conjugate, plain);
+        conjugate
     }
 
     /// A vector that a step writes, and that any may read.

@@ -48,13 +48,11 @@ impl<T: Scalar> Decoupled<T> {
     /// Changes the fixed unknowns so that their rows' part of the residual `r` vanishes.
     pub fn solve_fixed_rows(&self, op: Op, r: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
         let mut pass = Fused::new();
-        let (x, r, inverse, step) = (pass.write(x), pass.read(r), pass.read(&self.inverse_diagonal), pass.temporary());
-        if op == Op::Adjoint {
-            pass.conjugate(step, inverse)
-        } else {
-            pass.copy(step, inverse)
-        }
-        pass.multiply(step, step, r);
+        let x = pass.write(x);
+        let r = pass.read(r);
+        let inverse = pass.read_as(op, &self.inverse_diagonal);
+        let step = pass.temporary();
+        pass.multiply(step, inverse, r);
         pass.axpy(x, 1.0, step);
         pass.run()
     }

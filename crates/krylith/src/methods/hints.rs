@@ -1,15 +1,24 @@
-//! What a preconditioner can use besides its matrix.
+//! What a preconditioner can use besides its matrix, and how that follows a part of the matrix down the tree.
 
+use crate::backend::cpu::memory;
 use crate::base::error::Result;
+use crate::base::scalar::Scalar;
+use crate::comm::communicator::Communicator;
+use crate::comm::halo::Halo;
+use crate::comm::layout::Layout;
+use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use crate::data::operator::Node;
 use crate::data::vector::Vector;
+use bytemuck::Pod;
 use std::sync::Arc;
+
+const MOST_UNKNOWNS_PER_POINT: usize = 8;
 
 /// Their sizes have been checked. All but the vectors is this rank's part.
 #[derive(Clone)]
 pub(crate) struct Hints<T> {
-    /// Orthonormal.
+    /// The null space of the whole system, or what lies in this part of it.
     pub null_space: Arc<[Vector<T>]>,
     pub near_null: Arc<[Vector<T>]>,
     pub coordinates: Option<Coordinates>,
@@ -26,6 +35,9 @@ pub(crate) struct Coordinates {
     pub dimension: usize,
 }
 
+/// Builds a node for a matrix that its parent makes. The node takes columns. Collective over the matrix's ranks.
+pub(crate) type Factory<T> = Arc<dyn Fn(&Matrix<T>, &Hints<T>) -> Result<Node<T>> + Send + Sync>;
+
 impl<T> Default for Hints<T> {
     fn default() -> Self {
         Hints {
@@ -38,5 +50,104 @@ impl<T> Default for Hints<T> {
     }
 }
 
-/// Builds a node for a matrix that its parent makes. The node takes columns. Collective over the matrix's ranks.
-pub(crate) type Factory<T> = Arc<dyn Fn(&Matrix<T>, &Hints<T>) -> Result<Node<T>> + Send + Sync>;
+/// The labels that occur on any rank, rising. Collective.
+pub(crate) fn distinct_labels(ranks: &Communicator, labels: &[u32]) -> Result<Vec<u32>> {
+    let distinct = |mut labels: Vec<u32>| {
+        labels.dedup();
+        labels.sort_unstable();
+        labels.dedup();
+        labels
+    };
+    let own = distinct(ranks.agree(memory::collected(labels.iter().copied()))?);
+    ranks.broadcast(distinct(ranks.gather(own, 0)?), 0)
+}
+
+impl Coordinates {
+    /// For a point for each unknown: the most unknowns in a row that always share one. Collective.
+    pub fn unknowns_per_point(&self, ranks: &Communicator) -> Result<usize> {
+        let is_one_point = |node: &[f64]| node.chunks(self.dimension).all(|point| *point == node[..self.dimension]);
+        let mut differs = [0u8; MOST_UNKNOWNS_PER_POINT + 1];
+        for size in 2..=MOST_UNKNOWNS_PER_POINT {
+            let node = size * self.dimension;
+            let repeats = self.values.len().is_multiple_of(node) && self.values.chunks(node).all(is_one_point);
+            differs[size] = u8::from(!repeats);
+        }
+        ranks.fold_each(&mut differs, None, u8::max)?;
+        Ok(differs.iter().rposition(|&differs| differs == 0).unwrap_or(1))
+    }
+
+    /// The first of each `size` points.
+    pub fn thinned(&self, size: usize) -> Self {
+        let nodes = self.values.chunks(size * self.dimension);
+        let values = nodes.flat_map(|node| &node[..self.dimension]).copied().collect();
+        Coordinates { values, dimension: self.dimension }
+    }
+}
+
+/// Picks the items of some unknowns, wherever they are owned.
+struct Picker<'a> {
+    indices: &'a [usize],
+    owned: std::ops::Range<usize>,
+    halo: Halo,
+}
+
+impl Picker<'_> {
+    /// `item` gives that of a local row. Collective.
+    fn pick<I: Pod + Send>(&self, item: impl Fn(usize) -> I) -> Result<Vec<I>> {
+        let shared: Vec<I> = self.halo.shared.iter().map(|&row| item(row as usize)).collect();
+        let mut ghosts = self.halo.begin_forward(&shared)?.finish()?.into_iter();
+        let picked = self.indices.iter().map(|&index| match self.owned.contains(&index) {
+            true => item(index - self.owned.start),
+            false => ghosts.next().expect("an item for each ghost"),
+        });
+        Ok(picked.collect())
+    }
+}
+
+impl<T: Scalar> Hints<T> {
+    /// Those for the unknowns of `a` with these rising global indices, which have their own context and layout.
+    /// Their coordinates are given for each unknown. Collective over the ranks of `a`.
+    pub fn restricted(&self, a: &Matrix<T>, indices: &[usize], context: &Context, layout: &Layout) -> Result<Self> {
+        let ranks = a.context().communicator();
+        let owned = a.layout().owned();
+        let ghosts = indices.iter().copied().filter(|index| !owned.contains(index)).collect();
+        let picker = Picker { indices, owned: owned.clone(), halo: Halo::new(ranks, a.layout(), ghosts)? };
+
+        let vectors = |whole: &[Vector<T>]| {
+            let mut parts = Vec::new();
+            for vector in whole {
+                let entries = ranks.agree(vector.as_slice())?;
+                let part = Vector::from_local(context, layout, picker.pick(|row| entries[row])?);
+                let rounding = 100.0 * T::EPSILON * vector.norm_inf()?;
+                if part.norm_inf()? > rounding {
+                    parts.push(part);
+                }
+            }
+            Result::<_>::Ok(parts.into())
+        };
+        let points = |&Coordinates { ref values, dimension }: &Coordinates| {
+            let point = |row: usize| {
+                let first = row / a.block_size() * dimension;
+                std::array::from_fn::<_, 3, _>(|axis| values[first + axis.min(dimension - 1)])
+            };
+            let values = picker.pick(point)?.iter().flat_map(|point| &point[..dimension]).copied().collect();
+            Result::<_>::Ok(Coordinates { values, dimension })
+        };
+        let sizes = |sizes: &Arc<[usize]>| {
+            // A block is known by a row that no other has.
+            let mut blocks = Vec::with_capacity(owned.len());
+            for &size in sizes.iter() {
+                blocks.extend(std::iter::repeat_n(owned.start + blocks.len(), size));
+            }
+            let picked = picker.pick(|row| blocks[row])?;
+            Result::<_>::Ok(picked.chunk_by(usize::eq).map(<[_]>::len).collect())
+        };
+        Ok(Hints {
+            null_space: vectors(&self.null_space)?,
+            near_null: vectors(&self.near_null)?,
+            coordinates: self.coordinates.as_ref().map(points).transpose()?,
+            fields: self.fields.as_ref().map(|labels| picker.pick(|row| labels[row]).map(Arc::from)).transpose()?,
+            block_sizes: self.block_sizes.as_ref().map(sizes).transpose()?,
+        })
+    }
+}

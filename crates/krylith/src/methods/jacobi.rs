@@ -21,7 +21,8 @@ impl<T: Scalar> Jacobi<T> {
             inverse.as_mut_slice()?.iter_mut().for_each(|entry| *entry = T::from_real(entry.modulus()));
         }
         let mut pass = Fused::new();
-        let (out, one) = (pass.write(&mut inverse), pass.temporary());
+        let out = pass.write(&mut inverse);
+        let one = pass.temporary();
         pass.fill(one, 1.0.into());
         pass.divide(out, one, out);
         pass.run()?;
@@ -46,11 +47,9 @@ impl<T: Scalar> Operator<T> for Jacobi<T> {
 
     fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         let mut pass = Fused::new();
-        let (y, x, mut weights) = (pass.write(y), pass.read(x), pass.read(&self.inverse));
-        if T::IS_COMPLEX && op == Op::Adjoint {
-            pass.conjugate(y, weights);
-            weights = y;
-        }
+        let y = pass.write(y);
+        let x = pass.read(x);
+        let weights = pass.read_as(op, &self.inverse);
         pass.multiply(y, weights, x);
         pass.run()
     }

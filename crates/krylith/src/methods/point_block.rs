@@ -42,6 +42,13 @@ fn check_size(size: usize) -> Result<()> {
     Ok(())
 }
 
+pub(crate) fn check_sizes(sizes: &[usize], rows: usize) -> Result<()> {
+    sizes.iter().copied().try_for_each(check_size)?;
+    let total: usize = sizes.iter().sum();
+    ensure!(total == rows, "the block sizes add up to {total}, but there are {rows} local rows");
+    Ok(())
+}
+
 impl<T: Scalar> PointBlockJacobi<T> {
     /// With blocks of one size; each rank must own whole blocks. Collective.
     pub fn new(matrix: &Matrix<T>, block_size: usize) -> Result<Self> {
@@ -52,13 +59,8 @@ impl<T: Scalar> PointBlockJacobi<T> {
 
     /// With the sizes of this rank's blocks, which must add up to its rows. Collective.
     pub fn with_sizes(matrix: &Matrix<T>, local_sizes: &[usize]) -> Result<Self> {
-        let check = || {
-            local_sizes.iter().copied().try_for_each(check_size)?;
-            let (total, rows) = (local_sizes.iter().sum::<usize>(), matrix.layout().local_len());
-            ensure!(total == rows, "the block sizes add up to {total}, but there are {rows} local rows");
-            Ok(Blocking::from_sizes(local_sizes))
-        };
-        Self::build(matrix, matrix.context().communicator().agree(check())?)
+        matrix.context().communicator().agree(check_sizes(local_sizes, matrix.layout().local_len()))?;
+        Self::build(matrix, Blocking::from_sizes(local_sizes))
     }
 
     fn build(matrix: &Matrix<T>, blocking: Blocking) -> Result<Self> {

@@ -1,235 +1,235 @@
-//! Additive Schwarz: each rank factors its own rows, and as many of its neighbours' as overlap.
+//! Additive Schwarz: each rank solves on runs of its own rows, and on as many of the others as overlap.
+//!
+//! With R the restriction to all subdomains, and R̃ that to their own rows only, it is Rᵀ B R in the symmetric form
+//! and R̃ᵀ B R in the restricted one (Cai and Sarkis), which converges faster.
 
+use super::hints::Hints;
 use crate::backend::array::Array;
-use crate::backend::cpu::memory;
 use crate::backend::indexed::{gather, scatter};
 use crate::backend::product::Finish;
-use crate::base::csr::Csr;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::lock;
 use crate::base::scalar::{Op, Scalar};
 use crate::comm::communicator::Communicator;
-use crate::comm::halo::Halo;
+use crate::comm::layout::Layout;
+use crate::data::context::Context;
 use crate::data::matrix::Matrix;
-use crate::data::operator::{Operator, square_operator};
+use crate::data::operator::{Node, Operator, square_operator};
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// How far a rank's factorisation reaches into other ranks' rows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Overlap {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Decomposition {
+    /// On each rank.
+    pub subdomains: usize,
     /// Steps in the matrix's graph, by whole blocks.
-    pub layers: usize,
-    /// Whether the ranks' results are added where they overlap, which keeps a Hermitian matrix's
-    /// preconditioner Hermitian. Otherwise each row takes its owner's, which converges faster.
+    pub overlap: usize,
     pub symmetric: bool,
 }
 
-/// A factorisation of one rank's square matrix, which has sorted rows, whole blocks and perhaps no
-/// rows at all. It sends nothing. An error gives its local row by `at_row`, and not in its message.
-pub(crate) trait LocalFactors<T>: Send + Sync {
-    /// Stores the factors that a solve with `op` needs.
-    fn prepare(&self, op: Op) -> Result<()>;
-
-    /// Overwrites the first rows of `y` with op(M) x. The arrays may be longer than that.
-    fn solve(&self, op: Op, x: &Array<T>, y: &mut Array<T>) -> Result<()>;
-
-    /// Takes new values on the same pattern.
-    fn refresh(&mut self, local: &Csr<T>) -> Result<()>;
-
-    /// What the report should say. It names no rows.
-    fn notes(&self) -> Vec<String> {
-        Vec::new()
-    }
+/// What solves on each subdomain, whose matrix is on one process and may have no rows.
+#[derive(Clone, Copy)]
+pub(crate) enum Solvers<'a, T: Scalar> {
+    Any(&'a Hints<T>, &'a dyn Fn(&Matrix<T>, &Hints<T>) -> Result<Node<T>>),
+    /// They work on a vector's local entries whatever its layout, and their errors carry a row but do not name it.
+    Factors(&'a dyn Fn(&Matrix<T>) -> Result<Node<T>>),
 }
 
-/// The rows that a rank factors, numbered in their global order.
-struct Subdomain {
-    owned: Range<usize>,
-    /// Its ghosts are the other ranks' rows.
-    halo: Halo,
-    /// How many of those come before the owned rows.
-    before: usize,
+/// A subdomain's rows, by rising global index.
+struct Rows {
+    own: Range<usize>,
+    /// With the overlap, if there may be any.
+    extended: Option<Vec<usize>>,
 }
 
-impl Subdomain {
-    /// Collective.
-    fn new<T: Scalar>(a: &Matrix<T>, layers: usize) -> Result<Self> {
-        let (communicator, owned, block) = (a.context().communicator(), a.layout().owned(), a.block_size());
-        let mut halo = Halo::new(communicator, a.layout(), Vec::new())?;
-        for layer in 0..layers {
-            let mut reached = if layer == 0 { a.halo().ghosts.clone() } else { fetch_columns(a, &halo)?.1 };
-            reached.extend(&halo.ghosts);
-            let mut blocks: Vec<_> = reached.iter().filter(|row| !owned.contains(row)).map(|row| row / block).collect();
-            blocks.sort_unstable();
-            blocks.dedup();
-            if !communicator.any(blocks.len() * block > halo.ghosts.len())? {
-                break;
-            }
-            let rows = blocks.iter().flat_map(|first| first * block..(first + 1) * block);
-            halo = Halo::new(communicator, a.layout(), rows.collect())?;
-        }
-        Ok(Subdomain { before: halo.ghosts.partition_point(|&row| row < owned.start), owned, halo })
-    }
-
+impl Rows {
     fn len(&self) -> usize {
-        self.owned.len() + self.halo.ghosts.len()
+        self.extended.as_ref().map_or(self.own.len(), Vec::len)
     }
 
-    /// The local numbers of the owned rows.
-    fn middle(&self) -> Range<usize> {
-        self.before..self.before + self.owned.len()
+    fn index(&self, local: usize) -> usize {
+        self.extended.as_ref().map_or(self.own.start + local, |indices| indices[local])
     }
 
-    fn global(&self, local: usize) -> usize {
-        match local.checked_sub(self.before) {
-            None => self.halo.ghosts[local],
-            Some(own) if own < self.owned.len() => self.owned.start + own,
-            Some(_) => self.halo.ghosts[local - self.owned.len()],
+    fn indices(&self) -> impl Iterator<Item = usize> {
+        (0..self.len()).map(|local| self.index(local))
+    }
+
+    /// Collective.
+    fn matrix<T: Scalar>(&self, a: &Matrix<T>) -> Result<Matrix<T>> {
+        if a.layout().ranks() == 1 && self.len() == a.shape().0 {
+            return Ok(a.clone());
         }
-    }
-
-    #[inline]
-    fn local(&self, global: usize) -> Option<usize> {
-        if self.owned.contains(&global) {
-            return Some(self.before + global - self.owned.start);
-        }
-        let ghost = self.halo.ghosts.binary_search(&global).ok()?;
-        Some(if ghost < self.before { ghost } else { ghost + self.owned.len() })
-    }
-
-    /// Runs `factor` on the entries within the subdomain. Collective, and so is its failure.
-    fn with_matrix<T: Scalar, R>(&self, a: &Matrix<T>, factor: impl FnOnce(&Csr<T>) -> Result<R>) -> Result<R> {
-        let communicator = a.context().communicator();
-        let own = communicator.agree(a.local())?;
-        let (offsets, columns) = fetch_columns(a, &self.halo)?;
-        let (_, values) = self.halo.fetch_lists(|row, values| values.extend(own.row(row).1))?;
-        let extract = || {
-            let room = own.entries() + columns.len();
-            let mut starts = memory::with_capacity(self.len() + 1)?;
-            let mut kept = (memory::with_capacity(room)?, memory::with_capacity(room)?);
-            let inside = |column, value: T| Some((self.local(column)? as u32, value));
-            starts.push(0);
-            for row in 0..self.len() {
-                if self.middle().contains(&row) {
-                    for (column, value) in own.pairs(row - self.before) {
-                        let is_owned = (column as usize) < own.rows();
-                        let place = if is_owned {
-                            Some(self.before + column as usize)
-                        } else {
-                            self.local(a.global_column(column))
-                        };
-                        if let Some(place) = place {
-                            kept.0.push(place as u32);
-                            kept.1.push(value);
-                        }
-                    }
-                } else {
-                    let ghost = if row < self.before { row } else { row - self.owned.len() };
-                    kept.extend((offsets[ghost]..offsets[ghost + 1]).filter_map(|at| inside(columns[at], values[at])));
-                }
-                starts.push(kept.0.len());
-            }
-            Ok(Csr::new(self.len(), starts, kept.0, kept.1))
-        };
-        let is_whole = own.width() == own.rows() && self.len() == own.rows();
-        let outcome = if is_whole { factor(own) } else { extract().and_then(|local| factor(&local)) };
-        communicator.agree(outcome.map_err(|error| error.in_global_row(|row| self.global(row))))
+        a.local_submatrix(&Vec::from_iter(self.indices()))?.with_block_size(a.block_size())
     }
 }
 
-/// The global columns of the halo's ghost rows, and where each row's start.
-fn fetch_columns<T: Scalar>(a: &Matrix<T>, halo: &Halo) -> Result<(Vec<usize>, Vec<usize>)> {
-    let own = a.context().communicator().agree(a.local())?;
-    halo.fetch_lists(|row, columns| columns.extend(own.columns_of(row).iter().map(|&column| a.global_column(column))))
-}
-
-/// What moves a vector into an overlapping subdomain and back.
+/// Where a subdomain's entries lie in a rank's vector, and room for them on their own.
 struct Staging<T> {
-    /// The subdomain's numbers for the owned rows.
-    middle: Array<u32>,
-    /// The owned rows in other subdomains, once each, and where each of the halo's is among them.
-    shared: Array<u32>,
-    places: Vec<usize>,
-    packed: Array<T>,
-    x: Array<T>,
-    y: Array<T>,
+    places: Array<u32>,
+    work: Mutex<Pool<T>>,
 }
 
-impl<T: Scalar> Staging<T> {
-    fn new(a: &Matrix<T>, subdomain: &Subdomain) -> Result<Self> {
-        let executor = a.context().executor();
-        let mut shared = subdomain.halo.shared.clone();
-        shared.sort_unstable();
-        shared.dedup();
-        Ok(Staging {
-            middle: Array::from_vec(executor, memory::collected(subdomain.middle().map(|row| row as u32))?),
-            places: subdomain.halo.shared.iter().map(|row| shared.partition_point(|other| other < row)).collect(),
-            packed: Array::zeroed(executor, shared.len())?,
-            shared: Array::from_vec(executor, shared),
-            x: Array::zeroed(executor, subdomain.len())?,
-            y: Array::zeroed(executor, subdomain.len())?,
-        })
-    }
+struct Subdomain<T: Scalar> {
+    rows: Rows,
+    solver: Node<T>,
+    /// `None` if the solver works on the rank's vector itself.
+    staging: Option<Staging<T>>,
+}
 
-    /// Extends `x` to the subdomain, with the owners' entries or with zeros.
-    fn extend(&mut self, subdomain: &Subdomain, x: &Array<T>, fetch: bool) -> Result<()> {
-        let mut exchange = None;
-        if fetch {
-            gather(x, &self.shared, &mut self.packed)?;
-            let packed = self.packed.host()?;
-            let outgoing: Vec<T> = self.places.iter().map(|&place| packed[place]).collect();
-            exchange = Some(subdomain.halo.begin_forward(&outgoing)?);
-        }
-        scatter(x, &self.middle, Finish::Store, x, &mut self.x)?;
-        let ghosts = exchange.map_or_else(|| Ok(vec![T::ZERO; subdomain.halo.ghosts.len()]), |sent| sent.finish())?;
-        self.x.write_at(0, &ghosts[..subdomain.before])?;
-        self.x.write_at(subdomain.middle().end, &ghosts[subdomain.before..])
-    }
-
-    /// Adds what the other subdomains found for the owned rows, in rank order.
-    fn add_overlap(&mut self, subdomain: &Subdomain, y: &mut Array<T>) -> Result<()> {
-        let ghosts = [self.y.read(0..subdomain.before)?, self.y.read(subdomain.middle().end..subdomain.len())?];
-        let mut sums = vec![T::ZERO; self.shared.len()];
-        let arrived = subdomain.halo.begin_reverse(&ghosts.concat())?.finish()?;
-        arrived.into_iter().zip(&self.places).for_each(|(value, &place)| sums[place] += value);
-        self.packed.write_at(0, &sums)?;
-        scatter(&self.packed, &self.shared, Finish::Add, &self.packed, y)
+impl<T: Scalar> Subdomain<T> {
+    fn solve(&self, op: Op, b: &Vector<T>, x: &Mutex<&mut Vector<T>>) -> Result<()> {
+        let Some(Staging { places, work }) = &self.staging else { return self.solver.apply_op(op, b, &mut lock(x)) };
+        let mut work = lock(work);
+        let [local_b, local_x] = work.take_columns(b.columns())?;
+        gather(b.array(), places, local_b.array_mut())?;
+        self.solver.apply_op(op, local_b, local_x)?;
+        scatter(local_x.array(), places, Finish::Store, local_x.array(), lock(x).array_mut())
     }
 }
 
-/// A preconditioner made of one factorisation per rank.
-pub(crate) struct Schwarz<T, F> {
-    layout: crate::comm::layout::Layout,
-    subdomain: Subdomain,
-    symmetric: bool,
-    factors: F,
-    /// Only if this rank's subdomain overlaps another.
-    staging: Option<Mutex<Staging<T>>>,
-    /// Whether every rank has stored the transposed factors, and the adjoint ones.
-    is_flipped: [AtomicBool; 2],
+/// R and R̃, which lead to a vector that holds each rank's subdomains one after another.
+struct Restrictions<T> {
+    all: Matrix<T>,
+    own: Matrix<T>,
+    work: Mutex<Pool<T>>,
+}
+
+impl<T: Scalar> Restrictions<T> {
+    /// Collective.
+    fn new(a: &Matrix<T>, subdomains: &[Rows], symmetric: bool) -> Result<Self> {
+        let context = a.context();
+        let layout = Layout::from_local_len(context.communicator(), subdomains.iter().map(Rows::len).sum())?;
+        let restriction = |with_overlap: bool| {
+            let mut starts = vec![0];
+            let mut columns = Vec::new();
+            for rows in subdomains {
+                for index in rows.indices() {
+                    columns.extend((with_overlap || rows.own.contains(&index)).then_some(index));
+                    starts.push(columns.len());
+                }
+            }
+            Matrix::from_rows(context, &layout, a.layout(), &starts, &columns, vec![T::ONE; columns.len()])
+        };
+        let all = restriction(true)?;
+        let own = if symmetric { all.clone() } else { restriction(false)? };
+        Ok(Restrictions { all, own, work: Mutex::new(Pool::new(context, &layout)) })
+    }
+}
+
+pub(crate) struct Schwarz<T: Scalar> {
+    context: Context,
+    layout: Layout,
+    subdomains: Vec<Subdomain<T>>,
+    are_factors: bool,
+    /// Only if subdomains overlap.
+    restrictions: Option<Restrictions<T>>,
+    /// For each `Op`, the most columns that every rank has solved for. More take memory, which one rank may lack.
+    proven_columns: [AtomicUsize; 3],
+    varies: bool,
     notes: Vec<String>,
 }
 
-impl<T: Scalar, F: LocalFactors<T>> Schwarz<T, F> {
+impl<T: Scalar> Schwarz<T> {
     /// Collective.
-    pub fn new(a: &Matrix<T>, overlap: Overlap, factor: impl FnOnce(&Csr<T>) -> Result<F>) -> Result<Self> {
+    pub fn new(a: &Matrix<T>, decomposition: Decomposition, solvers: Solvers<T>) -> Result<Self> {
         a.check_square()?;
-        let communicator = a.context().communicator();
-        let subdomain = Subdomain::new(a, overlap.layers)?;
-        let factors = subdomain.with_matrix(a, factor)?;
-        let staging = (!subdomain.halo.is_idle()).then(|| Staging::new(a, &subdomain).map(Mutex::new));
-        Ok(Schwarz {
+        let Decomposition { subdomains: count, overlap, symmetric } = decomposition;
+        let ranks = a.context().communicator();
+        let overlaps = overlap > 0 && count * ranks.size() > 1;
+        let nodes = a.layout().local_len() / a.block_size();
+        let cut = |number: usize| a.layout().owned().start + nodes * number / count * a.block_size();
+        let rows_of = |number: usize| {
+            let own = cut(number)..cut(number + 1);
+            let extended = overlaps.then(|| a.neighbourhood(own.clone().collect(), overlap)).transpose()?;
+            Ok(Rows { own, extended })
+        };
+        let rows: Vec<Rows> = (0..count).map(rows_of).collect::<Result<_>>()?;
+        let mut schwarz = Schwarz {
+            context: a.context().clone(),
             layout: a.layout().clone(),
-            staging: communicator.agree(staging.transpose())?,
-            notes: shared_notes(communicator, factors.notes())?,
-            symmetric: overlap.symmetric,
-            is_flipped: Default::default(),
-            subdomain,
-            factors,
-        })
+            subdomains: Vec::new(),
+            are_factors: matches!(solvers, Solvers::Factors(_)),
+            restrictions: overlaps.then(|| Restrictions::new(a, &rows, symmetric)).transpose()?,
+            proven_columns: Default::default(),
+            varies: false,
+            notes: Vec::new(),
+        };
+        let mut first = 0;
+        for (number, rows) in rows.into_iter().enumerate() {
+            let local = rows.matrix(a)?;
+            let solver = match solvers {
+                Solvers::Factors(factorise) => factorise(&local),
+                Solvers::Any(hints, build) => {
+                    let mut hints =
+                        hints.restricted(a, &Vec::from_iter(rows.indices()), local.context(), local.layout())?;
+                    hints.coordinates = hints.coordinates.map(|points| points.thinned(a.block_size()));
+                    build(&local, &hints)
+                }
+            };
+            let solver = ranks.agree(solver.map_err(|error| schwarz.placed(error, number, &rows)))?;
+            let places = first..first + rows.len() as u32;
+            first = places.end;
+            let staging = (count > 1 || !schwarz.are_factors).then(|| Staging {
+                places: Array::from_vec(a.context().executor(), places.collect()),
+                work: Mutex::new(Pool::new(local.context(), local.layout())),
+            });
+            schwarz.subdomains.push(Subdomain { rows, solver, staging });
+        }
+        schwarz.describe()?;
+        Ok(schwarz)
+    }
+
+    /// A subdomain's error, in the terms of the whole.
+    fn placed(&self, error: Error, number: usize, rows: &Rows) -> Error {
+        if self.are_factors {
+            return error.in_global_row(|row| rows.index(row));
+        }
+        let rank = if self.layout.ranks() > 1 {
+            format!(" of rank {}", self.context.communicator().rank())
+        } else {
+            String::new()
+        };
+        let error = error.within(format_args!("subdomain {}{rank}, counting its own rows", number + 1));
+        match error.row().filter(|&row| row < rows.len()) {
+            Some(row) => error.at_row(rows.index(row)),
+            None => error,
+        }
+    }
+
+    /// Makes what the subdomains say the same on all ranks.
+    fn describe(&mut self) -> Result<()> {
+        let ranks = self.context.communicator();
+        let solvers = || self.subdomains.iter().map(|subdomain| &subdomain.solver);
+        self.varies = ranks.any(solvers().any(|solver| solver.varies()))?;
+        let own = solvers().map(|solver| solver.notes()).find(|notes| !notes.is_empty());
+        self.notes = shared_notes(ranks, own.unwrap_or_default())?;
+        Ok(())
+    }
+
+    fn solve_subdomains(&self, op: Op, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
+        let x = Mutex::new(x);
+        let failure = Mutex::new(None);
+        let solve = |(): &mut (), number: usize| {
+            let subdomain = &self.subdomains[number];
+            if let Err(error) = subdomain.solve(op, b, &x) {
+                lock(&failure).get_or_insert(self.placed(error, number, &subdomain.rows));
+            }
+        };
+        match self.context.device_index() {
+            None => self.context.team().for_each_with(self.subdomains.len(), || (), solve),
+            Some(_) => (0..self.subdomains.len()).for_each(|number| solve(&mut (), number)),
+        }
+        let mut outcome = lock(&failure).take().map_or(Ok(()), Err);
+        let proven = &self.proven_columns[op as usize];
+        if b.columns() > proven.load(Relaxed) {
+            outcome = self.context.communicator().agree(outcome);
+            proven.store(if outcome.is_ok() { b.columns() } else { 0 }, Relaxed);
+        }
+        outcome
     }
 }
 
@@ -248,30 +248,32 @@ fn shared_notes(communicator: &Communicator, own: Vec<String>) -> Result<Vec<Str
     Ok(String::from_utf8_lossy(&text).lines().map(|note| format!("{note} ({place})")).collect())
 }
 
-impl<T: Scalar, F: LocalFactors<T>> Operator<T> for Schwarz<T, F> {
+impl<T: Scalar> Operator<T> for Schwarz<T> {
     square_operator!(|this| &this.layout);
 
-    fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        let is_flipped = &self.is_flipped[usize::from(op == Op::Adjoint)];
-        if op != Op::Plain && !is_flipped.load(Relaxed) {
-            x.context().communicator().agree(self.factors.prepare(op))?;
-            is_flipped.store(true, Relaxed);
-        }
-        let (x, y) = (x.array(), y.array_mut());
-        let Some(staging) = &self.staging else { return self.factors.solve(op, x, y) };
-        let staging = &mut *lock(staging);
-        // The restricted form reads the overlap and does not write it; its transpose does the reverse.
-        staging.extend(&self.subdomain, x, self.symmetric || op == Op::Plain)?;
-        self.factors.solve(op, &staging.x, &mut staging.y)?;
-        gather(&staging.y, &staging.middle, y)?;
-        if self.symmetric || op != Op::Plain { staging.add_overlap(&self.subdomain, y) } else { Ok(()) }
+    fn apply_op(&self, op: Op, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
+        let Some(Restrictions { all, own, work }) = &self.restrictions else { return self.solve_subdomains(op, b, x) };
+        let [inward, outward] = if op == Op::Plain { [all, own] } else { [own, all] };
+        let mut work = lock(work);
+        let [extended_b, extended_x] = work.take_columns(b.columns())?;
+        inward.apply(b, extended_b)?;
+        self.solve_subdomains(op, extended_b, extended_x)?;
+        outward.apply_op(Op::Transpose, extended_x, x)
     }
 
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
-        self.is_flipped = Default::default();
-        self.subdomain.with_matrix(a, |local| self.factors.refresh(local))?;
-        self.notes = shared_notes(a.context().communicator(), self.factors.notes())?;
-        Ok(())
+        self.proven_columns = Default::default();
+        for number in 0..self.subdomains.len() {
+            let local = self.subdomains[number].rows.matrix(a)?;
+            let refreshed = self.subdomains[number].solver.refresh(&local);
+            let refreshed = refreshed.map_err(|error| self.placed(error, number, &self.subdomains[number].rows));
+            self.context.communicator().agree(refreshed)?;
+        }
+        self.describe()
+    }
+
+    fn varies(&self) -> bool {
+        self.varies
     }
 
     fn notes(&self) -> Vec<String> {

@@ -2,6 +2,8 @@
 
 mod answers;
 mod choice;
+mod columns;
+mod combinators;
 mod estimates;
 mod families;
 mod memory;
@@ -11,6 +13,7 @@ mod outcomes;
 mod saddle_points;
 mod sequences;
 mod singular;
+mod trees;
 
 use crate::testing::{Reference, collect, spread};
 use crate::{Context, Error, ErrorKind, Matrix, Options, Reason, Report, Result, Scalar, Solver};

@@ -121,6 +121,19 @@ impl<T: Scalar> Vector<T> {
         )
     }
 
+    /// Both at once, for `count` columns that lie one after another in buffers of the right length.
+    pub(crate) fn with_slices<R>(
+        context: &Context,
+        layout: &Layout,
+        count: usize,
+        inputs: &[T],
+        outputs: &mut [T],
+        scope: impl FnOnce(&[Self], &mut [Self]) -> R,
+    ) -> Result<R> {
+        let wrap = |array| Self::from_array(context, layout, array);
+        Array::lend_columns(context.executor(), count, (inputs, outputs), wrap, Self::array, scope)
+    }
+
     /// Runs `scope` on this rank's owned entries as a one-process vector, without a copy.
     pub fn with_local<R>(&mut self, scope: impl FnOnce(&mut Self) -> R) -> Result<R> {
         let len = self.array.len();

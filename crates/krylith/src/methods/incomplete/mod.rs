@@ -1,44 +1,71 @@
-//! ILU(0) and IC(0), on each rank's own rows and their overlap.
+//! ILU(k) and IC(0) of a matrix on one process. On ranks they are [Schwarz's factors](super::schwarz::Solvers).
+
+mod fill;
 
 #[cfg(test)]
 mod tests;
 
 use super::dense_blocks;
-use super::schwarz::{LocalFactors, Overlap, Schwarz};
-use crate::backend::array::Array;
 use crate::backend::factors::{Factorisation, Factors};
-use crate::base::csr::Csr;
+use crate::base::csr::{Csr, Pattern};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::report::Reason;
 use crate::base::scalar::{Op, Scalar};
+use crate::comm::layout::Layout;
 use crate::data::matrix::Matrix;
-use crate::data::operator::Operator;
+use crate::data::operator::{Operator, square_operator};
+use crate::data::vector::Vector;
+use std::borrow::Cow;
+use std::sync::Arc;
 
 /// Powers of two, from this one on, keep the shifted diagonal exact under scaling.
 const FIRST_SHIFT: f64 = 1.0 / 1024.0;
 
-struct Incomplete<T> {
+pub(crate) struct Incomplete<T> {
+    layout: Layout,
+    /// The factors' pattern, if it is not the matrix's.
+    fill: Option<Arc<Pattern>>,
     factors: Factors<T>,
     /// The fraction of the diagonal that IC(0) had to add to it.
     shift: f64,
 }
 
-impl<T: Scalar> LocalFactors<T> for Incomplete<T> {
-    fn prepare(&self, op: Op) -> Result<()> {
-        self.factors.prepare(op)
+fn with_fill<'a, T: Scalar>(a: &'a Matrix<T>, fill: &Option<Arc<Pattern>>) -> Result<Cow<'a, Csr<T>>> {
+    let local = a.local()?;
+    fill.as_ref().map_or(Ok(Cow::Borrowed(local)), |pattern| fill::padded(local, pattern).map(Cow::Owned))
+}
+
+impl<T: Scalar> Incomplete<T> {
+    /// Exact ILU(`level`), by blocks of the matrix's block size. Its fill may take up to `most_bytes`.
+    pub fn lu(a: &Matrix<T>, level: u32, most_bytes: usize) -> Result<Self> {
+        dense_blocks::check(a, if level == 0 { "ilu0" } else { "iluk" }, 33)?;
+        let block = a.block_size();
+        // The padded matrix and the factors each have a value and an index.
+        let most_entries = most_bytes / (2 * (size_of::<T>() + size_of::<u32>()));
+        let fill = (level > 0).then(|| fill::filled_pattern(a.local()?, block, level, most_entries)).transpose()?;
+        Self::new(a, fill.map(Arc::new), Factorisation::Lu { block })
     }
 
-    fn solve(&self, op: Op, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
-        self.factors.solve(op, x, y)
+    /// IC(0) of the Hermitian matrix with this lower triangle, shifted if it breaks down.
+    pub fn cholesky(a: &Matrix<T>) -> Result<Self> {
+        Self::new(a, None, Factorisation::Cholesky)
     }
 
-    fn refresh(&mut self, local: &Csr<T>) -> Result<()> {
+    fn new(a: &Matrix<T>, fill: Option<Arc<Pattern>>, kind: Factorisation) -> Result<Self> {
+        let local = with_fill(a, &fill)?;
+        let factors = Factors::analyse(a.context().executor(), &local, kind)?;
+        let mut incomplete = Incomplete { layout: a.layout().clone(), fill, factors, shift: 0.0 };
+        incomplete.factor(&local)?;
+        Ok(incomplete)
+    }
+
+    fn factor(&mut self, a: &Csr<T>) -> Result<()> {
         self.shift = 0.0;
         loop {
-            match self.factors.factor(local, self.shift) {
+            match self.factors.factor(a, self.shift) {
                 Err(error) if error.kind() == ErrorKind::NotSolved(Reason::IndefiniteMatrix) => {
                     // By now a definite matrix, scaled to a unit diagonal, would be dominated by it.
-                    if self.shift > local.rows() as f64 {
+                    if self.shift > a.rows() as f64 {
                         let message = "IC(0) breaks down here with any shift, so the matrix is not definite";
                         return Err(
                             Error::not_solved(Reason::IndefiniteMatrix, message).at_row(error.row().unwrap_or(0))
@@ -50,27 +77,21 @@ impl<T: Scalar> LocalFactors<T> for Incomplete<T> {
             }
         }
     }
+}
+
+impl<T: Scalar> Operator<T> for Incomplete<T> {
+    square_operator!(|this| &this.layout);
+
+    fn apply_op(&self, op: Op, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
+        self.factors.solve(op, b.array(), x.array_mut())
+    }
+
+    fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
+        self.factor(&*with_fill(a, &self.fill)?)
+    }
 
     fn notes(&self) -> Vec<String> {
         let note = || format!("IC(0) broke down, so its diagonal was shifted by {:.2e} times itself", self.shift);
         (self.shift > 0.0).then(note).into_iter().collect()
     }
-}
-
-fn build<T: Scalar>(a: &Matrix<T>, overlap: Overlap, kind: Factorisation) -> Result<Box<dyn Operator<T>>> {
-    Ok(Box::new(Schwarz::new(a, overlap, |local| {
-        let mut incomplete = Incomplete { factors: Factors::analyse(a.context().executor(), local, kind)?, shift: 0.0 };
-        incomplete.refresh(local).map(|()| incomplete)
-    })?))
-}
-
-/// Exact ILU(0), by blocks of the matrix's block size. Collective.
-pub(crate) fn ilu0<T: Scalar>(a: &Matrix<T>, overlap: Overlap) -> Result<Box<dyn Operator<T>>> {
-    dense_blocks::check(a, "ilu0", 33)?;
-    build(a, overlap, Factorisation::Lu { block: a.block_size() })
-}
-
-/// IC(0) of the Hermitian matrix with this lower triangle, shifted if it breaks down. Collective.
-pub(crate) fn ic0<T: Scalar>(a: &Matrix<T>, overlap: Overlap) -> Result<Box<dyn Operator<T>>> {
-    build(a, overlap, Factorisation::Cholesky)
 }

@@ -1,5 +1,7 @@
 use super::*;
 use crate::base::dense::Inverter;
+use crate::data::operator::Node;
+use crate::methods::schwarz::{Decomposition, Schwarz, Solvers};
 use crate::testing::{
     Reference, alone, assert_close, bits, collect, for_each_scalar, on_ranks, spread, uneven, values,
 };
@@ -7,6 +9,16 @@ use crate::{Complex, Context};
 use std::collections::BTreeSet;
 
 const OPS: [Op; 3] = [Op::Plain, Op::Transpose, Op::Adjoint];
+
+const BY_RANK: Decomposition = Decomposition { subdomains: 1, overlap: 0, symmetric: false };
+
+fn ilu0<T: Scalar>(a: &Matrix<T>, decomposition: Decomposition) -> Result<Node<T>> {
+    Ok(Box::new(Schwarz::new(a, decomposition, Solvers::Factors(&|local| Ok(Box::new(Incomplete::lu(local, 0, 0)?))))?))
+}
+
+fn ic0<T: Scalar>(a: &Matrix<T>, decomposition: Decomposition) -> Result<Node<T>> {
+    Ok(Box::new(Schwarz::new(a, decomposition, Solvers::Factors(&|local| Ok(Box::new(Incomplete::cholesky(local)?))))?))
+}
 
 fn dense<T: Scalar>(rows: &[&[f64]]) -> Reference<T> {
     let row =
@@ -54,11 +66,11 @@ fn product_of_factors<T: Scalar>(a: &Reference<T>, kept: &[usize], b: usize) -> 
 }
 
 /// The whole preconditioner, for the ranks of `matrix`.
-fn schwarz<T: Scalar>(a: &Reference<T>, matrix: &Matrix<T>, overlap: Overlap) -> Reference<T> {
+fn schwarz<T: Scalar>(a: &Reference<T>, matrix: &Matrix<T>, overlap: Decomposition) -> Reference<T> {
     let (layout, b, mut rows) = (matrix.layout(), matrix.block_size(), vec![Vec::new(); a.0.len()]);
     for owned in (0..layout.ranks()).map(|rank| layout.owned_by(rank)) {
         let mut kept: BTreeSet<usize> = owned.clone().collect();
-        for _ in 0..overlap.layers {
+        for _ in 0..overlap.overlap {
             let reached: Vec<_> = kept.iter().flat_map(|&i| &a.0[i]).map(|entry| entry.0 / b * b).collect();
             kept.extend(reached.into_iter().flat_map(|first| first..first + b));
         }
@@ -79,7 +91,7 @@ fn applied<T: Scalar>(m: &dyn Operator<T>, op: Op, a: &Matrix<T>, x: &[T]) -> Ve
 }
 
 /// Checks every form, before and after new values. Without a block size it is IC(0).
-fn check<T: Scalar>(context: &Context, a: &Reference<T>, block: Option<usize>, overlap: Overlap) {
+fn check<T: Scalar>(context: &Context, a: &Reference<T>, block: Option<usize>, overlap: Decomposition) {
     let (n, size) = (a.0.len(), block.unwrap_or(1));
     let place = |a: &Reference<T>| a.spread(context, &uneven(context, n, size, 6)).with_block_size(size).unwrap();
     let (matrix, x) = (place(a), values(n, 9));
@@ -97,7 +109,7 @@ fn check<T: Scalar>(context: &Context, a: &Reference<T>, block: Option<usize>, o
 
 fn every_block_size<T: Scalar>(context: &Context) {
     for block in 1..=5 {
-        check(context, &Reference::<T>::random(8 * block.max(3), 4, 7), Some(block), Overlap::default());
+        check(context, &Reference::<T>::random(8 * block.max(3), 4, 7), Some(block), BY_RANK);
     }
 }
 
@@ -105,7 +117,7 @@ fn every_block_size<T: Scalar>(context: &Context) {
 fn ilu_is_exact_by_scalars_and_by_blocks() {
     for_each_scalar!(every_block_size(&alone(2)));
     for block in [6, 7] {
-        check(&alone(1), &Reference::<f64>::random(5 * block, 2, 3), Some(block), Overlap::default());
+        check(&alone(1), &Reference::<f64>::random(5 * block, 2, 3), Some(block), BY_RANK);
     }
     // Dense blocks are copied by a shorter way, and a grid's rows share their indices.
     let nodes = Reference::<f64>::laplacian(&[4, 4], 0.5);
@@ -113,11 +125,11 @@ fn ilu_is_exact_by_scalars_and_by_blocks() {
         let entries = nodes.0[i / 3].iter().flat_map(|&(node, value)| (0..3).map(move |j| (3 * node + j, value)));
         entries.map(|(j, value)| (j, if j % 3 == i % 3 { value } else { value / (7 + j + i % 2) as f64 })).collect()
     };
-    check(&alone(1), &Reference((0..48).map(row).collect()), Some(3), Overlap::default());
+    check(&alone(1), &Reference((0..48).map(row).collect()), Some(3), BY_RANK);
 }
 
 fn definite<T: Scalar>(context: &Context) {
-    check(context, &hermitian(&Reference::<T>::random(30, 8, 2)), None, Overlap::default());
+    check(context, &hermitian(&Reference::<T>::random(30, 8, 2)), None, BY_RANK);
 }
 
 #[test]
@@ -130,9 +142,9 @@ fn ranks_overlap_in_restricted_and_symmetric_form() {
     on_ranks(|context| {
         let a = Reference::<Complex<f64>>::random(24, 3, 5);
         for (layers, symmetric) in [(0, false), (1, false), (1, true), (2, false), (30, true)] {
-            check(context, &a, Some(1 + layers % 2), Overlap { layers, symmetric });
+            check(context, &a, Some(1 + layers % 2), Decomposition { overlap: layers, symmetric, ..BY_RANK });
         }
-        check(context, &hermitian(&a), None, Overlap { layers: 1, symmetric: true });
+        check(context, &hermitian(&a), None, Decomposition { overlap: 1, symmetric: true, ..BY_RANK });
     });
 }
 
@@ -145,24 +157,19 @@ fn dense_rows_and_columns_are_searched_not_scanned() {
     let value = |i: usize, j: usize| if i == j { 400.0 } else { 1.0 / (1 + (i + j) % 3) as f64 };
     let a = Reference((0..n).map(|i| row(i).into_iter().map(|j| (j, value(i, j))).collect()).collect());
     let (matrix, x) = (a.matrix(&alone(1)), values(n, 1));
-    let inverts = |m: Result<Box<dyn Operator<f64>>>, block| {
+    let inverts = |m: Result<Node<f64>>, block| {
         let product = product_of_factors(&a, &Vec::from_iter(0..n), block);
         let b: Vec<f64> = product.chunks(n).map(|row| row.iter().zip(&x).map(|(a, x)| a * x).sum()).collect();
         assert_close(&applied(&*m.unwrap(), Op::Plain, &matrix, &b), &x, 1e-13);
     };
-    inverts(ilu0(&matrix, Overlap::default()), 1);
-    inverts(ic0(&matrix, Overlap::default()), 1);
-    inverts(ilu0(&matrix.clone().with_block_size(2).unwrap(), Overlap::default()), 2);
+    inverts(ilu0(&matrix, BY_RANK), 1);
+    inverts(ic0(&matrix, BY_RANK), 1);
+    inverts(ilu0(&matrix.clone().with_block_size(2).unwrap(), BY_RANK), 2);
 }
 
 #[test]
 fn elimination_may_fill_a_missing_diagonal_entry() {
-    check(
-        &alone(1),
-        &dense::<f64>(&[&[2.0, 0.0, 1.0], &[0.0, 3.0, 1.0], &[1.0, 1.0, 0.0]]),
-        Some(1),
-        Overlap::default(),
-    );
+    check(&alone(1), &dense::<f64>(&[&[2.0, 0.0, 1.0], &[0.0, 3.0, 1.0], &[1.0, 1.0, 0.0]]), Some(1), BY_RANK);
 }
 
 #[test]
@@ -176,7 +183,7 @@ fn ic_shifts_after_a_breakdown_at_any_scale_and_says_so() {
     let (context, x) = (alone(1), values(4, 1));
     let results = [1.0, -1.0, 2f64.powi(-900), 2f64.powi(900)].map(|factor| {
         let a = scaled(&kershaw, factor).matrix(&context);
-        let mut m = ic0(&a, Overlap::default()).unwrap();
+        let mut m = ic0(&a, BY_RANK).unwrap();
         assert_eq!(m.notes(), ["IC(0) broke down, so its diagonal was shifted by 2.50e-1 times itself"]);
         let y: Vec<f64> = applied(&*m, Op::Plain, &a, &x).iter().map(|y| y * factor).collect();
         let mut dominant = kershaw.clone();
@@ -197,8 +204,8 @@ fn ranks_share_notes_and_errors_with_global_rows() {
             a.0.extend(dense::<f64>(tail).0.into_iter().map(|row| row.into_iter().map(|(j, v)| (26 + j, v)).collect()));
             a.matrix(context)
         };
-        let overlap = Overlap { layers: 2, symmetric: false };
-        let failure = |outcome: Result<Box<dyn Operator<f64>>>, reason, row: usize| {
+        let overlap = Decomposition { overlap: 2, symmetric: false, ..BY_RANK };
+        let failure = |outcome: Result<Node<f64>>, reason, row: usize| {
             let error = outcome.err().unwrap();
             assert_eq!((error.kind(), error.row()), (ErrorKind::NotSolved(reason), Some(row)));
             assert!(error.to_string().starts_with(&format!("row {}: ", row + 1)));
@@ -214,4 +221,47 @@ fn ranks_share_notes_and_errors_with_global_rows() {
             failure(ilu0(&blocked, overlap), Reason::SingularBlock, 26);
         }
     });
+}
+
+/// `a` with a stored zero wherever the level of fill, found by dense elimination, is at most `most`.
+fn filled<T: Scalar>(a: &Reference<T>, block: usize, most: usize) -> Reference<T> {
+    let nodes = a.0.len() / block;
+    let mut levels = vec![vec![usize::MAX / 4; nodes]; nodes];
+    for (i, row) in a.0.iter().enumerate() {
+        row.iter().for_each(|&(j, _)| levels[i / block][j / block] = 0);
+    }
+    for k in 0..nodes {
+        for i in k + 1..nodes {
+            for j in k + 1..nodes {
+                if levels[i][k] <= most && levels[k][j] <= most {
+                    levels[i][j] = levels[i][j].min(levels[i][k] + levels[k][j] + 1);
+                }
+            }
+        }
+    }
+    let value = |i: usize, j: usize| a.0[i].iter().find(|entry| entry.0 == j).map_or(T::ZERO, |entry| entry.1);
+    let row =
+        |i: usize| (0..a.0.len()).filter(|j| levels[i / block][j / block] <= most).map(|j| (j, value(i, j))).collect();
+    Reference((0..a.0.len()).map(row).collect())
+}
+
+#[test]
+fn levels_of_fill_match_dense_elimination() {
+    let a = Reference::<Complex<f64>>::random(48, 3, 4);
+    let x = values(48, 2);
+    let mut sizes = Vec::new();
+    for (block, level) in [(1, 1), (1, 2), (1, 48), (2, 1), (3, 2)] {
+        let place = |a: &Reference<_>| a.matrix(&alone(2)).with_block_size(block).unwrap();
+        let matrix = place(&a);
+        let padded = filled(&a, block, level);
+        let mut m = Incomplete::lu(&place(&scaled(&a, 5.0)), level as u32, usize::MAX).unwrap();
+        m.refresh(&matrix).unwrap();
+        let entries = m.fill.as_ref().unwrap().entries();
+        assert_eq!(entries, padded.0.iter().map(Vec::len).sum::<usize>());
+        assert_close(&applied(&m, Op::Plain, &matrix, &x), &schwarz(&padded, &matrix, BY_RANK).times(&x), 1e-13);
+        sizes.push(entries);
+    }
+    assert!(sizes[0] < sizes[1] && sizes[1] < sizes[2]);
+    let refusal = Incomplete::lu(&a.matrix(&alone(1)), 3, 1000).err().unwrap();
+    assert!(refusal.kind() == ErrorKind::OutOfMemory && refusal.to_string().contains("memory_budget_mb"));
 }

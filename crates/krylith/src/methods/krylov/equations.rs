@@ -1,15 +1,17 @@
 //! The system that is solved, with the norms in which its residuals are measured.
 
+use super::Krylov;
 use super::null_space::NullSpace;
-use super::{Krylov, Pool};
 use crate::backend::product::Finish;
 use crate::base::error::Result;
 use crate::base::scalar::{Op, Scalar, larger};
 use crate::data::fused::Fused;
 use crate::data::matrix::Matrix;
 use crate::data::operator::Operator;
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
 use crate::methods::decoupled::Decoupled;
+use crate::methods::lockstep::{Call, Lane, Purpose, alone};
 
 /// Within this factor of ε|A||x|, a residual is put down to rounding.
 pub(crate) const NEAR_FLOOR: f64 = 10.0;
@@ -70,6 +72,11 @@ pub(crate) struct Equations<'a, T: Scalar> {
 }
 
 impl<T: Scalar> Equations<'_, T> {
+    /// Whether the preconditioner is the inverse of the whole matrix, up to rounding.
+    pub fn has_own_factors(&self) -> bool {
+        self.factored && self.is_own && self.null_space.is_none() && self.decoupled.is_none()
+    }
+
     pub fn apply(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         self.operator.apply_op(self.op, x, y)
     }
@@ -83,12 +90,31 @@ impl<T: Scalar> Equations<'_, T> {
         }
     }
 
-    /// The same with its norms, after solving the rows that fix one unknown each.
-    pub fn verify(&self, b: Option<&Vector<T>>, x: &mut Vector<T>, r: &mut Vector<T>) -> Result<Norms> {
-        self.residual(b, x, r)?;
+    async fn residual_in(
+        &self,
+        lane: Lane<'_, T>,
+        b: Option<&Vector<T>>,
+        x: &Vector<T>,
+        r: &mut Vector<T>,
+    ) -> Result<()> {
+        let call = Call { operator: self.operator, op: self.op, purpose: Purpose::Product };
+        let Some(b) = b.filter(|_| lane.shares(call)) else { return self.residual(b, x, r) };
+        lane.apply(call, x, r).await?;
+        r.aypx(-T::ONE, b)
+    }
+
+    /// The residual with its norms, after solving the rows that fix one unknown each.
+    pub async fn verify(
+        &self,
+        lane: Lane<'_, T>,
+        b: Option<&Vector<T>>,
+        x: &mut Vector<T>,
+        r: &mut Vector<T>,
+    ) -> Result<Norms> {
+        self.residual_in(lane, b, x, r).await?;
         if let Some(decoupled) = self.decoupled {
             decoupled.solve_fixed_rows(self.op, r, x)?;
-            self.residual(b, x, r)?;
+            self.residual_in(lane, b, x, r).await?;
         }
         self.norms(r)
     }
@@ -107,8 +133,15 @@ impl<T: Scalar> Equations<'_, T> {
 
     /// `z = M r` apart from the null space. Without a preconditioner M is the scaling of the rows.
     pub fn precondition(&self, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
+        alone(self.precondition_in(Lane::ALONE, r, z))
+    }
+
+    /// The same in step with other columns.
+    pub async fn precondition_in(&self, lane: Lane<'_, T>, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
         match (self.preconditioner, self.row_weights) {
-            (Some(preconditioner), _) => preconditioner.apply_op(self.op, r, z)?,
+            (Some(operator), _) => {
+                lane.apply(Call { operator, op: self.op, purpose: Purpose::Precondition }, r, z).await?
+            }
             (None, Some(weights)) => z.pointwise_product(weights, r)?,
             (None, None) => z.copy_from(r)?,
         }

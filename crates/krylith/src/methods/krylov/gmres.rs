@@ -1,159 +1,171 @@
-//! One cycle of GMRES or flexible GMRES, preconditioned from the right.
+//! One cycle of GMRES (Saad and Schultz) or flexible GMRES, preconditioned from the right.
 //!
 //! Classical Gram-Schmidt takes two passes over the basis, and is repeated only once orthogonality
 //! may have been lost. Basis vectors are stored with any length near 1, which saves a third pass.
 
+use super::hessenberg::Hessenberg;
 use super::monitor::End;
 use super::system::System;
-use super::{Leg, ONE, ZERO, unit_for};
+use super::{Leg, Storage, ZERO, unit_for};
 use crate::base::error::Result;
 use crate::base::report::Reason;
-use crate::base::scalar::{Field, Scalar};
+use crate::base::scalar::Scalar;
 use crate::data::fused::Fused;
+use crate::data::pending::Pending;
 use crate::data::vector::Vector;
 use num_complex::Complex64;
 
-/// The least-squares problem, kept triangular by Givens rotations.
-struct Projection {
-    columns: Vec<Vec<Complex64>>,
-    rotations: Vec<(f64, Complex64)>,
-    rhs: Vec<Complex64>,
-}
-
-impl Projection {
-    /// Adds a Hessenberg column, and returns the new residual norm; `None` if the column adds nothing.
-    fn push(&mut self, mut column: Vec<Complex64>, below: f64, epsilon: f64) -> Option<f64> {
-        let size = column.iter().fold(below, |size, entry| size.hypot(entry.norm()));
-        for (i, &(cos, sin)) in self.rotations.iter().enumerate() {
-            (column[i], column[i + 1]) =
-                (cos * column[i] + sin * column[i + 1], cos * column[i + 1] - sin.conj() * column[i]);
-        }
-        let last = self.columns.len();
-        let (top, length) = (column[last].norm(), column[last].norm().hypot(below));
-        if length <= epsilon * size {
-            return None;
-        }
-        let phase = if top == 0.0 { ONE } else { column[last] / top };
-        let (cos, sin) = (top / length, phase * (below / length));
-        column[last] = phase * length;
-        self.rhs.push(-sin.conj() * self.rhs[last]);
-        self.rhs[last] *= cos;
-        self.rotations.push((cos, sin));
-        self.columns.push(column);
-        Some(self.rhs[last + 1].norm())
-    }
-
-    fn solution(&self) -> Vec<Complex64> {
-        let mut y = self.rhs[..self.columns.len()].to_vec();
-        for (j, column) in self.columns.iter().enumerate().rev() {
-            y[j] = y[j].over(column[j]);
-            let known = y[j];
-            y[..j].iter_mut().zip(column).for_each(|(y, entry)| *y -= entry * known);
-        }
-        y
-    }
-}
-
-/// Makes `w` orthogonal to the basis and rescales it. Returns its components along the unit basis
-/// vectors, its norm before, the factor by which it shrank in rescaling, and its stored length.
-fn orthogonalise<T: Scalar>(
-    basis: &[&Vector<T>],
-    lengths: &[f64],
-    w: &mut Vector<T>,
-) -> Result<(Vec<Complex64>, f64, f64, f64)> {
-    let mut pass = Fused::new();
-    let w_ = pass.read(w);
-    for vector in basis {
-        let vector = pass.read(vector);
-        pass.dot(vector, w_);
-    }
-    pass.norm2(w_);
-    let mut dots = pass.begin()?;
-    let dots = dots.wait()?;
-    let (components, before): (Vec<_>, _) =
-        (dots.iter().zip(lengths).map(|(dot, length)| dot / length).collect(), dots[basis.len()].re);
-    let unit = unit_for::<T>(before);
-
-    let mut pass = Fused::new();
-    let w_ = pass.write(w);
-    let terms: Vec<_> = (0..basis.len()).map(|i| (-components[i] / lengths[i] / unit, pass.read(basis[i]))).collect();
-    pass.combine(w_, std::iter::once((unit.recip().into(), w_)).chain(terms));
-    pass.norm2(w_);
-    let [length] = pass.values()?;
-    Ok((components, before, unit, length.re))
-}
-
-/// The pool holds a spare vector, then for each step its preconditioned vector (if flexible) and
-/// the next basis vector. The first basis vector is `r`.
-struct Cycle<'a, 's, T: Scalar> {
-    system: &'a System<'s, T>,
-    r: &'a Vector<T>,
-    stride: usize,
-    lengths: Vec<f64>,
-    projection: Projection,
-}
-
-impl<T: Scalar> Cycle<'_, '_, T> {
-    fn basis<'v>(&'v self, steps: &'v [Vector<T>]) -> Vec<&'v Vector<T>> {
-        std::iter::once(self.r).chain(steps.iter().skip(self.stride - 1).step_by(self.stride)).collect()
-    }
-
-    fn form_solution(&self, steps: &[Vector<T>], spare: Option<&mut Vector<T>>, out: &mut Vector<T>) -> Result<()> {
-        let y = self.projection.solution().into_iter().zip(&self.lengths).map(|(y, length)| y / length);
-        if self.stride == 2 {
-            return out.combine(ZERO, y.zip(steps.iter().step_by(2)));
-        }
-        let mut fresh = None;
-        let spare = match spare {
-            Some(spare) => spare,
-            None => fresh.insert(out.zeros_like()?),
-        };
-        spare.combine(ZERO, y.zip(self.basis(steps)))?;
-        self.system.precondition(spare, out)
-    }
-}
-
-pub(super) fn run<T: Scalar>(
-    Leg { system, r, d, pool, monitor, .. }: Leg<T>,
-    restart: usize,
-    flexible: bool,
-) -> Result<End> {
-    let (stride, norm) = (1 + usize::from(flexible || system.varies()), r.norm2()?);
-    let projection = Projection { columns: Vec::new(), rotations: Vec::new(), rhs: vec![norm.into()] };
-    let mut cycle = Cycle { system, r, stride, lengths: vec![norm], projection };
+pub(super) async fn run<T: Scalar>(leg: Leg<'_, '_, '_, '_, T>, restart: usize, flexible: bool) -> Result<End> {
+    let Leg { system, r, x, storage, monitor, .. } = leg;
+    let Storage { vectors, hessenberg: h, numbers: y } = storage;
+    let flexible = flexible || system.varies();
+    let per_step = 1 + usize::from(flexible);
     let mut loss = T::EPSILON;
+
+    h.reset(r.norm2()?);
     let end = loop {
-        let step = cycle.projection.columns.len();
-        let [spare, steps @ ..] = pool.first(1 + (step + 1) * stride)? else { unreachable!() };
-        let (earlier, [kept @ .., w]) = steps.split_at_mut(step * stride) else { unreachable!() };
-        let (basis, z) = (cycle.basis(earlier), kept.first_mut().unwrap_or(spare));
-        system.precondition(basis[step], z)?;
-        system.apply(z, w)?;
+        let j = h.columns();
+        let [spare, steps @ ..] = vectors.first(1 + (j + 1) * per_step)? else { unreachable!() };
+        let (earlier, [kept @ .., w]) = steps.split_at_mut(j * per_step) else { unreachable!() };
+        let basis = Basis { r, steps: earlier, flexible };
+        let z = kept.first_mut().unwrap_or(spare);
 
-        let (mut column, before, mut unit, mut length) = orthogonalise(&basis, &cycle.lengths, w)?;
-        // Cancellation magnifies whatever orthogonality the basis has already lost.
-        let magnified = loss * before / (unit * length);
-        if magnified <= T::EPSILON.powf(0.25) {
-            loss = magnified;
-        } else if length > 0.0 && length.is_finite() {
-            let (more, _, again, shorter) = orthogonalise(&basis, &cycle.lengths, w)?;
-            column.iter_mut().zip(more).for_each(|(entry, more)| *entry += more * unit);
-            (unit, length) = (unit * again, shorter);
-        }
-        let own = cycle.lengths[step];
-        column.iter_mut().for_each(|entry| *entry /= own);
-        let estimate = cycle.projection.push(column, unit * length / own, T::EPSILON);
-        cycle.lengths.push(length);
+        // w = A M vⱼ;  hᵢⱼ = vᵢᴴw;  vⱼ₊₁ = w − Σ hᵢⱼ vᵢ
+        system.precondition(basis.last(), z).await?;
+        system.apply(z, w).await?;
+        let lengths = arnoldi(system, basis, w, h, &mut loss).await?;
+        let norm = h.push(lengths.after / h.lengths[j], T::EPSILON);
 
-        let norm = estimate.unwrap_or(monitor.estimate * monitor.first_norm());
-        if let Some(end) = monitor.step(norm, &|out| cycle.form_solution(steps, None, out))? {
+        let basis = Basis { r, steps, flexible };
+        let iterate = |out: &mut Vector<T>| basis.form_iterate(system, h, out);
+        if let Some(end) = monitor.step(norm.unwrap_or(monitor.last_norm()), &iterate)? {
             break end;
-        } else if estimate.is_none() {
+        } else if norm.is_none() {
             break End::Failed(Reason::Breakdown);
-        } else if step + 1 == restart || unit * length <= T::EPSILON * before {
+        } else if j + 1 == restart || lengths.after <= T::EPSILON * lengths.before {
             break End::Restart;
         }
     };
-    let [spare, steps @ ..] = pool.first(1 + cycle.projection.columns.len() * stride)? else { unreachable!() };
-    cycle.form_solution(steps, Some(spare), d).map(|()| end)
+
+    // x = M V y, or Z y
+    h.solve(y);
+    let [spare, steps @ ..] = vectors.first(1 + h.columns() * per_step)? else { unreachable!() };
+    Basis { r, steps, flexible }.combine(y, if flexible { x } else { spare })?;
+    if !flexible {
+        system.precondition(spare, x).await?;
+    }
+    Ok(end)
+}
+
+/// The vectors of a cycle: v₀ = r, then for each step zⱼ = M vⱼ (if flexible) and vⱼ₊₁.
+#[derive(Clone, Copy)]
+struct Basis<'a, T> {
+    r: &'a Vector<T>,
+    steps: &'a [Vector<T>],
+    flexible: bool,
+}
+
+impl<'a, T: Scalar> Basis<'a, T> {
+    fn vectors(self) -> impl Iterator<Item = &'a Vector<T>> {
+        let skipped = usize::from(self.flexible);
+        std::iter::once(self.r).chain(self.steps.iter().skip(skipped).step_by(1 + skipped))
+    }
+
+    fn last(self) -> &'a Vector<T> {
+        self.steps.last().unwrap_or(self.r)
+    }
+
+    /// `out = V y`, or `Z y` if flexible.
+    fn combine(self, y: &[Complex64], out: &mut Vector<T>) -> Result<()> {
+        match self.flexible {
+            true => out.combine(ZERO, y.iter().copied().zip(self.steps.iter().step_by(2))),
+            false => out.combine(ZERO, y.iter().copied().zip(self.vectors())),
+        }
+    }
+
+    /// For a callback, in mid-cycle.
+    fn form_iterate(self, system: &System<T>, h: &Hessenberg, out: &mut Vector<T>) -> Result<()> {
+        let mut y = Vec::new();
+        h.solve(&mut y);
+        self.combine(&y, out)?;
+        if self.flexible { Ok(()) } else { system.precondition_at_once(&out.duplicate()?, out) }
+    }
+}
+
+/// The norms of a vector before and after it was made orthogonal, and the power of two that it was then divided by.
+struct Lengths {
+    before: f64,
+    after: f64,
+    unit: f64,
+}
+
+/// Makes `w` the next basis vector, and fills the next column of `h`. `loss` is the orthogonality that may have been lost.
+async fn arnoldi<T: Scalar>(
+    system: &System<'_, T>,
+    basis: Basis<'_, T>,
+    w: &mut Vector<T>,
+    h: &mut Hessenberg,
+    loss: &mut f64,
+) -> Result<Lengths> {
+    h.column.clear();
+    h.column.resize(h.lengths.len(), ZERO);
+    let mut lengths = gram_schmidt(system, basis, w, h, 1.0).await?;
+    // Cancellation magnifies whatever orthogonality the basis has already lost.
+    let magnified = *loss * lengths.before / lengths.after;
+    if magnified <= T::EPSILON.powf(0.25) {
+        *loss = magnified;
+    } else if lengths.after > 0.0 && lengths.after.is_finite() {
+        let again = gram_schmidt(system, basis, w, h, lengths.unit).await?;
+        lengths.after = lengths.unit * again.after;
+        lengths.unit *= again.unit;
+    }
+    let own = h.lengths[h.lengths.len() - 1];
+    h.column.iter_mut().for_each(|entry| *entry /= own);
+    h.lengths.push(lengths.after / lengths.unit);
+    Ok(lengths)
+}
+
+/// Removes the components of `w` along the basis, and adds them, times `weight`, to the column of `h`.
+async fn gram_schmidt<T: Scalar>(
+    system: &System<'_, T>,
+    basis: Basis<'_, T>,
+    w: &mut Vector<T>,
+    h: &mut Hessenberg,
+    weight: f64,
+) -> Result<Lengths> {
+    let mut dots = begin_components(basis, w)?;
+    system.lane.overlap().await;
+    let [dots @ .., before] = dots.wait()? else { unreachable!() };
+    let unit = unit_for::<T>(before.re);
+    for (entry, (dot, length)) in h.column.iter_mut().zip(dots.iter().zip(&h.lengths)) {
+        *entry += dot / length * weight;
+    }
+    let factors = dots.iter().zip(&h.lengths).map(|(dot, length)| -(dot / length) / length / unit);
+    let [length] = system.values(begin_removal(w, unit.recip(), factors.zip(basis.vectors()))?).await?;
+    Ok(Lengths { before: before.re, after: unit * length.re, unit })
+}
+
+/// Begins each vᵢᴴw, and ‖w‖.
+fn begin_components<T: Scalar>(basis: Basis<T>, w: &Vector<T>) -> Result<Pending> {
+    let mut pass = Fused::new();
+    let w = pass.read(w);
+    for v in basis.vectors() {
+        let v = pass.read(v);
+        pass.dot(v, w);
+    }
+    pass.norm2(w);
+    pass.begin()
+}
+
+/// `w = own w + Σ factor v`. Begins its norm.
+fn begin_removal<'a, T: Scalar>(
+    w: &'a mut Vector<T>,
+    own: f64,
+    terms: impl Iterator<Item = (Complex64, &'a Vector<T>)>,
+) -> Result<Pending> {
+    let mut pass = Fused::new();
+    let w = pass.write(w);
+    pass.combine_vectors(w, own, terms);
+    pass.norm2(w);
+    pass.begin()
 }

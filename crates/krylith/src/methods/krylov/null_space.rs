@@ -1,43 +1,46 @@
 //! A null space, declared by the caller or found by a probe.
 
-use super::Pool;
 use super::equations::NEAR_FLOOR;
+use super::system::begin_dots;
 use crate::backend::program::Derivation;
 use crate::base::error::{Result, ensure};
 use crate::base::scalar::{Op, Scalar};
 use crate::data::fused::Fused;
 use crate::data::operator::Operator;
 use crate::data::pending::Pending;
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
+use smallvec::SmallVec;
+use std::sync::Arc;
 
 pub(crate) struct NullSpace<T> {
     /// Orthonormal.
-    basis: Vec<Vector<T>>,
+    basis: Arc<[Vector<T>]>,
     /// Whether the adjoint is known to map it to zero too, so that no product has a part in it.
     pub is_left: bool,
 }
 
 impl<T: Scalar> NullSpace<T> {
     pub fn new(vectors: Vec<Vector<T>>) -> Result<Self> {
-        let mut space = NullSpace { basis: Vec::new(), is_left: false };
+        let mut basis = Vec::new();
         for (number, mut vector) in (1..).zip(vectors) {
             let before = vector.norm2()?;
             ensure!(before.is_finite() && before > 0.0, "null-space vector {number} is zero or not finite");
             // The second pass removes what rounding left of the first.
-            space.remove_from(&mut vector)?;
-            space.remove_from(&mut vector)?;
+            remove(&basis, &mut vector)?;
+            remove(&basis, &mut vector)?;
             let after = vector.norm2()?;
             ensure!(
                 after > 100.0 * T::EPSILON * before,
                 "null-space vector {number} is a combination of those before it"
             );
             vector.combine(after.recip().into(), [])?;
-            space.basis.push(vector);
+            basis.push(vector);
         }
-        Ok(space)
+        Ok(NullSpace { basis: basis.into(), is_left: false })
     }
 
-    pub fn basis(&self) -> &[Vector<T>] {
+    pub fn basis(&self) -> &Arc<[Vector<T>]> {
         &self.basis
     }
 
@@ -62,29 +65,26 @@ impl<T: Scalar> NullSpace<T> {
         Ok(())
     }
 
-    fn begin_components(&self, x: &Vector<T>) -> Result<Pending> {
-        let mut pass = Fused::new();
-        let x = pass.read(x);
-        for vector in &self.basis {
-            let vector = pass.read(vector);
-            pass.dot(vector, x);
-        }
-        pass.begin()
-    }
-
     /// The 2-norm of the part of `x` that lies in it.
     pub fn part_of(&self, x: &Vector<T>) -> Result<f64> {
-        Ok(self.begin_components(x)?.wait()?.iter().fold(0.0, |norm, part| part.norm().hypot(norm)))
+        Ok(begin_components(&self.basis, x)?.wait()?.iter().fold(0.0, |norm, part| part.norm().hypot(norm)))
     }
 
     pub fn remove_from(&self, x: &mut Vector<T>) -> Result<()> {
-        let (mut components, mut pass) = (self.begin_components(x)?, Fused::new());
-        let x = pass.write(x);
-        let mut terms = vec![(1.0.into(), x)];
-        for (number, vector) in self.basis.iter().enumerate() {
-            terms.push((components.derive(number, Derivation::Negative)?, pass.read(vector)));
-        }
-        pass.combine(x, terms);
-        pass.run()
+        remove(&self.basis, x)
     }
+}
+
+fn begin_components<T: Scalar>(basis: &[Vector<T>], x: &Vector<T>) -> Result<Pending> {
+    begin_dots(basis.iter().map(|vector| (vector, x)))
+}
+
+fn remove<T: Scalar>(basis: &[Vector<T>], x: &mut Vector<T>) -> Result<()> {
+    let mut components = begin_components(basis, x)?;
+    let factors = (0..basis.len()).map(|number| components.derive(number, Derivation::Negative));
+    let factors: SmallVec<[_; 12]> = factors.collect::<Result<_>>()?;
+    let mut pass = Fused::new();
+    let x = pass.write(x);
+    pass.combine_vectors(x, 1.0, factors.into_iter().zip(basis));
+    pass.run()
 }

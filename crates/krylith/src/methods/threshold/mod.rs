@@ -1,4 +1,5 @@
-//! Threshold ILU: an incomplete factorisation that keeps entries by their size, not their place.
+//! Threshold ILU of a matrix on one process: an incomplete factorisation that keeps entries by their size, not
+//! their place. On ranks it is one of [Schwarz's factors](super::schwarz::Solvers).
 
 mod elimination;
 mod options;
@@ -12,34 +13,30 @@ use super::ordering::graph::{induced, symmetrised};
 use super::ordering::inverse;
 use super::ordering::matching::Matching;
 use super::ordering::minimum_degree::minimum_degree;
-use super::schwarz::{LocalFactors, Overlap, Schwarz};
 use crate::backend::array::Array;
 use crate::backend::cpu::memory;
 use crate::backend::entries::Entries;
-use crate::backend::executor::Executor;
 use crate::backend::indexed::gather;
 use crate::backend::triangle::{Form, Side, Substitution, substitution};
 use crate::base::csr::Csr;
-use crate::base::error::{Error, Result, ensure};
+use crate::base::error::{Error, Result};
+use crate::base::forms::Forms;
 use crate::base::lock;
 use crate::base::report::Reason;
 use crate::base::scalar::{Field, Op, Scalar};
+use crate::comm::layout::Layout;
 use crate::data::matrix::Matrix;
+use crate::data::operator::{Operator, square_operator};
+use crate::data::vector::Vector;
 use elimination::Incomplete;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-/// One rank's factors: L U is near the matrix with its rows and columns rearranged.
 pub(crate) struct Threshold<T> {
+    layout: Layout,
     options: IlutOptions,
     arrangement: Arrangement,
-    /// L below the diagonal and U from it on, without the scaling.
-    factors: Entries<T>,
-    /// The matrix's row and column at each place of the factors.
-    rows: Vec<u32>,
-    columns: Vec<u32>,
-    /// For the plain, transposed and adjoint solves; the last two are made when first needed.
-    sweeps: Mutex<[Option<Sweeps<T>>; 3]>,
-    notes: Vec<String>,
+    /// `None` during a refresh, and after one that failed.
+    built: Option<(Factors<T>, Forms<Sweeps<T>>)>,
 }
 
 /// A matching, and the order that was found for it.
@@ -49,40 +46,34 @@ struct Arrangement {
     order: Vec<u32>,
 }
 
+/// L U is near the matrix with its rows and columns rearranged.
+struct Factors<T> {
+    /// L below the diagonal and U from it on, without the scaling.
+    entries: Entries<T>,
+    /// The matrix's row and column at each place of the factors.
+    rows: Vec<u32>,
+    columns: Vec<u32>,
+    exchanged_pivots: usize,
+    replaced_pivots: usize,
+}
+
 struct Sweeps<T> {
     sources: Array<u32>,
     triangles: [Box<dyn Substitution<T>>; 2],
     places: Array<u32>,
-    work: Array<T>,
+    work: Mutex<Array<T>>,
 }
 
-/// Threshold ILU of each rank's rows. Collective.
-pub(crate) fn threshold_ilu<T: Scalar>(
-    a: &Matrix<T>,
-    options: &IlutOptions,
-    overlap: Overlap,
-) -> Result<Schwarz<T, Threshold<T>>> {
-    let IlutOptions { drop_tolerance, fill_limit } = *options;
-    ensure!(
-        (0.0..1.0).contains(&drop_tolerance),
-        "ilut: drop_tolerance must be from 0 to below 1, not {drop_tolerance}"
-    );
-    ensure!(
-        fill_limit >= 1.0 && fill_limit.is_finite(),
-        "ilut: fill_limit must be finite and at least 1, not {fill_limit}"
-    );
-    Schwarz::new(a, overlap, |local| Threshold::new(a.context().executor(), local, options, Arrangement::default()))
-}
-
-impl<T: Scalar> Threshold<T> {
-    /// Keeps the order of an earlier arrangement if the matching is still the same.
-    fn new(executor: &Arc<Executor>, a: &Csr<T>, options: &IlutOptions, mut arrangement: Arrangement) -> Result<Self> {
+impl<T: Scalar> Factors<T> {
+    /// Keeps the order of the arrangement if the matching is still the same.
+    fn new(matrix: &Matrix<T>, options: &IlutOptions, arrangement: &mut Arrangement) -> Result<Self> {
+        let a = matrix.local()?;
         let Matching { rows: matched_rows, scaling } = Matching::new(a);
         if matched_rows != arrangement.matched_rows {
             let order = minimum_degree(&symmetrised(&induced(a, &matched_rows, Some))?)?;
-            arrangement = Arrangement { matched_rows, order };
+            *arrangement = Arrangement { matched_rows, order };
         }
-        let Arrangement { matched_rows, order } = &arrangement;
+        let Arrangement { matched_rows, order } = &*arrangement;
         let rows: Vec<u32> = order.iter().map(|&column| matched_rows[column as usize]).collect();
         let Incomplete { starts, entries, columns, exchanged, replaced } =
             Incomplete::<T::Double>::new(&scaling.arrange(a, &rows, &inverse(order))?, options)?;
@@ -105,70 +96,67 @@ impl<T: Scalar> Threshold<T> {
             }
         }
         let places = memory::collected(entries.into_iter().map(|entry| entry.0))?;
-        let factors = Entries::new(executor, Csr::new(a.rows(), starts, places, values));
-        let notes =
-            [(exchanged, "small pivot(s) exchanged for another column's"), (replaced, "zero pivot(s) replaced")];
-        let notes =
-            notes.iter().filter(|note| note.0 > 0).map(|(count, what)| format!("threshold ILU: {count} {what}"));
-        let (options, notes, sweeps) = (options.clone(), notes.collect(), Mutex::default());
-        let this = Threshold { options, arrangement, factors, rows, columns, sweeps, notes };
-        this.prepare(Op::Plain)?;
-        Ok(this)
+        let entries = Entries::new(matrix.context().executor(), Csr::new(a.rows(), starts, places, values));
+        Ok(Factors { entries, rows, columns, exchanged_pivots: exchanged, replaced_pivots: replaced })
     }
 
-    fn sweeps_for(&self, op: Op) -> Result<Sweeps<T>> {
-        let (executor, plain) = (self.factors.executor(), op == Op::Plain);
-        let mut flipped = None;
-        if !plain {
-            let factors = self.factors.host()?;
-            let bytes = factors.entries() * (size_of::<u32>() + size_of::<T>());
-            let mut transpose = memory::with_room(bytes, || factors.transposed())?;
-            if op == Op::Adjoint {
-                transpose.values_mut().iter_mut().for_each(|value| *value = value.conjugate());
-            }
-            flipped = Some(Entries::new(executor, transpose));
-        }
-        let triangle = |side, unit| substitution(flipped.as_ref().unwrap_or(&self.factors), &Form::local(side, unit));
-        let (sources, targets) = if plain { (&self.rows, &self.columns) } else { (&self.columns, &self.rows) };
+    fn sweeps(&self, op: Op) -> Result<Sweeps<T>> {
+        let executor = self.entries.executor();
+        let is_plain = op == Op::Plain;
+        let bytes = self.entries.counts().0 * (size_of::<u32>() + size_of::<T>());
+        let flip = || memory::with_room(bytes, || self.entries.transposed(op == Op::Adjoint))?;
+        let flipped = (!is_plain).then(flip).transpose()?;
+        let triangle = |side, unit| substitution(flipped.as_ref().unwrap_or(&self.entries), &Form::local(side, unit));
+        let [sources, targets] = if is_plain { [&self.rows, &self.columns] } else { [&self.columns, &self.rows] };
         Ok(Sweeps {
             sources: Array::from_vec(executor, sources.clone()),
-            triangles: [triangle(Side::Lower, plain)?, triangle(Side::Upper, !plain)?],
+            triangles: [triangle(Side::Lower, is_plain)?, triangle(Side::Upper, !is_plain)?],
             places: Array::from_vec(executor, inverse(targets)),
-            work: Array::zeroed(executor, sources.len())?,
-        })
-    }
-
-    /// Runs `scope` on the sweeps for `op`, which are made the first time.
-    fn with_sweeps(&self, op: Op, scope: impl FnOnce(&mut Sweeps<T>) -> Result<()>) -> Result<()> {
-        let slot = usize::from(op != Op::Plain) + usize::from(T::IS_COMPLEX && op == Op::Adjoint);
-        scope(match &mut lock(&self.sweeps)[slot] {
-            Some(made) => made,
-            empty => empty.insert(self.sweeps_for(op)?),
+            work: Mutex::new(Array::zeroed(executor, sources.len())?),
         })
     }
 }
 
-impl<T: Scalar> LocalFactors<T> for Threshold<T> {
-    fn prepare(&self, op: Op) -> Result<()> {
-        self.with_sweeps(op, |_| Ok(()))
+impl<T: Scalar> Threshold<T> {
+    pub fn new(a: &Matrix<T>, options: &IlutOptions) -> Result<Self> {
+        options.check()?;
+        let layout = a.layout().clone();
+        let mut threshold =
+            Threshold { layout, options: options.clone(), arrangement: Arrangement::default(), built: None };
+        threshold.refresh(a)?;
+        Ok(threshold)
+    }
+}
+
+impl<T: Scalar> Operator<T> for Threshold<T> {
+    square_operator!(|this| &this.layout);
+
+    fn apply_op(&self, op: Op, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
+        let op = op.for_scalar::<T>();
+        let (factors, forms) = self.built.as_ref().expect("no use after a failed refresh");
+        let Sweeps { sources, triangles, places, work } = forms.get_or_make(op, || factors.sweeps(op))?;
+        let work = &mut *lock(work);
+        work.set_columns(b.columns())?;
+        gather(b.array(), sources, work)?;
+        triangles.iter().try_for_each(|triangle| triangle.solve(T::ONE, None, work))?;
+        gather(work, places, x.array_mut())
     }
 
-    fn solve(&self, op: Op, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
-        self.with_sweeps(op, |Sweeps { sources, triangles, places, work }| {
-            gather(x, sources, work)?;
-            triangles.iter().try_for_each(|triangle| triangle.solve(T::ONE, None, work))?;
-            gather(work, places, y)
-        })
-    }
-
-    fn refresh(&mut self, local: &Csr<T>) -> Result<()> {
-        // Frees the old triangles before the new ones are made.
-        self.sweeps = Mutex::default();
-        *self = Self::new(self.factors.executor(), local, &self.options, std::mem::take(&mut self.arrangement))?;
+    fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
+        // Frees the old factors before the new ones are made.
+        self.built = None;
+        let factors = Factors::new(a, &self.options, &mut self.arrangement)?;
+        let forms = Forms::new(factors.sweeps(Op::Plain)?);
+        self.built = Some((factors, forms));
         Ok(())
     }
 
     fn notes(&self) -> Vec<String> {
-        self.notes.clone()
+        let Some((factors, _)) = &self.built else { return Vec::new() };
+        let counts = [
+            (factors.exchanged_pivots, "small pivot(s) exchanged for another column's"),
+            (factors.replaced_pivots, "zero pivot(s) replaced"),
+        ];
+        counts.iter().filter(|note| note.0 > 0).map(|(count, what)| format!("threshold ILU: {count} {what}")).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! Options of threshold ILU.
 
+use crate::base::error::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 /// Options of threshold ILU.
@@ -17,5 +18,20 @@ pub struct IlutOptions {
 impl Default for IlutOptions {
     fn default() -> Self {
         IlutOptions { drop_tolerance: 1e-4, fill_limit: 10.0 }
+    }
+}
+
+impl IlutOptions {
+    pub(super) fn check(&self) -> Result<()> {
+        let IlutOptions { drop_tolerance, fill_limit } = *self;
+        ensure!(
+            (0.0..1.0).contains(&drop_tolerance),
+            "ilut: drop_tolerance must be from 0 to below 1, not {drop_tolerance}"
+        );
+        ensure!(
+            fill_limit >= 1.0 && fill_limit.is_finite(),
+            "ilut: fill_limit must be finite and at least 1, not {fill_limit}"
+        );
+        Ok(())
     }
 }

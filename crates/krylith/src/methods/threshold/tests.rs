@@ -1,9 +1,14 @@
 use super::*;
 use crate::base::random::hash;
-use crate::data::operator::Operator;
+use crate::methods::schwarz::{Decomposition, Schwarz, Solvers};
 use crate::testing::{Reference, alone, assert_close, collect, for_each_scalar, on_ranks, spread, uneven, values};
 
 const COMPLETE: IlutOptions = IlutOptions { drop_tolerance: 0.0, fill_limit: 1000.0 };
+
+fn threshold_ilu<T: Scalar>(a: &Matrix<T>, options: &IlutOptions, overlap: usize) -> Result<Schwarz<T>> {
+    let decomposition = Decomposition { subdomains: 1, overlap, symmetric: false };
+    Schwarz::new(a, decomposition, Solvers::Factors(&|local| Ok(Box::new(Threshold::new(local, options)?))))
+}
 
 /// Checks that op(A) M b is near b, for a consistent b.
 #[track_caller]
@@ -18,7 +23,7 @@ fn assert_inverts<T: Scalar>(m: &impl Operator<T>, a: &Matrix<T>, reference: &Re
 
 fn notes_of_complete<T: Scalar>(reference: &Reference<T>) -> String {
     let a = reference.matrix(&alone(2));
-    let m = threshold_ilu(&a, &COMPLETE, Overlap::default()).unwrap();
+    let m = threshold_ilu(&a, &COMPLETE, 0).unwrap();
     assert_inverts(&m, &a, reference, 1000.0 * T::EPSILON);
     m.notes().join("\n")
 }
@@ -48,14 +53,14 @@ fn tolerance_and_limit_each_bound_the_fill() {
     let a = reference.matrix(&alone(1));
     let entries = |drop_tolerance, fill_limit| {
         let options = IlutOptions { drop_tolerance, fill_limit };
-        let factors = Threshold::new(a.context().executor(), a.local().unwrap(), &options, Arrangement::default());
-        factors.unwrap().factors.host().unwrap().entries()
+        let factors = Factors::new(&a, &options, &mut Arrangement::default());
+        factors.unwrap().entries.host().unwrap().entries()
     };
     assert!(entries(1e-2, 1000.0) < entries(1e-4, 1000.0) && entries(1e-4, 1000.0) < entries(0.0, 1000.0));
     assert!((a.entry_count() * 3 / 2..=a.entry_count() * 2).contains(&entries(0.0, 2.0)));
-    assert_inverts(&threshold_ilu(&a, &IlutOptions::default(), Overlap::default()).unwrap(), &a, &reference, 0.01);
+    assert_inverts(&threshold_ilu(&a, &IlutOptions::default(), 0).unwrap(), &a, &reference, 0.01);
     for (drop_tolerance, fill_limit) in [(-1.0, 2.0), (f64::NAN, 2.0), (0.1, 0.5), (0.1, f64::INFINITY)] {
-        assert!(threshold_ilu(&a, &IlutOptions { drop_tolerance, fill_limit }, Overlap::default()).is_err());
+        assert!(threshold_ilu(&a, &IlutOptions { drop_tolerance, fill_limit }, 0).is_err());
     }
 }
 
@@ -65,7 +70,7 @@ fn ranks_with_full_overlap_invert_before_and_after_a_refresh() {
         let layout = uneven(context, 60, 1, 3);
         let [first, second] = [0.0, 1.5].map(|flow| Reference::<f64>::laplacian(&[6, 10], flow));
         let a = first.spread(context, &layout);
-        let mut m = threshold_ilu(&a, &COMPLETE, Overlap { layers: 20, symmetric: false }).unwrap();
+        let mut m = threshold_ilu(&a, &COMPLETE, 20).unwrap();
         assert_inverts(&m, &a, &first, 1e-12);
         let a = second.spread(context, &layout);
         m.refresh(&a).unwrap();

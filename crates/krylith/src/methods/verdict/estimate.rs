@@ -9,7 +9,7 @@ use crate::base::scalar::{Scalar, larger};
 use crate::data::fused::Fused;
 use crate::data::vector::Vector;
 use crate::methods::krylov::equations::{NEAR_FLOOR, ratio};
-use crate::methods::krylov::legs::{Stop, Task, reach};
+use crate::methods::krylov::legs::{Start, Stop, Task, reach};
 use num_complex::Complex64;
 
 /// The probe sees the amplification from below.
@@ -24,13 +24,18 @@ const BIAS: f64 = 0.01;
 const SHARE_OF_BOUND: f64 = 0.25;
 const MOST_CORRECTIONS: usize = 30;
 
+/// The estimate for a solution from factors, if a `sample` of what rounding does shows it to be far below the target.
+pub(super) fn from_sample<T: Scalar>(sample: f64, contrast: f64, target: f64) -> Option<f64> {
+    Some(SAMPLE_SAFETY * sample.max(T::EPSILON) * contrast).filter(|&estimate| estimate <= 0.01 * target)
+}
+
 impl<T: Scalar> Solve<'_, '_, T> {
     /// Whether the residual is within so many times its floor. With scaled rows that is about ε‖x‖.
     fn is_near_floor(&mut self, x: &Vector<T>, factor: f64) -> Result<bool> {
         if self.equations.row_weights.is_some() {
             return Ok(self.residual.scaled <= factor * T::EPSILON * x.norm2()?);
         }
-        Ok(self.residual.plain <= factor * self.equations.floor(x, &mut self.memory.work.inner)?.plain)
+        Ok(self.residual.plain <= factor * self.equations.floor(x, self.memory.work.free())?.plain)
     }
 
     /// The estimate, if the load makes the probe needless. A little over the target is accepted, since a few
@@ -47,10 +52,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
         if share > most {
             return Ok(None);
         }
-        let diagonal = match &mut self.memory.diagonal {
-            Some(diagonal) => diagonal,
-            none => none.insert(matrix.diagonal()?),
-        };
+        let diagonal = self.knowledge.diagonal(matrix)?;
         if load.is_random(diagonal, pool)? {
             // Where x has both signs, a field may be small by cancellation, and still have the others' error.
             let may_cancel = !self.fields.is_single() && x.minimum()?.real() < 0.0 && x.maximum()?.real() > 0.0;
@@ -66,7 +68,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
     fn raised_sizes(&mut self, x: &Vector<T>) -> Result<Sizes> {
         let mut sizes = self.fields.sizes(x)?;
         if !self.fields.is_single() {
-            let [magnitudes, spare] = self.memory.work.inner.take()?;
+            let [magnitudes, spare] = self.memory.work.free().take()?;
             let matrix = self.equations.matrix.map(|matrix| matrix.form(self.equations.op)).transpose()?;
             self.equations.magnitudes(x, magnitudes, spare)?;
             self.fields.raise_vanishing(&mut sizes, self.b, matrix.map(|matrix| (matrix, &*magnitudes)))?;
@@ -75,11 +77,11 @@ impl<T: Scalar> Solve<'_, '_, T> {
     }
 
     /// A bound on the measure of A⁻¹r, for the workspace's residual.
-    fn bound(&mut self, sizes: &Sizes) -> Result<f64> {
+    async fn bound(&mut self, sizes: &Sizes) -> Result<f64> {
         let found = self.conditioning.as_ref().expect("the probe has run");
         let (r, pool) = self.memory.work.split()?;
         let [z] = pool.take()?;
-        found.precondition(&self.equations, r, z)?;
+        found.precondition(self.control.lane, &self.equations, r, z).await?;
         self.fields.measure(sizes, SAFETY * found.amplification, z)
     }
 
@@ -104,11 +106,11 @@ impl<T: Scalar> Solve<'_, '_, T> {
 
     /// Solves for the second correction vector from the first, until the bound on what is missing is under
     /// `enough`. Gives that bound, and overwrites the workspace's residual.
-    fn correct(&mut self, sizes: &Sizes, enough: f64) -> Result<f64> {
+    async fn correct(&mut self, sizes: &Sizes, enough: f64) -> Result<f64> {
         let [load, d] = self.memory.corrections.take()?;
         d.fill(T::ZERO)?;
-        let residual = self.memory.work.verify(&self.equations, Some(load), d)?;
-        let bound = self.bound(sizes)?;
+        let residual = self.memory.work.verify_in(self.control.lane, &self.equations, Some(load), d).await?;
+        let bound = self.bound(sizes).await?;
         if bound == 0.0 {
             return Ok(0.0);
         }
@@ -117,29 +119,30 @@ impl<T: Scalar> Solve<'_, '_, T> {
         let targets = residual.times((0.1 * enough / bound).clamp(T::EPSILON.powf(0.75), 0.01));
         let task = Task { b: Some(&*load), reference: residual.plain, targets, margin: 1.0 };
         let equations = found.deflated(&self.equations);
-        let (stop, _) = reach(&equations, task, (d, residual), &mut self.memory.work, &mut self.course.aside())?;
+        let (stop, _) =
+            reach(&equations, task, Start { x: d, residual }, &mut self.memory.work, &mut self.control.aside()).await?;
         self.interrupted |= stop == Stop::Failed(Reason::Stopped);
-        self.bound(sizes)
+        self.bound(sizes).await
     }
 
     /// A sample of what rounding the data and the residual does to the solution.
-    fn rounding_error(&mut self, x: &Vector<T>, sizes: &Sizes, exact: bool, seed: u64) -> Result<f64> {
+    async fn rounding_error(&mut self, x: &Vector<T>, sizes: &Sizes, exact: bool, seed: u64) -> Result<f64> {
         self.fill_noise(x, exact, seed)?;
         let found = self.conditioning.as_ref().expect("the probe has run");
         let [noise, z] = self.memory.corrections.take()?;
-        found.precondition(&self.equations, noise, z)?;
+        found.precondition(self.control.lane, &self.equations, noise, z).await?;
         let bound = self.fields.measure(sizes, found.amplification, z)?;
         if bound <= self.error_target || found.amplification <= SAFETY || found.unresolved.is_some() {
             return Ok(bound);
         }
         // The bound takes all the noise for the worst mode, which gets only its share.
-        let missing = self.correct(sizes, 0.01 * bound)?;
+        let missing = self.correct(sizes, 0.01 * bound).await?;
         let [_, d] = self.memory.corrections.take()?;
         Ok(self.fields.measure(sizes, 1.0, d)? + missing.min(bound))
     }
 
     /// The estimate for `x`, whose residual is the workspace's and stays so.
-    pub(super) fn estimate(&mut self, x: &mut Vector<T>) -> Result<f64> {
+    pub(super) async fn estimate(&mut self, x: &mut Vector<T>) -> Result<f64> {
         let ranks = self.b.context().communicator();
         let mut sizes = self.fields.sizes(x)?;
         if sizes.whole == 0.0 {
@@ -152,38 +155,37 @@ impl<T: Scalar> Solve<'_, '_, T> {
         {
             return Ok(estimate);
         }
-        let found = self.probe(x)?;
+        let found = self.probe(x).await?;
         if found.is_vast {
             // The factors' corrections are lost in the null space, so they tell nothing. The rest of the
             // matrix is taken to be no worse conditioned than 1 / √ε.
             return Ok(ratio(self.residual.scaled, self.b_norms.scaled).max(T::EPSILON) / T::EPSILON.sqrt());
         }
-        if let Some(sample) = found.rounding.filter(|_| self.stop == Stop::Floor && self.holds()) {
-            let estimate = SAMPLE_SAFETY * sample.max(T::EPSILON) * self.fields.contrast(&sizes, ranks)?;
-            if estimate <= 0.01 * self.error_target {
-                return Ok(estimate);
-            }
+        if let Some(sample) = found.rounding.filter(|_| self.stop == Stop::Floor && self.holds())
+            && let Some(estimate) = from_sample::<T>(sample, self.fields.contrast(&sizes, ranks)?, self.error_target)
+        {
+            return Ok(estimate);
         }
-        let mut estimate = self.bound(&sizes)?;
+        let mut estimate = self.bound(&sizes).await?;
         if !self.fields.is_single() && (estimate > self.error_target || sizes.may_vanish(ranks)?) {
             sizes = self.raised_sizes(x)?;
-            estimate = self.bound(&sizes)?;
+            estimate = self.bound(&sizes).await?;
         }
         if estimate <= self.error_target {
-            let noise = match found.noise {
+            let known = self.noise;
+            let noise = match known {
                 Some(noise) if !self.is_near_floor(x, NOISY)? => noise,
-                _ => self.renew_noise(x, &sizes)?,
+                _ => self.renew_noise(x, &sizes).await?,
             };
             estimate = larger(estimate, noise);
         }
         Ok(larger(estimate, found.unresolved.map_or(0.0, |(share, _)| share).max(T::EPSILON)))
     }
 
-    fn renew_noise(&mut self, x: &mut Vector<T>, sizes: &Sizes) -> Result<f64> {
-        let noise = self.rounding_error(x, sizes, false, 0)?;
-        self.conditioning.as_mut().expect("the probe has run").noise =
-            Some(noise).filter(|&noise| noise <= self.error_target);
-        self.verify(x).map(|()| noise)
+    async fn renew_noise(&mut self, x: &mut Vector<T>, sizes: &Sizes) -> Result<f64> {
+        let noise = self.rounding_error(x, sizes, false, 0).await?;
+        self.noise = Some(noise).filter(|&noise| noise <= self.error_target);
+        self.verify(x).await.map(|()| noise)
     }
 
     fn is_exact_solution(&mut self, x: &Vector<T>) -> Result<bool> {
@@ -194,13 +196,13 @@ impl<T: Scalar> Solve<'_, '_, T> {
 
     /// At the floor the residual is mostly rounding, which hides what is left of the error. This removes that by
     /// corrections from compensated residuals, and gives the estimate after them.
-    pub(super) fn polish(&mut self, x: &mut Vector<T>) -> Result<f64> {
+    pub(super) async fn polish(&mut self, x: &mut Vector<T>) -> Result<f64> {
         let mut error = f64::INFINITY;
         let mut sizes = self.raised_sizes(x)?;
         for _ in 0..MOST_CORRECTIONS {
             let [r] = self.memory.corrections.take()?;
             self.equations.exact_residual(Some(self.b), x, r)?;
-            let missing = self.correct(&sizes, self.error_target.min(0.01))?;
+            let missing = self.correct(&sizes, self.error_target.min(0.01)).await?;
             let [_, d] = self.memory.corrections.take()?;
             let step = self.fields.measure(&sizes, 1.0, d)?;
             // A correction that may be wrong by more than its size does no good.
@@ -218,13 +220,14 @@ impl<T: Scalar> Solve<'_, '_, T> {
                 break;
             }
         }
-        self.verify(x)?;
+        self.verify(x).await?;
         // If the residual tests hold, b may be a product with x, whose rounding the caller sees as error.
         let exact = (!self.holds() || self.is_exact_solution(x)?) && self.equations.has_exact_entries()?;
         // If one mode dominates, a single sample may by chance have little of it.
-        let rounding = larger(self.rounding_error(x, &sizes, exact, 0)?, self.rounding_error(x, &sizes, exact, 1)?);
-        self.verify(x)?;
-        let unresolved = self.probe(x)?.unresolved.map_or(0.0, |(share, _)| share);
+        let first = self.rounding_error(x, &sizes, exact, 0).await?;
+        let rounding = larger(first, self.rounding_error(x, &sizes, exact, 1).await?);
+        self.verify(x).await?;
+        let unresolved = self.probe(x).await?.unresolved.map_or(0.0, |(share, _)| share);
         Ok(larger(larger(error, rounding), unresolved.max(T::EPSILON)))
     }
 }

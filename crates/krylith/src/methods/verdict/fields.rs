@@ -9,9 +9,11 @@ use crate::base::lock;
 use crate::base::scalar::{Scalar, larger};
 use crate::comm::communicator::Communicator;
 use crate::comm::layout::Layout;
+use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use crate::data::matrix::parts::{Partition, Parts};
 use crate::data::vector::Vector;
+use crate::methods::hints::distinct_labels;
 use crate::methods::krylov::equations::ratio;
 use std::sync::{Arc, Mutex};
 
@@ -40,14 +42,7 @@ pub(super) struct Sizes {
 
 /// Numbers the distinct labels of all ranks from zero. Collective.
 fn numbered(ranks: &Communicator, labels: &[u32]) -> Result<Partition> {
-    let distinct = |mut labels: Vec<u32>| {
-        labels.dedup();
-        labels.sort_unstable();
-        labels.dedup();
-        labels
-    };
-    let own = distinct(ranks.agree(memory::collected(labels.iter().copied()))?);
-    let all = ranks.broadcast(distinct(ranks.gather(own, 0)?), 0)?;
+    let all = distinct_labels(ranks, labels)?;
     let numbers = labels.iter().map(|&label| all.partition_point(|&other| other < label) as u32);
     Ok(Partition { labels: ranks.agree(memory::collected(numbers))?, count: all.len(), shared: all.len() })
 }
@@ -102,22 +97,23 @@ impl Sizes {
 impl<T: Scalar> Fields<T> {
     /// Collective.
     pub fn new(
-        like: &Vector<T>,
+        context: &Context,
+        layout: &Layout,
         matrix: Option<&Matrix<T>>,
         labels: Option<&[u32]>,
         block_size: usize,
     ) -> Result<Self> {
-        let ranks = like.context().communicator();
+        let ranks = context.communicator();
         let mut declared = Vec::new();
         let mut component = None;
         if block_size > 1 {
-            let components = like.layout().owned().map(|row| (row % block_size) as u32);
+            let components = layout.owned().map(|row| (row % block_size) as u32);
             let labels = ranks.agree(memory::collected(components))?;
             declared.push(Partition { labels, count: block_size, shared: block_size });
         }
         if (2..=MOST_GATHERED).contains(&block_size) {
-            let nodes = Layout::from_local_len(ranks, like.layout().local_len() / block_size)?;
-            component = Some(Mutex::new(Vector::zeros(like.context(), &nodes)?));
+            let nodes = Layout::from_local_len(ranks, layout.local_len() / block_size)?;
+            component = Some(Mutex::new(Vector::zeros(context, &nodes)?));
         }
         declared.extend(labels.map(|labels| numbered(ranks, labels)).transpose()?);
         Ok(Fields { declared, parts: matrix.map(Matrix::parts).transpose()?.cloned(), component })

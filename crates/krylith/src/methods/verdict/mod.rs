@@ -7,26 +7,32 @@
 mod compensated;
 mod estimate;
 mod fields;
+mod knowledge;
 mod load;
 mod probe;
 mod singular;
 mod solve;
+mod substitution;
 mod watcher;
 
 pub(crate) use fields::Fields;
-pub(crate) use probe::Conditioning;
+pub(crate) use knowledge::Knowledge;
 pub(crate) use singular::loaded_empty_row;
-pub(crate) use solve::Solve;
 
-use super::krylov::equations::ratio;
+use super::krylov::control::Control;
+use super::krylov::equations::{Equations, Norms, ratio};
 use super::krylov::legs::Workspace;
-use crate::base::error::Error;
+use crate::base::error::{Error, Result};
 use crate::base::report::Reason;
 use crate::base::scalar::Scalar;
 use crate::comm::layout::Layout;
 use crate::data::context::Context;
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
+use solve::Solve;
+
+/// The scaled residual and the error may be this many times the tolerance.
+const ALLOWANCE: f64 = 100.0;
 
 /// What the caller asks of a solution.
 #[derive(Clone, Copy, Debug)]
@@ -47,16 +53,45 @@ impl Rule {
     fn relative<T: Scalar>(&self, b_norm: f64) -> f64 {
         self.rtol.max(ratio(self.atol, b_norm)).max(T::EPSILON * T::EPSILON)
     }
+
+    /// The residual tests, for a b with these norms.
+    fn targets<T: Scalar>(&self, b: Norms) -> Norms {
+        let relative = self.relative::<T>(b.plain);
+        Norms {
+            plain: (relative * b.plain).max(self.atol),
+            scaled: if self.scaled_test { ALLOWANCE * relative * b.scaled } else { f64::INFINITY },
+        }
+    }
 }
 
-/// The vectors that a solver keeps from one solve to the next.
+/// A solver, and all that its answers are judged by.
+#[derive(Clone, Copy)]
+pub(crate) struct Judge<'a, T: Scalar> {
+    pub equations: Equations<'a, T>,
+    pub rule: Rule,
+    pub fields: &'a Fields<T>,
+    pub knowledge: &'a Knowledge<T>,
+}
+
+impl<T: Scalar> Judge<'_, T> {
+    /// Solves from the guess in `x`. Only a fault of the machinery is an `Err`.
+    pub async fn solve(
+        &self,
+        b: &Vector<T>,
+        x: &mut Vector<T>,
+        memory: &mut Memory<T>,
+        control: Control<'_, T>,
+    ) -> Result<Outcome> {
+        Solve::new(self, b, memory, control)?.run(x).await
+    }
+}
+
+/// The vectors that one column keeps from one solve to the next.
 pub(crate) struct Memory<T> {
-    pub work: Workspace<T>,
+    work: Workspace<T>,
     corrections: Pool<T>,
     /// An iterate that passed the residual tests, in case going on spoils it.
     passed: Pool<T>,
-    /// The matrix's, once it is needed.
-    pub diagonal: Option<Vector<T>>,
 }
 
 impl<T: Scalar> Memory<T> {
@@ -65,7 +100,6 @@ impl<T: Scalar> Memory<T> {
             work: Workspace::new(context, layout),
             corrections: Pool::new(context, layout),
             passed: Pool::new(context, layout),
-            diagonal: None,
         }
     }
 }
@@ -74,14 +108,11 @@ impl<T: Scalar> Memory<T> {
 pub(crate) struct Outcome {
     pub reason: Reason,
     pub iterations: usize,
-    pub history: Vec<f64>,
     pub relative_residual: f64,
     pub scaled_residual: Option<f64>,
     pub error_estimate: Option<f64>,
     /// Whether the matrix is known to have a null space.
     pub singular: bool,
-    /// The share of b that was removed, since it lay in the null space.
-    pub projected: f64,
     /// Whether x is delivered, but another solver might find a better one.
     pub improvable: bool,
     /// Why no other solver could succeed, if that is known.

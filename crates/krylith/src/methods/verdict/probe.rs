@@ -12,10 +12,11 @@ use crate::base::scalar::Scalar;
 use crate::data::fused::{Fused, Reduction};
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
+use crate::methods::krylov::control::{Control, Progress};
 use crate::methods::krylov::equations::{Equations, NEAR_FLOOR, Norms};
-use crate::methods::krylov::legs::{Stop, Task, Workspace, reach};
-use crate::methods::krylov::monitor::{Course, Progress};
+use crate::methods::krylov::legs::{Start, Stop, Task, Workspace, reach_alone};
 use crate::methods::krylov::null_space::NullSpace;
+use crate::methods::lockstep::Lane;
 use std::ops::ControlFlow;
 
 /// The start has about 1 / √n of any mode, and the error must fall to this share of that.
@@ -31,12 +32,12 @@ const DOUBTFUL: f64 = 30.0;
 const MOST_NULL_VECTORS: u64 = 12;
 
 /// What holds for every right-hand side, until the matrix or the preconditioner changes.
-pub(crate) struct Conditioning<T> {
+pub(super) struct Conditioning<T> {
     /// The largest ‖e‖ / ‖M A e‖ that was seen, apart from the null space.
     pub(super) amplification: f64,
     /// Whether the diagonal dominates, so that the amplification is a true bound, with the rows' scaling for M.
     pub(super) is_dominant: bool,
-    /// What rounding did to the last solution for which that was found.
+    /// A bound on what rounding does to a solution, if there is one.
     pub(super) noise: Option<f64>,
     /// The share of its error that the probe could not remove, and why.
     pub(super) unresolved: Option<(f64, Reason)>,
@@ -51,15 +52,26 @@ pub(crate) struct Conditioning<T> {
 }
 
 impl<T: Scalar> Conditioning<T> {
+    /// The sample of rounding, if the probe ended and found no null vector.
+    pub(super) fn regular_rounding(&self) -> Option<f64> {
+        self.rounding.filter(|_| self.null_space.is_none() && self.unresolved.is_none() && !self.is_vast)
+    }
+
     /// The equations apart from all that is known of the null space.
     pub(super) fn deflated<'e>(&'e self, equations: &Equations<'e, T>) -> Equations<'e, T> {
         Equations { null_space: self.null_space.as_ref().or(equations.null_space), ..*equations }
     }
 
     /// `z` = M `r`, for the M that the amplification goes with.
-    pub(super) fn precondition(&self, equations: &Equations<T>, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
+    pub(super) async fn precondition(
+        &self,
+        lane: Lane<'_, T>,
+        equations: &Equations<'_, T>,
+        r: &Vector<T>,
+        z: &mut Vector<T>,
+    ) -> Result<()> {
         let preconditioner = equations.preconditioner.filter(|_| !self.is_dominant);
-        Equations { preconditioner, ..self.deflated(equations) }.precondition(r, z)
+        Equations { preconditioner, ..self.deflated(equations) }.precondition_in(lane, r, z).await
     }
 }
 
@@ -100,7 +112,7 @@ fn contracts<T: Scalar>(equations: &Equations<T>, e: &mut Vector<T>, exact: bool
 
 struct Probe<'a, 'c, T: Scalar> {
     work: &'a mut Workspace<T>,
-    course: &'a Course<'c, T>,
+    control: &'a Control<'c, T>,
     depth: f64,
 }
 
@@ -125,13 +137,12 @@ impl<T: Scalar> Probe<'_, '_, T> {
                 fault = watcher.look(equations, progress);
                 if watcher.done || fault.is_err() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             };
-            let mut course = self.course.aside();
-            course.iterations = iterations;
-            course.observed = true;
-            course.callback = Some(&mut look);
+            let mut control = self.control.aside();
+            control.iterations = iterations;
+            control.callback = Some(&mut look);
             let task = Task { b: None, reference: first.plain, targets, margin: 1.0 };
-            let (stop, left) = reach(equations, task, (e, residual), self.work, &mut course)?;
-            iterations = course.iterations;
+            let (stop, left) = reach_alone(equations, task, Start { x: e, residual }, self.work, &mut control)?;
+            iterations = control.iterations;
             fault?;
             let size_before = std::mem::replace(&mut size, e.norm_inf()?);
             if watcher.done || size <= watcher.depth {
@@ -145,16 +156,16 @@ impl<T: Scalar> Probe<'_, '_, T> {
             if left.within(first.times(T::EPSILON * T::EPSILON)) {
                 return Ok((Descent::Null, watcher));
             }
-            if is_null(equations, e, left, &mut self.work.inner)? {
+            if is_null(equations, e, left, self.work.free())? {
                 let exact = equations.has_exact_entries()?;
-                if !contracts(equations, e, exact, &mut self.work.inner)? {
+                if !contracts(equations, e, exact, self.work.free())? {
                     // Far more than the start held is rounding that has grown, as along a steep recurrence.
                     if size * T::EPSILON.sqrt() > start {
                         break;
                     }
                     return Ok((Descent::Null, watcher));
                 }
-                while e.norm_inf()? > watcher.depth && contracts(equations, e, exact, &mut self.work.inner)? {}
+                while e.norm_inf()? > watcher.depth && contracts(equations, e, exact, self.work.free())? {}
                 size = e.norm_inf()?;
             }
             let gained = size < 0.5 * size_before || left.plain < 0.1 * residual.plain;
@@ -163,7 +174,7 @@ impl<T: Scalar> Probe<'_, '_, T> {
                 break;
             }
             residual = self.work.verify(equations, None, e)?;
-            targets = equations.floor(e, &mut self.work.inner)?.times(2.0).min(residual.times(0.1));
+            targets = equations.floor(e, self.work.free())?.times(2.0).min(residual.times(0.1));
             targets = targets.max(residual.times(T::EPSILON));
         }
         if size <= watcher.depth {
@@ -190,7 +201,8 @@ impl<T: Scalar> Probe<'_, '_, T> {
         y.fill(T::ZERO)?;
         let residual = self.work.verify(equations, Some(load), y)?;
         let task = Task { b: Some(&*load), reference: residual.plain, targets: residual.times(0.1), margin: 1.0 };
-        let (stop, left) = reach(equations, task, (y, residual), self.work, &mut self.course.aside())?;
+        let (stop, left) =
+            reach_alone(equations, task, Start { x: y, residual }, self.work, &mut self.control.aside())?;
         if stop == Stop::Failed(Reason::Stopped) {
             return Ok(None);
         }
@@ -264,22 +276,43 @@ fn fill_start<T: Scalar>(e: &mut Vector<T>, seed: u64) -> Result<()> {
 
 /// The null space with one more vector.
 fn extended<T: Scalar>(equations: &Equations<T>, vector: &Vector<T>, pool: &mut Pool<T>) -> Result<NullSpace<T>> {
-    let known = equations.null_space.map_or(&[][..], NullSpace::basis);
+    let known = equations.null_space.map_or(&[][..], |space| space.basis());
     let mut space = NullSpace::new(known.iter().chain([vector]).map(Vector::duplicate).collect::<Result<_>>()?)?;
     space.examine(equations.operator, equations.op, pool)?;
     Ok(space)
 }
 
-/// It goes no deeper than `tolerance`, and overwrites the workspace's residual. Collective.
+/// The share of its start that the probe must get the error down to, if the tolerance does not stop it.
+fn full_depth(rows: usize) -> f64 {
+    (SHARE_OF_A_MODE / (rows as f64).sqrt()).min(SHALLOWEST)
+}
+
+/// What stops the probe short for a solve with this relative tolerance, or zero. It is a power of two, so that
+/// right-hand sides of like size share a probe.
+pub(super) fn limiting_tolerance(relative: f64, rows: usize) -> f64 {
+    let rounded = relative.min(0.1).log2().floor().exp2();
+    if relative > full_depth(rows) && rounded > full_depth(rows) { rounded } else { 0.0 }
+}
+
+/// The share of a known error that one solve with the factors leaves.
+fn left_by_one_solve<T: Scalar>(equations: &Equations<T>, work: &mut Workspace<T>) -> Result<f64> {
+    let (r, pool) = work.split()?;
+    let [e, z] = pool.take()?;
+    fill_start(e, 0)?;
+    equations.apply(e, r)?;
+    equations.precondition(r, z)?;
+    z.axpy(-T::ONE, e)?;
+    Ok(z.norm_inf()? / e.norm_inf()?)
+}
+
+/// `tolerance` is a [limiting one](limiting_tolerance). It overwrites the workspace's residual. Collective.
 pub(super) fn probe<T: Scalar>(
     equations: &Equations<T>,
     tolerance: f64,
     work: &mut Workspace<T>,
-    course: &Course<T>,
+    control: &Control<T>,
 ) -> Result<Conditioning<T>> {
-    let mut e = work.split()?.0.zeros_like()?;
-    let depth = (SHARE_OF_A_MODE / (e.layout().global_len() as f64).sqrt()).min(SHALLOWEST);
-    let mut probe = Probe { work, course, depth: depth.max(tolerance.min(0.1)) };
+    let depth = full_depth(work.free().layout().global_len());
     let mut found = Conditioning {
         amplification: 1.0,
         is_dominant: false,
@@ -288,15 +321,24 @@ pub(super) fn probe<T: Scalar>(
         rounding: None,
         null_space: None,
         is_vast: false,
-        tolerance: if tolerance > depth { tolerance } else { 0.0 },
+        tolerance,
     };
-    if let Some(share) = off_diagonal_share(equations, &mut e, &mut probe.work.inner)? {
+    if equations.has_own_factors() {
+        // Far from the depth, nothing that follows could tell more.
+        let left = left_by_one_solve(equations, work)?;
+        if left <= T::EPSILON.sqrt().min(depth) {
+            return Ok(Conditioning { rounding: Some(left), ..found });
+        }
+    }
+    let mut e = work.split()?.0.zeros_like()?;
+    let mut probe = Probe { work, control, depth: depth.max(tolerance) };
+    if let Some(share) = off_diagonal_share(equations, &mut e, probe.work.free())? {
         let amplification = (1.0 - share).recip();
         let noise = Some(amplification * T::EPSILON);
         return Ok(Conditioning { amplification, is_dominant: true, noise, tolerance: 0.0, ..found });
     }
     if probe.floats(equations, &mut e)? {
-        found.null_space = Some(extended(equations, &e, &mut probe.work.inner)?);
+        found.null_space = Some(extended(equations, &e, probe.work.free())?);
     }
     for seed in 0..if equations.factored { MOST_NULL_VECTORS } else { 1 } {
         let equations = &Equations { null_space: found.null_space.as_ref().or(equations.null_space), ..*equations };
@@ -324,10 +366,10 @@ pub(super) fn probe<T: Scalar>(
             }
             break;
         }
-        let null_space = extended(equations, &e, &mut probe.work.inner)?;
+        let null_space = extended(equations, &e, probe.work.free())?;
         if !equations.factored {
             // What the method removed has no part in the null space, however large that is.
-            let [removed] = probe.work.inner.take()?;
+            let [removed] = probe.work.free().take()?;
             fill_start(removed, seed)?;
             equations.leave_null_space(removed)?;
             e.aypx(-T::ONE, removed)?;

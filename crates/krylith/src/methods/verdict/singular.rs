@@ -9,9 +9,9 @@ use crate::data::fused::{Fused, Reduction};
 use crate::data::matrix::Matrix;
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
+use crate::methods::krylov::control::Control;
 use crate::methods::krylov::equations::{Equations, NEAR_FLOOR};
 use crate::methods::krylov::legs::Workspace;
-use crate::methods::krylov::monitor::Course;
 use crate::methods::krylov::null_space::NullSpace;
 
 fn no_solution(cause: impl std::fmt::Display) -> Error {
@@ -104,26 +104,26 @@ impl<T: Scalar> Equations<'_, T> {
         (b, target): (&Vector<T>, f64),
         transposable: bool,
         work: &mut Workspace<T>,
-        course: &Course<T>,
+        control: &Control<T>,
     ) -> Result<Option<Error>> {
         let Some(right) = found.null_space.as_ref().or(self.null_space) else { return Ok(None) };
         if found.is_vast {
             return Ok(None);
         }
         if right.is_left {
-            return self.beyond_doubt(right, found.amplification, (b, target), &mut work.inner);
+            return self.beyond_doubt(right, found.amplification, (b, target), work.free());
         }
         let Some(matrix) = self.matrix.filter(|_| transposable) else { return Ok(None) };
         let op = if self.op == Op::Plain { Op::Adjoint } else { Op::Plain };
         let weights = matrix.form(op)?.summarise(RowSummary::InverseLargest)?;
         let adjoint = Equations { op, row_weights: Some(&weights), null_space: None, ..*self };
-        let found = probe(&adjoint, 0.0, work, course)?;
+        let found = probe(&adjoint, 0.0, work, control)?;
         let Some(left) = found.null_space.as_ref().filter(|_| !found.is_vast) else { return Ok(None) };
         let mut b = b.duplicate()?;
         if self.op == Op::Transpose {
             b.conjugate()?;
         }
-        adjoint.beyond_doubt(left, found.amplification, (&b, target), &mut work.inner)
+        adjoint.beyond_doubt(left, found.amplification, (&b, target), work.free())
     }
 
     /// Null vectors that were computed have errors of their own, which the load must pass too.
@@ -137,7 +137,7 @@ impl<T: Scalar> Equations<'_, T> {
         let equations = Equations { null_space: Some(space), ..*self };
         let [r, z] = pool.take()?;
         let mut doubt = 0f64;
-        for vector in space.basis() {
+        for vector in space.basis().iter() {
             equations.apply(vector, r)?;
             equations.precondition(r, z)?;
             doubt = doubt.hypot(amplification * z.norm2()?);

@@ -1,17 +1,17 @@
 //! One solve by one solver: iterates, estimates, and decides.
 
+use super::probe::Conditioning;
 use super::singular::load_in_null_space;
-use super::{Conditioning, Fields, Memory, Outcome, Rule, probe};
+use super::{ALLOWANCE, Fields, Judge, Knowledge, Memory, Outcome, Rule};
 use crate::base::error::{Error, Result};
-use crate::base::report::Reason;
+use crate::base::report::{Reason, StageName};
 use crate::base::scalar::{Scalar, larger};
 use crate::data::vector::Vector;
+use crate::methods::krylov::control::Control;
 use crate::methods::krylov::equations::{Equations, NEAR_FLOOR, Norms, ratio};
-use crate::methods::krylov::legs::{Stop, Task, reach};
-use crate::methods::krylov::monitor::Course;
+use crate::methods::krylov::legs::{Start, Stop, Task, reach};
+use std::sync::Arc;
 
-/// The scaled residual and the error may be this many times the tolerance.
-const ALLOWANCE: f64 = 100.0;
 /// A solution has at most this error, unless the tolerance allows more.
 const SOLVED: f64 = 0.01;
 /// Up to this error it has correct digits, and is delivered even if the residual tests fail.
@@ -22,14 +22,18 @@ const IMPROVEMENT: f64 = 100.0;
 const MOST_ROUNDS: usize = 10;
 
 /// One solve by one solver.
-pub(crate) struct Solve<'a, 'c, T: Scalar> {
+pub(super) struct Solve<'a, 'c, T: Scalar> {
     pub(super) equations: Equations<'a, T>,
     pub(super) rule: Rule,
     pub(super) fields: &'a Fields<T>,
     pub(super) b: &'a Vector<T>,
     pub(super) memory: &'a mut Memory<T>,
-    pub(super) conditioning: &'a mut Option<Conditioning<T>>,
-    pub(super) course: Course<'c, T>,
+    pub(super) knowledge: &'a Knowledge<T>,
+    /// What this solve goes by: what earlier calls found, or else what it has asked for itself.
+    pub(super) conditioning: Option<Arc<Conditioning<T>>>,
+    /// What rounding did to the last solution for which that was found.
+    pub(super) noise: Option<f64>,
+    pub(super) control: Control<'c, T>,
     pub(super) b_norms: Norms,
     pub(super) targets: Norms,
     pub(super) error_target: f64,
@@ -45,36 +49,34 @@ pub(crate) struct Solve<'a, 'c, T: Scalar> {
 pub(super) struct Findings {
     pub(super) unresolved: Option<(f64, Reason)>,
     pub(super) rounding: Option<f64>,
-    pub(super) noise: Option<f64>,
     pub(super) singular: bool,
     pub(super) is_vast: bool,
 }
 
 impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
     pub fn new(
-        (equations, rule, fields): (Equations<'a, T>, Rule, &'a Fields<T>),
+        judge: &Judge<'a, T>,
         b: &'a Vector<T>,
-        (memory, conditioning): (&'a mut Memory<T>, &'a mut Option<Conditioning<T>>),
-        mut course: Course<'c, T>,
+        memory: &'a mut Memory<T>,
+        control: Control<'c, T>,
     ) -> Result<Self> {
-        course.enter("verify");
+        let Judge { equations, rule, fields, knowledge } = *judge;
+        control.enter(StageName::Verify);
         let b_norms = equations.norms(b)?;
         let relative = rule.relative::<T>(b_norms.plain);
-        let targets = Norms {
-            plain: (relative * b_norms.plain).max(rule.atol),
-            scaled: if rule.scaled_test { ALLOWANCE * relative * b_norms.scaled } else { f64::INFINITY },
-        };
-        conditioning.take_if(|found| found.tolerance > 10.0 * relative);
+        let known = knowledge.known(relative);
         Ok(Solve {
             equations,
             rule,
             fields,
             b,
             memory,
-            conditioning,
-            course,
+            knowledge,
+            conditioning: known.map(|known| known.conditioning.clone()),
+            noise: known.and_then(|known| known.noise),
+            control,
             b_norms,
-            targets,
+            targets: rule.targets::<T>(b_norms),
             error_target: ALLOWANCE * relative,
             residual: b_norms,
             stop: Stop::Reached,
@@ -86,17 +88,19 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
         self.residual.within(self.targets) && self.b_norms.plain.is_finite()
     }
 
-    pub(super) fn verify(&mut self, x: &mut Vector<T>) -> Result<()> {
-        self.residual = self.memory.work.verify(&self.equations, Some(self.b), x)?;
+    pub(super) async fn verify(&mut self, x: &mut Vector<T>) -> Result<()> {
+        self.residual = self.memory.work.verify_in(self.control.lane, &self.equations, Some(self.b), x).await?;
         self.second_look(x)
     }
 
     /// Runs the probe, unless an earlier solve has.
-    pub(super) fn probe(&mut self, x: &mut Vector<T>) -> Result<Findings> {
+    pub(super) async fn probe(&mut self, x: &mut Vector<T>) -> Result<Findings> {
         if self.conditioning.is_none() {
-            let tolerance = self.error_target / ALLOWANCE;
-            *self.conditioning = Some(probe::probe(&self.equations, tolerance, &mut self.memory.work, &self.course)?);
-            self.verify(x)?;
+            let relative = self.error_target / ALLOWANCE;
+            let found = self.knowledge.probe(&self.equations, relative, &mut self.memory.work, &self.control)?;
+            self.noise = found.noise;
+            self.conditioning = Some(found);
+            self.verify(x).await?;
         }
         let found = self.findings();
         self.interrupted |= found.unresolved.is_some_and(|(_, reason)| reason == Reason::Stopped);
@@ -108,13 +112,12 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
         self.conditioning.as_ref().map_or_else(Findings::default, |found| Findings {
             unresolved: found.unresolved,
             rounding: found.rounding,
-            noise: found.noise,
             singular: found.null_space.is_some(),
             is_vast: found.is_vast,
         })
     }
 
-    fn iterate(&mut self, x: &mut Vector<T>, targets: Norms, margin: f64) -> Result<()> {
+    async fn iterate(&mut self, x: &mut Vector<T>, targets: Norms, margin: f64) -> Result<()> {
         let equations = match self.conditioning.as_ref().filter(|_| self.stop == Stop::Floor) {
             Some(found) => found.deflated(&self.equations),
             None => self.equations,
@@ -125,12 +128,13 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
             self.memory.passed.first(1)?[0].copy_from(x)?;
         }
         (self.stop, self.residual) =
-            reach(&equations, task, (x, self.residual), &mut self.memory.work, &mut self.course)?;
+            reach(&equations, task, Start { x, residual: self.residual }, &mut self.memory.work, &mut self.control)
+                .await?;
         let has_failed = matches!(self.stop, Stop::Failed(reason) if reason != Reason::Stopped);
         if passed.is_some_and(|before| has_failed && !self.residual.within(before.times(NEAR_FLOOR).min(self.targets)))
         {
             x.copy_from(&self.memory.passed.first(1)?[0])?;
-            return self.verify(x);
+            return self.verify(x).await;
         }
         self.second_look(x)
     }
@@ -155,16 +159,16 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
     }
 
     /// Solves from the guess in `x`. Only a fault of the machinery is an `Err`.
-    pub fn run(mut self, x: &mut Vector<T>) -> Result<Outcome> {
+    pub async fn run(&mut self, x: &mut Vector<T>) -> Result<Outcome> {
         if self.b_norms.plain == 0.0 {
             x.fill(T::ZERO)?;
-            self.course.history.push(0.0);
+            self.control.note(0.0);
             let estimate = self.rule.error_test.then_some(0.0);
             return Ok(self.outcome(Reason::Converged, estimate));
         }
         self.equations.leave_null_space(x)?;
-        self.verify(x)?;
-        self.course.history.push(self.residual.plain / self.b_norms.plain);
+        self.verify(x).await?;
+        self.control.note(self.residual.plain / self.b_norms.plain);
         if let Some(space) = self.equations.null_space.filter(|space| space.is_left)
             && let Some(cause) = load_in_null_space(space, self.b, self.targets.plain)?
         {
@@ -175,76 +179,78 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
             let improved =
                 Norms { plain: self.residual.plain / IMPROVEMENT, scaled: self.residual.scaled / IMPROVEMENT.sqrt() };
             let margin = if improved.scaled < self.targets.scaled { IMPROVEMENT.sqrt() } else { ALLOWANCE };
-            self.iterate(x, self.targets.min(improved), margin)?;
+            self.iterate(x, self.targets.min(improved), margin).await?;
         } else {
             // Stopping at the edge of the allowance would leave a hundredfold error behind a penalty.
-            self.iterate(x, self.targets, ALLOWANCE)?;
+            self.iterate(x, self.targets, ALLOWANCE).await?;
         }
-        let outcome = self.conclude(x)?;
+        let outcome = self.conclude(x).await?;
         if self.interrupted {
-            *self.conditioning = None;
             return Ok(Outcome { reason: Reason::Stopped, error_estimate: None, hopeless: None, ..outcome });
+        }
+        if let Some(conditioning) = self.conditioning.take() {
+            self.knowledge.learn(conditioning, self.noise);
         }
         Ok(outcome)
     }
 
     /// Estimates the error, and iterates on while that is too large.
-    fn conclude(&mut self, x: &mut Vector<T>) -> Result<Outcome> {
+    async fn conclude(&mut self, x: &mut Vector<T>) -> Result<Outcome> {
         let mut last = f64::INFINITY;
         let mut reduction = 1.0;
         for round in 1.. {
             match self.stop {
                 Stop::Failed(Reason::Stopped) => return Ok(self.outcome(Reason::Stopped, None)),
-                Stop::Failed(reason) if !self.holds() => return self.fail(x, reason, None),
+                Stop::Failed(reason) if !self.holds() => return self.fail(x, reason, None).await,
                 _ if self.holds() && !self.rule.error_test => return Ok(self.outcome(Reason::Converged, None)),
                 _ => {}
             }
-            let found = if self.holds() { Findings::default() } else { self.probe(x)? };
+            let found = if self.holds() { Findings::default() } else { self.probe(x).await? };
             // Along a null space that is not all known, x can be so large as to excuse any residual.
             if found.is_vast && self.residual.plain > T::EPSILON.sqrt() * self.b_norms.plain {
-                return self.fail(x, Reason::Stagnation, None);
+                return self.fail(x, Reason::Stagnation, None).await;
             }
             if found.singular && !found.is_vast {
-                if let Some(cause) = self.inconsistency(x)? {
+                if let Some(cause) = self.inconsistency(x).await? {
                     return Ok(self.hopeless(cause));
                 }
                 // Rounding may have let x drift along the null space, and so raised the floor.
-                self.leave_found_null_space(x)?;
+                self.leave_found_null_space(x).await?;
                 if let Stop::Failed(reason) = self.stop {
-                    return self.fail(x, reason, None);
+                    return self.fail(x, reason, None).await;
                 }
             }
-            let estimate = self.estimate(x)?;
+            let estimate = self.estimate(x).await?;
             if estimate <= self.error_target || self.interrupted || self.findings().is_vast {
-                return self.deliver(x, estimate);
+                return self.deliver(x, estimate).await;
             }
             if self.stop == Stop::Floor || self.residual.plain == 0.0 {
                 self.stop = Stop::Floor;
-                let estimate = self.polish(x)?;
-                return self.deliver(x, estimate);
+                let estimate = self.polish(x).await?;
+                return self.deliver(x, estimate).await;
             }
             if self.stop != Stop::Reached || round == MOST_ROUNDS {
-                return self.deliver(x, estimate);
+                return self.deliver(x, estimate).await;
             }
             // The error may lie in a mode or a field whose residual is far below the rest.
             let needed = (0.3 * self.error_target / estimate).clamp(T::EPSILON.sqrt(), 0.3);
             reduction = if estimate < 0.5 * last { needed } else { (needed * reduction).max(T::EPSILON) };
             last = estimate;
             let aim = self.residual.times(reduction);
-            self.iterate(x, Norms { scaled: (3.0 * aim.scaled).min(0.5 * self.residual.scaled), ..aim }, 3.0)?;
+            self.iterate(x, Norms { scaled: (3.0 * aim.scaled).min(0.5 * self.residual.scaled), ..aim }, 3.0).await?;
         }
         unreachable!("the last round delivers")
     }
 
-    fn leave_found_null_space(&mut self, x: &mut Vector<T>) -> Result<()> {
+    async fn leave_found_null_space(&mut self, x: &mut Vector<T>) -> Result<()> {
         let found = self.conditioning.as_ref().expect("the probe has run");
         found.deflated(&self.equations).leave_null_space(x)?;
-        self.verify(x)?;
-        self.iterate(x, self.targets, ALLOWANCE)
+        self.verify(x).await?;
+        self.iterate(x, self.targets, ALLOWANCE).await
     }
 
     /// The verdict on an iterate that will not be improved further.
-    fn deliver(&mut self, x: &mut Vector<T>, estimate: f64) -> Result<Outcome> {
+    async fn deliver(&mut self, x: &mut Vector<T>, estimate: f64) -> Result<Outcome> {
         let at_floor = self.stop == Stop::Floor;
         let Findings { singular, unresolved, is_vast, .. } = self.findings();
         // A part of x in the null space raises the floor and shrinks the estimate, but does no good.
@@ -257,7 +263,7 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
             Reason::PrecisionLimit
         } else {
             let reason = self.stop.failure().or(unresolved.map(|(_, reason)| reason)).unwrap_or(Reason::Stagnation);
-            return self.fail(x, reason, Some(estimate));
+            return self.fail(x, reason, Some(estimate)).await;
         };
         // Factors are exact where an iteration's preconditioner is not, and are held in double precision.
         let is_bounded = at_floor && unresolved.is_none() && !is_vast && (self.equations.factored || is_solved);
@@ -265,29 +271,29 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
         Ok(Outcome { improvable, ..self.outcome(reason, Some(estimate)) })
     }
 
-    fn inconsistency(&mut self, x: &mut Vector<T>) -> Result<Option<Error>> {
+    async fn inconsistency(&mut self, x: &mut Vector<T>) -> Result<Option<Error>> {
         let found = self.conditioning.as_ref().expect("the probe has run");
         let load = (self.b, self.targets.plain);
         let transposable = self.rule.transposable;
-        let cause = self.equations.inconsistency(found, load, transposable, &mut self.memory.work, &self.course)?;
-        self.verify(x)?;
+        let cause = self.equations.inconsistency(found, load, transposable, &mut self.memory.work, &self.control)?;
+        self.verify(x).await?;
         Ok(cause)
     }
 
     /// Looks for a cause that no other solver could change.
-    fn fail(&mut self, x: &mut Vector<T>, reason: Reason, estimate: Option<f64>) -> Result<Outcome> {
+    async fn fail(&mut self, x: &mut Vector<T>, reason: Reason, estimate: Option<f64>) -> Result<Outcome> {
         if self.holds() || !self.b_norms.plain.is_finite() {
             return Ok(self.outcome(reason, estimate));
         }
         let residual = self.residual;
-        let pool = &mut self.memory.work.inner;
+        let pool = self.memory.work.free();
         let mut cause = self.equations.net_source(self.b, self.targets.plain, pool)?;
         if cause.is_none() && self.equations.matrix.is_none() && residual.plain < 0.1 * self.b_norms.plain {
             cause = self.equations.own_noise(x, residual.plain, pool)?;
         }
         if cause.is_none() && self.rule.explains_failure && reason != Reason::IterationLimit {
-            self.probe(x)?;
-            cause = self.inconsistency(x)?;
+            self.probe(x).await?;
+            cause = self.inconsistency(x).await?;
             self.residual = residual;
         }
         Ok(match cause {
@@ -296,22 +302,20 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
         })
     }
 
-    fn hopeless(&mut self, cause: Error) -> Outcome {
+    fn hopeless(&self, cause: Error) -> Outcome {
         let reason = cause.reason().expect("the cause of a failure to solve");
         Outcome { hopeless: Some(cause), ..self.outcome(reason, None) }
     }
 
-    fn outcome(&mut self, reason: Reason, error_estimate: Option<f64>) -> Outcome {
+    fn outcome(&self, reason: Reason, error_estimate: Option<f64>) -> Outcome {
         let is_scaled = self.rule.scaled_test && self.equations.row_weights.is_some();
         Outcome {
             reason,
-            iterations: self.course.iterations,
-            history: std::mem::take(&mut self.course.history),
+            iterations: self.control.iterations,
             relative_residual: ratio(self.residual.plain, self.b_norms.plain),
             scaled_residual: is_scaled.then(|| ratio(self.residual.scaled, self.b_norms.scaled)),
             error_estimate,
             singular: self.findings().singular || self.equations.null_space.is_some(),
-            projected: 0.0,
             improvable: false,
             hopeless: None,
         }

@@ -4,8 +4,8 @@ use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
+use crate::methods::krylov::control::Progress;
 use crate::methods::krylov::equations::Equations;
-use crate::methods::krylov::monitor::Progress;
 
 /// Multigrid misses only modes that are smooth or local, of which the start has much. If it gets
 /// to this depth in so many iterations, there are none.

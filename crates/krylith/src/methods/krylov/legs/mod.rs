@@ -2,17 +2,20 @@
 
 mod refinement;
 
+use super::control::Control;
 use super::equations::{Equations, NEAR_FLOOR, Norms, ratio};
-use super::monitor::{Course, End, Goal, Monitor};
+use super::monitor::{End, Goal, Monitor};
 use super::system::{System, Weighting, weigh};
-use super::{Leg, ONE, Pool, ZERO, unit_for};
+use super::{Leg, ONE, Storage, ZERO, unit_for};
 use crate::base::error::Result;
-use crate::base::report::Reason;
+use crate::base::report::{Reason, StageName};
 use crate::base::scalar::{Scalar, power_of_two_near};
 use crate::comm::layout::Layout;
 use crate::data::context::Context;
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
-use std::cell::RefCell;
+use crate::methods::lockstep::{Lane, alone};
+use std::cell::Cell;
 
 /// Legs in a row that may gain nothing.
 const MOST_IDLE_LEGS: usize = 4;
@@ -20,24 +23,39 @@ const MOST_IDLE_LEGS: usize = 4;
 pub(crate) struct Workspace<T> {
     /// The residual and the correction, then what weighted legs need.
     outer: Pool<T>,
-    /// The method's vectors, which are free between legs.
-    pub inner: Pool<T>,
+    inner: Storage<T>,
 }
 
 impl<T: Scalar> Workspace<T> {
     pub fn new(context: &Context, layout: &Layout) -> Self {
-        Workspace { outer: Pool::new(context, layout), inner: Pool::new(context, layout) }
+        Workspace { outer: Pool::new(context, layout), inner: Storage::new(context, layout) }
     }
 
     /// The residual, and the vectors that are free between legs.
     pub fn split(&mut self) -> Result<(&mut Vector<T>, &mut Pool<T>)> {
         let [r] = self.outer.take()?;
-        Ok((r, &mut self.inner))
+        Ok((r, &mut self.inner.vectors))
+    }
+
+    /// The method's vectors, which are free between legs.
+    pub fn free(&mut self) -> &mut Pool<T> {
+        &mut self.inner.vectors
     }
 
     /// Recomputes the residual.
+    pub async fn verify_in(
+        &mut self,
+        lane: Lane<'_, T>,
+        equations: &Equations<'_, T>,
+        b: Option<&Vector<T>>,
+        x: &mut Vector<T>,
+    ) -> Result<Norms> {
+        equations.verify(lane, b, x, self.split()?.0).await
+    }
+
+    /// The same without waiting for other columns.
     pub fn verify(&mut self, equations: &Equations<T>, b: Option<&Vector<T>>, x: &mut Vector<T>) -> Result<Norms> {
-        equations.verify(b, x, self.split()?.0)
+        alone(self.verify_in(Lane::ALONE, equations, b, x))
     }
 }
 
@@ -89,7 +107,7 @@ struct Legs<'a, 'c, T: Scalar> {
     equations: &'a Equations<'a, T>,
     task: Task<'a, T>,
     work: &'a mut Workspace<T>,
-    course: &'a mut Course<'c, T>,
+    control: &'a mut Control<'c, T>,
     /// The norms of the workspace's residual.
     residual: Norms,
     record: Record,
@@ -107,9 +125,9 @@ impl<T: Scalar> Task<'_, T> {
 }
 
 impl<T: Scalar> Legs<'_, '_, T> {
-    fn verify(&mut self, x: &mut Vector<T>) -> Result<()> {
-        self.course.enter("verify");
-        self.residual = self.work.verify(self.equations, self.task.b, x)?;
+    async fn verify(&mut self, x: &mut Vector<T>) -> Result<()> {
+        self.control.enter(StageName::Verify);
+        self.residual = self.work.verify_in(self.control.lane, self.equations, self.task.b, x).await?;
         Ok(())
     }
 
@@ -117,13 +135,13 @@ impl<T: Scalar> Legs<'_, '_, T> {
     ///
     /// On a singular matrix CG passes its best iterate and then diverges. Keeping that iterate would
     /// slow every solve, so the rare leg that ends so is run again, up to there.
-    fn leg(&mut self, x: &mut Vector<T>) -> Result<(End, f64)> {
-        match self.run(x, 0.0)? {
+    async fn leg(&mut self, x: &mut Vector<T>) -> Result<(End, f64)> {
+        match self.run(x, 0.0).await? {
             Run::Kept(end, estimate) => Ok((end, estimate)),
             Run::Overshot(end, 1.0) => Ok((end, 1.0)),
             Run::Overshot(end, best) => {
-                self.verify(x)?;
-                Ok(match self.run(x, best)? {
+                self.verify(x).await?;
+                Ok(match self.run(x, best).await? {
                     Run::Kept(End::Reached, estimate) => (end, estimate),
                     Run::Kept(end, estimate) => (end, estimate),
                     Run::Overshot(end, _) => (end, 1.0),
@@ -133,8 +151,8 @@ impl<T: Scalar> Legs<'_, '_, T> {
     }
 
     /// Runs the method until the targets should hold, or its estimate has fallen to `enough`.
-    fn run(&mut self, x: &mut Vector<T>, enough: f64) -> Result<Run> {
-        self.course.enter("iterate");
+    async fn run(&mut self, x: &mut Vector<T>, enough: f64) -> Result<Run> {
+        self.control.enter(StageName::Iterate);
         let equations = self.equations;
         let row_weights = equations.row_weights.filter(|_| self.record.weighted);
         let [r, d, extra @ ..] = self.work.outer.first(if row_weights.is_some() { 4 } else { 2 })? else {
@@ -161,11 +179,12 @@ impl<T: Scalar> Legs<'_, '_, T> {
                 norm /= unit;
                 needed /= unit;
                 scale *= unit;
-                weighting = Weighting::Scaled { weights, spare: RefCell::new(spare) };
+                weighting = Weighting::Scaled { weights, spare: Cell::new(Some(spare)) };
             }
         }
         d.combine(ZERO, [])?;
         let system = System {
+            lane: self.control.lane,
             operator: equations.decoupled.map_or(equations.operator, |decoupled| &decoupled.matrix),
             preconditioner: equations.preconditioner,
             op: equations.op,
@@ -181,19 +200,14 @@ impl<T: Scalar> Legs<'_, '_, T> {
             excess: norm / needed,
             drifts: equations.method.drifts(),
         };
-        let mut monitor = Monitor::new(goal, self.course);
-        let end = equations.method.run(Leg {
-            system: &system,
-            r,
-            d,
-            pool: &mut self.work.inner,
-            monitor: &mut monitor,
-            breakdowns: self.record.breakdowns,
-        })?;
+        let monitor = &mut Monitor::new(goal, self.control);
+        let storage = &mut self.work.inner;
+        let leg = Leg { system: &system, r, x: d, storage, monitor, breakdowns: self.record.breakdowns };
+        let end = equations.method.run(leg).await?;
         let estimate = monitor.estimate;
         let lost_sign = matches!(end, End::Failed(Reason::IndefiniteMatrix | Reason::IndefinitePreconditioner));
-        if lost_sign && estimate > 2.0 * monitor.best.1 {
-            return Ok(Run::Overshot(end, monitor.best.1));
+        if lost_sign && estimate > 2.0 * monitor.best {
+            return Ok(Run::Overshot(end, monitor.best));
         }
         // A drifting method that broke down far from the answer is better restarted from where it began.
         let useless =
@@ -228,7 +242,7 @@ impl<T: Scalar> Legs<'_, '_, T> {
             record.weighted = true;
             record.idle = 0;
             record.least_excess = self.residual.excess(targets);
-            self.course.renew_patience();
+            self.control.renew_patience();
         }
         let ends = match failure {
             None | Some(Reason::Breakdown) => {
@@ -249,7 +263,7 @@ impl<T: Scalar> Legs<'_, '_, T> {
 
     /// Whether rounding explains each target that is missed.
     fn at_floor(&mut self, x: &Vector<T>) -> Result<bool> {
-        let floor = self.equations.floor(x, &mut self.work.inner)?;
+        let floor = self.equations.floor(x, self.work.free())?;
         Ok(self.residual.within(floor.times(NEAR_FLOOR).max(self.task.targets)))
     }
 
@@ -259,17 +273,17 @@ impl<T: Scalar> Legs<'_, '_, T> {
         Norms { scaled, ..self.residual }.excess(self.task.targets)
     }
 
-    fn iterate(&mut self, x: &mut Vector<T>) -> Result<Stop> {
+    async fn iterate(&mut self, x: &mut Vector<T>) -> Result<Stop> {
         self.record.weighted = self.residual.plain <= self.task.targets.plain;
         self.record.least_excess = self.aimed_excess();
-        self.course.renew_patience();
+        self.control.renew_patience();
         let mut stop = (!self.record.least_excess.is_finite()).then_some(Stop::Failed(Reason::NonFinite));
         while !self.residual.within(self.task.targets) {
-            if let Some(stop) = stop.or(self.course.is_spent().then_some(Stop::Failed(Reason::IterationLimit))) {
+            if let Some(stop) = stop.or(self.control.is_spent().then_some(Stop::Failed(Reason::IterationLimit))) {
                 return Ok(stop);
             }
-            let (end, estimate) = self.leg(x)?;
-            self.verify(x)?;
+            let (end, estimate) = self.leg(x).await?;
+            self.verify(x).await?;
             if end == End::Failed(Reason::Stopped) {
                 return Ok(Stop::Failed(Reason::Stopped));
             }
@@ -281,17 +295,38 @@ impl<T: Scalar> Legs<'_, '_, T> {
     }
 }
 
-/// Improves `x`, whose residual is the workspace's and has these norms. Leaves both so.
-pub(crate) fn reach<T: Scalar>(
-    equations: &Equations<T>,
-    task: Task<T>,
-    (x, residual): (&mut Vector<T>, Norms),
+/// An iterate, and the norms of its residual, which is the workspace's.
+pub(crate) struct Start<'a, T> {
+    pub x: &'a mut Vector<T>,
+    pub residual: Norms,
+}
+
+/// Improves the iterate, and leaves its residual in the workspace. Gives the norms of that.
+pub(crate) async fn reach<T: Scalar>(
+    equations: &Equations<'_, T>,
+    task: Task<'_, T>,
+    Start { x, residual }: Start<'_, T>,
     work: &mut Workspace<T>,
-    course: &mut Course<T>,
+    control: &mut Control<'_, T>,
 ) -> Result<(Stop, Norms)> {
     let record = Record { least_excess: 0.0, idle: 0, breakdowns: 0, caution: 1.0, weighted: false };
-    let mut legs = Legs { equations, task, work, course, residual, record };
-    let refined = if equations.factored { legs.refine(x)? } else { None };
-    let stop = refined.map_or_else(|| legs.iterate(x), Ok)?;
+    let mut legs = Legs { equations, task, work, control, residual, record };
+    let refined = if equations.factored { legs.refine(x).await? } else { None };
+    let stop = match refined {
+        Some(stop) => stop,
+        None => legs.iterate(x).await?,
+    };
     Ok((stop, legs.residual))
+}
+
+/// The same without waiting for other columns.
+pub(crate) fn reach_alone<T: Scalar>(
+    equations: &Equations<T>,
+    task: Task<T>,
+    start: Start<T>,
+    work: &mut Workspace<T>,
+    control: &mut Control<T>,
+) -> Result<(Stop, Norms)> {
+    control.lane = Lane::ALONE;
+    alone(reach(equations, task, start, work, control))
 }

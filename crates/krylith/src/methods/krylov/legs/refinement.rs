@@ -2,10 +2,11 @@
 
 use super::{Legs, Stop};
 use crate::base::error::Result;
-use crate::base::report::Reason;
+use crate::base::report::{Reason, StageName};
 use crate::base::scalar::Scalar;
 use crate::data::fused::Fused;
 use crate::data::vector::Vector;
+use crate::methods::krylov::control::Iterate;
 use crate::methods::krylov::equations::NEAR_FLOOR;
 
 /// Factors that need more steps are poor, and better used by a Krylov method.
@@ -24,29 +25,30 @@ impl<T: Scalar> Legs<'_, '_, T> {
     }
 
     /// Iterative refinement, down to rounding whatever the targets. `None` if it does not get there.
-    pub(super) fn refine(&mut self, x: &mut Vector<T>) -> Result<Option<Stop>> {
+    pub(super) async fn refine(&mut self, x: &mut Vector<T>) -> Result<Option<Stop>> {
         let first = self.residual;
         let mut last_error = f64::INFINITY;
         for _ in 0..MOST_REFINEMENTS {
-            if self.residual.plain == 0.0 || self.course.is_spent() {
+            if self.residual.plain == 0.0 || self.control.is_spent() {
                 break;
             }
-            self.course.enter("iterate");
+            self.control.enter(StageName::Iterate);
             let before = self.residual;
             let has_passed = before.within(self.task.targets);
             let [r, d, passed @ ..] = self.work.outer.first(2 + usize::from(has_passed))? else { unreachable!() };
             passed.iter_mut().try_for_each(|passed| passed.copy_from(x))?;
             self.equations.enter_range(r)?;
-            self.equations.precondition(r, d)?;
+            self.equations.precondition_in(self.control.lane, r, d).await?;
             x.axpy(T::ONE, d)?;
-            self.verify(x)?;
+            self.verify(x).await?;
             // The factors of a singular matrix can blow rounding up along its null space.
             let is_spoilt = has_passed && !self.residual.within(before.times(NEAR_FLOOR).min(self.task.targets));
             if is_spoilt {
                 x.copy_from(&self.work.outer.first(3)?[2])?;
-                self.verify(x)?;
+                self.verify(x).await?;
             }
-            if self.course.record(self.residual.plain / self.task.reference, x, 0.0, &|out| out.fill(T::ZERO))? {
+            let iterate = Iterate { start: x, scale: 0.0, correction: &|out| out.fill(T::ZERO) };
+            if self.control.record(self.residual.plain / self.task.reference, iterate)? {
                 return Ok(Some(Stop::Failed(Reason::Stopped)));
             }
             let error = self.backward_error(x)?;
@@ -58,13 +60,13 @@ impl<T: Scalar> Legs<'_, '_, T> {
             }
             last_error = error;
         }
-        let floor = self.equations.floor(x, &mut self.work.inner)?;
+        let floor = self.equations.floor(x, self.work.free())?;
         if self.residual.within(floor.times(NEAR_FLOOR)) {
             return Ok(Some(Stop::Floor));
         }
         if !self.residual.within(first) && self.task.b.is_some() {
             x.fill(T::ZERO)?;
-            self.verify(x)?;
+            self.verify(x).await?;
         }
         Ok(None)
     }

@@ -1,15 +1,8 @@
 //! Options as TOML.
 
-use super::options::{InnerOptions, Options, PreconditionerOptions};
+use super::words::unknown;
+use super::{InnerOptions, Options};
 use crate::base::error::{Error, Result, invalid};
-use serde::de::{self, Deserialize, Deserializer, IntoDeserializer};
-
-/// The error for a word that is none of the known ones, with the nearest of them.
-pub(super) fn unknown(what: &str, word: &str, known: &[&str]) -> Error {
-    let likeness = |name: &&&str| (1e6 * strsim::jaro_winkler(&word.to_lowercase(), name)) as u64;
-    let nearest = known.iter().max_by_key(likeness).map_or(String::new(), |name| format!("; did you mean `{name}`?"));
-    invalid!("unknown {what} `{word}`{nearest} (known: {})", known.join(", "))
-}
 
 /// Serde lists the known words in its message, between backticks and after the unknown one.
 fn explain(message: &str) -> Error {
@@ -21,25 +14,8 @@ fn explain(message: &str) -> Error {
     }
 }
 
-pub(super) fn table_or_kind<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PreconditionerOptions, D::Error> {
-    struct Either;
-    impl<'de> de::Visitor<'de> for Either {
-        type Value = PreconditionerOptions;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-            f.write_str("a preconditioner's name or a table of its options")
-        }
-
-        fn visit_str<E: de::Error>(self, name: &str) -> Result<Self::Value, E> {
-            Deserialize::deserialize(name.into_deserializer())
-                .map(|kind| PreconditionerOptions { kind, ..Default::default() })
-        }
-
-        fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
-            Deserialize::deserialize(de::value::MapAccessDeserializer::new(table))
-        }
-    }
-    deserializer.deserialize_any(Either)
+fn remove_inner_defaults(inner: &mut toml::Table) {
+    remove_defaults(inner, &toml::Table::try_from(InnerOptions::default()).unwrap_or_default());
 }
 
 fn remove_defaults(table: &mut toml::Table, defaults: &toml::Table) {
@@ -50,8 +26,12 @@ fn remove_defaults(table: &mut toml::Table, defaults: &toml::Table) {
         }
         // An inner solver is absent by default, so it stays even if all of it is left out.
         (toml::Value::Table(inner), None) => {
-            remove_defaults(inner, &toml::Table::try_from(InnerOptions::default()).unwrap_or_default());
+            remove_inner_defaults(inner);
             true
+        }
+        (toml::Value::Array(items), default) => {
+            items.iter_mut().filter_map(toml::Value::as_table_mut).for_each(remove_inner_defaults);
+            Some(&*items) != default.and_then(toml::Value::as_array)
         }
         (value, default) => Some(&*value) != default,
     });

@@ -1,0 +1,147 @@
+//! Every rule by which `auto` is resolved: the plans for a solve, and the solvers inside a preconditioner.
+
+mod class;
+mod inner;
+mod rules;
+
+pub(super) use inner::{for_block, for_saddle_point};
+
+use super::inputs::Inputs;
+use super::inspect::Inspection;
+use super::options::{Method, Options, PreconditionerKind as Kind, PreconditionerOptions, Symmetry};
+use super::plan::{Origin, Plan, Scheme, Why};
+use crate::base::error::{Result, ensure};
+use crate::base::scalar::Scalar;
+use crate::data::matrix::Matrix;
+
+/// What to try, in order, and the inspection if they were chosen from one.
+pub(super) struct Plans {
+    pub list: Vec<Plan>,
+    pub inspection: Option<Inspection>,
+}
+
+impl From<Plan> for Plans {
+    fn from(only: Plan) -> Self {
+        Plans { list: vec![only], inspection: None }
+    }
+}
+
+/// Collective.
+pub(super) fn plans<T: Scalar>(inputs: &Inputs<T>) -> Result<Plans> {
+    let mut asked = Scheme::as_asked(&inputs.options);
+    let mut known = None;
+    if let Some(a) = inputs.matrix().filter(|_| asked.method.needs_symmetry())
+        && a.parts()?.has_fixed_rows
+    {
+        asked.decouples |= known.insert(Inspection::new(a)?).has_fixed_columns();
+    }
+    let has_root_of_own = inputs.custom.is_some() && (asked.pc == Kind::Custom || !names_custom(&inputs.options.pc));
+    let Some(source) = inputs.source().filter(|_| !has_root_of_own) else {
+        return without_entries(inputs, asked).map(Plans::from);
+    };
+    let inspect = || known.filter(|_| inputs.pc_matrix.is_none()).map_or_else(|| Inspection::new(source), Ok);
+    if asked.is_direct() {
+        asked.pc = Kind::None;
+        // Only the transpose's null space follows from the symmetry.
+        if asked.symmetry == Symmetry::Auto && inputs.null_space.is_some() {
+            let found = inspect()?;
+            asked.symmetry = if asked.decouples { found.symmetry_without_fixed_rows() } else { found.symmetry() };
+        }
+    } else if asked.method == Method::Auto || asked.pc == Kind::Auto {
+        return by_rules(inputs, asked, inspect()?);
+    } else if matches!(asked.pc, Kind::Amg | Kind::Schur) || is_composed(&inputs.options.pc) {
+        // Multigrid and complements do not cope with identity rows whose scale is far from that of their columns.
+        let found = inspect()?;
+        asked.decouples |= found.has_fixed_columns() && inputs.pc_matrix.is_none();
+        asked.block_size = asked.block_size.or((asked.pc == Kind::Amg).then_some(found.block_size));
+    }
+    Ok(Plan::new(asked, Origin::Named).into())
+}
+
+fn by_rules<T: Scalar>(inputs: &Inputs<T>, asked: Scheme, mut found: Inspection) -> Result<Plans> {
+    found.block_size = asked.block_size.unwrap_or(found.block_size);
+    let mut is_indefinite = false;
+    if inputs.pc_matrix.is_some() {
+        // The method must suit both matrices, and only the solved one can be decoupled.
+        let solved = inputs.matrix().map(Inspection::new).transpose()?;
+        is_indefinite = solved.as_ref().is_some_and(Inspection::is_indefinite);
+        let own = solved.map_or(asked.symmetry, |solved| solved.symmetry());
+        found.symmetry = if own == found.symmetry() { own } else { Symmetry::General };
+        found.fixed_columns_used = false;
+    }
+    let request = rules::Request {
+        asked,
+        is_composed: is_composed(&inputs.options.pc),
+        memory_budget: inputs.options.memory_budget(),
+        has_fields: inputs.hints.fields.is_some(),
+    };
+    let mut list = rules::plans::<T>(request, &found);
+    if inputs.pc_matrix.is_some() {
+        list.retain(|plan| !plan.scheme.is_direct());
+        let is_unfit =
+            |plan: &&mut Plan| is_indefinite && asked.method == Method::Auto && plan.scheme.method == Method::Cg;
+        list.iter_mut().filter(is_unfit).for_each(|plan| plan.scheme.method = Method::Minres);
+    }
+    Ok(Plans { list, inspection: Some(found) })
+}
+
+/// The plan where no preconditioner can be built, or the caller's own is all of it.
+fn without_entries<T: Scalar>(inputs: &Inputs<T>, mut asked: Scheme) -> Result<Plan> {
+    let has_custom = inputs.custom.is_some();
+    let cause = match has_custom && !names_custom(&inputs.options.pc) {
+        true => "the caller's own preconditioner was given",
+        false => "the operator has no entries to build it from",
+    };
+    let kind = asked.pc;
+    ensure!(
+        matches!(kind, Kind::Auto | Kind::None | Kind::Custom),
+        "the preconditioner `{kind}` was named, but {cause}"
+    );
+    ensure!(!asked.is_direct(), "the direct method was named, but {cause}");
+    asked.pc = if has_custom || kind == Kind::Custom { Kind::Custom } else { Kind::None };
+    if asked.method != Method::Auto {
+        return Ok(Plan::new(asked, Origin::Named));
+    }
+    let (method, reason) = match asked.symmetry.is_hermitian::<T>() {
+        _ if has_custom => (Method::Fgmres, "nothing is known of the caller's preconditioner"),
+        true => (Method::Minres, "the operator is declared Hermitian"),
+        false => (Method::Gmres, "nothing is known of the operator"),
+    };
+    Ok(Plan::new(Scheme { method, ..asked }, Origin::Chosen(Why { matrix: None, reason })))
+}
+
+/// Whether it may be nonsymmetric or vary, even for a definite matrix.
+fn is_composed(pc: &PreconditionerOptions) -> bool {
+    match pc.kind {
+        Kind::Amg => pc.amg.smoother.is_some() || pc.amg.coarse.is_some(),
+        Kind::GaussSeidel | Kind::Direct | Kind::Schwarz | Kind::Stages | Kind::Split | Kind::Solver => true,
+        _ => false,
+    }
+}
+
+/// Whether the caller's own preconditioner has a place in this tree.
+fn names_custom(pc: &PreconditionerOptions) -> bool {
+    pc.kind == Kind::Custom || pc.inner_solvers().any(|inner| names_custom(&inner.pc))
+}
+
+/// Whether a plan's factors would be within its limits. Collective.
+pub(super) fn factors_fit<T: Scalar>(a: &Matrix<T>, options: &Options, plan: &Plan) -> bool {
+    let limits = crate::methods::direct::Limits { bytes: options.memory_budget() as f64, flops: plan.most_flops };
+    crate::methods::direct::Direct::check_limits(a, limits).is_ok()
+}
+
+/// What to try after everything has failed.
+pub(super) fn advice(found: &Inspection, options: &Options) -> String {
+    if found.empty_rows() > 0 {
+        return format!(
+            "The matrix has {} empty rows, so it is singular: there is a solution only if b is zero there",
+            found.empty_rows()
+        );
+    }
+    format!(
+        "If the matrix is singular, check that b is in its range and declare its null space. Otherwise raise \
+         memory_budget_mb (now {}) so that the direct solver fits, lower the drop tolerance of ilut, or give \
+         coordinates, field labels or a simpler matrix to precondition with",
+        options.memory_budget_mb
+    )
+}

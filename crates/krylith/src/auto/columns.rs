@@ -1,0 +1,202 @@
+//! The columns of one call. All get the engine in use, and those that it leaves unsolved get the next.
+
+use super::attempts::{Attempt, Attempts};
+use super::engine::Engine;
+use super::fallbacks::{Fallbacks, is_of_the_plan};
+use super::inputs::Inputs;
+use super::lane::{Column, Record, Room, Round};
+use super::load::{empty_row_with_load, finite_size};
+use super::plan::{Origin, Plan, Scheme};
+use super::reporting::{Summary, explain, in_column};
+use crate::base::error::Result;
+use crate::base::report::{Reason, StageName};
+use crate::base::scalar::{Op, Scalar};
+use crate::data::pool::Pool;
+use crate::data::vector::Vector;
+use crate::methods::krylov::control::Callback;
+use crate::methods::lockstep::{Lockstep, MOST_LANES, PerLane, Sharing};
+use crate::methods::stopwatch::Stopwatch;
+
+/// An engine that fails on its first so many columns is not given the rest.
+const MOST_FAILURES: usize = MOST_LANES;
+
+/// The arguments of a solve.
+pub(super) struct Call<'a, 'c, T> {
+    pub op: Op,
+    pub b: &'a [Vector<T>],
+    pub x: &'a mut [Vector<T>],
+    pub callback: Option<Callback<'c, T>>,
+}
+
+/// While a column is open, its x holds the guess, so that naming a fallback gives the same result.
+struct State<T> {
+    is_open: bool,
+    has_guess: bool,
+    attempts: Option<Box<Attempts<T>>>,
+}
+
+/// An engine that was given up, but whose iterate may still be the best for some column.
+struct Retired<T: Scalar> {
+    round: usize,
+    engine: Engine<T>,
+    failure: String,
+}
+
+/// It keeps its storage from call to call.
+pub(super) struct Columns<T> {
+    states: Vec<State<T>>,
+    rooms: Vec<Room<T>>,
+    packed: Pool<T>,
+    pub summary: Summary,
+}
+
+impl<T: Scalar> State<T> {
+    fn column<'a>(&self, b: &'a Vector<T>, x: &'a mut Vector<T>) -> Column<'a, T> {
+        let has_solution = self.attempts.as_ref().is_some_and(|attempts| attempts.has_solution());
+        Column { b, x, has_guess: self.has_guess, has_solution }
+    }
+
+    fn settle(&mut self, number: usize, x: &mut Vector<T>, summary: &mut Summary) -> Result<()> {
+        self.is_open = false;
+        if let Some(attempts) = self.attempts.take() {
+            let Attempt { plan, round, record } = attempts.settle(x)?;
+            summary.add(number, &plan, round, &record);
+        }
+        Ok(())
+    }
+}
+
+impl<T: Scalar> Columns<T> {
+    pub fn new(inputs: &Inputs<T>) -> Self {
+        let packed = Pool::new(&inputs.context, &inputs.layout);
+        Columns { states: Vec::new(), rooms: Vec::new(), packed, summary: Summary::default() }
+    }
+
+    /// Checks the columns, and closes those that no solver could solve. Says whether any is left, or there are none.
+    pub fn open(&mut self, inputs: &Inputs<T>, plan: Option<&Plan>, call: &Call<T>) -> Result<bool> {
+        self.states.clear();
+        self.summary.clear();
+        for (number, (b, x)) in call.b.iter().zip(&*call.x).enumerate() {
+            let placed = |error| in_column(error, number, call.b.len());
+            finite_size(b, "the right-hand side").map_err(placed)?;
+            let has_guess = finite_size(x, "the initial guess").map_err(placed)? > 0.0;
+            let hopeless = empty_row_with_load(inputs, call.op, b, x)?;
+            self.states.push(State { is_open: hopeless.is_none(), has_guess, attempts: None });
+            if let Some(outcome) = hopeless {
+                let plan = plan.copied().unwrap_or(Plan::new(Scheme::as_asked(&inputs.options), Origin::Named));
+                let record = Record { history: vec![outcome.relative_residual], outcome, projected: 0.0 };
+                self.summary.add(number, &plan, 0, &record);
+            }
+        }
+        Ok(self.states.is_empty() || self.states.iter().any(|state| state.is_open))
+    }
+
+    /// Runs one engine after another, until each open column has had the last word. Leaves the best iterates in x.
+    pub fn solve(
+        &mut self,
+        inputs: &mut Inputs<T>,
+        plans: &mut Fallbacks<T>,
+        watch: &Stopwatch,
+        call: &mut Call<T>,
+    ) -> Result<()> {
+        let mut retired: Vec<Retired<T>> = Vec::new();
+        for number in 0.. {
+            let is_last = !plans.has_next();
+            let engine = plans.engine.as_mut().expect("built before each round");
+            if !engine.is_prepared(call.op) {
+                watch.enter(StageName::Setup);
+            }
+            engine.begin_call(inputs, call.op)?;
+            self.run_round(&Round { inputs, engine, op: call.op, watch }, number, is_last, call)?;
+
+            let mut attempts = self.states.iter().filter_map(|state| state.attempts.as_ref());
+            let Some(last) = attempts.find(|attempts| attempts.last.round == number).map(|attempts| &attempts.last)
+            else {
+                break;
+            };
+            if self.summary.is_stopped() {
+                break;
+            }
+            let failure = format!("{}: {}", last.plan.scheme, explain(&last.plan, &last.record.outcome));
+            plans.failures.push(failure.clone());
+            if is_last {
+                break;
+            }
+            retired.push(Retired { round: number, engine: plans.engine.take().expect("it has just run"), failure });
+            retired.retain(|retired| self.has_best_from(retired.round));
+            self.rooms.clear();
+            self.summary.has_fallen_back = true;
+            match plans.advance(inputs, watch) {
+                Err(fault) if !is_of_the_plan(&fault) => return Err(fault),
+                Err(_) => break,
+                Ok(()) => {}
+            }
+        }
+        for (number, (state, x)) in self.states.iter_mut().zip(&mut *call.x).enumerate() {
+            state.settle(number, x, &mut self.summary)?;
+        }
+        if let Some(Retired { engine, failure, .. }) =
+            retired.into_iter().find(|retired| Some(retired.round) == self.summary.last_round)
+        {
+            plans.reinstate(engine, &failure);
+        }
+        Ok(())
+    }
+
+    fn has_best_from(&self, round: usize) -> bool {
+        let mut attempts = self.states.iter().filter_map(|state| state.attempts.as_ref());
+        self.summary.last_round == Some(round)
+            || attempts.any(|attempts| attempts.has_solution() && attempts.best.round == round)
+    }
+
+    /// Gives the open columns to one engine, as many at a time as pays.
+    fn run_round(&mut self, round: &Round<T>, round_number: usize, is_last: bool, call: &mut Call<T>) -> Result<()> {
+        let Columns { states, rooms, packed, summary } = self;
+        let sharing = Sharing::new(&round.inputs.context, round.inputs.matrix());
+        let is_alone = call.b.len() == 1 || call.callback.is_some();
+        let lanes = if is_alone { 1 } else { round.engine.lanes(round.inputs, sharing) };
+        let plan = &round.engine.plan;
+        let mut open =
+            states.iter_mut().zip(call.b.iter().zip(&mut *call.x)).enumerate().filter(|(_, (state, _))| state.is_open);
+        let mut failures = Some(0);
+        while failures != Some(MOST_FAILURES) && !summary.is_stopped() {
+            let mut group: PerLane<_> = open.by_ref().take(lanes).collect();
+            while rooms.len() < group.len() {
+                rooms.push(Room::new(round.inputs));
+            }
+            match &mut group[..] {
+                [] => break,
+                [(_, (state, (b, x)))] => {
+                    let callback = call.callback.as_mut().map(|callback| &mut **callback as Callback<T>);
+                    rooms[0].solve_alone(round, state.column(b, x), callback)?;
+                }
+                group => {
+                    let columns = group.iter_mut().map(|(_, (state, (b, x)))| state.column(b, x));
+                    let lockstep = Lockstep::new(sharing);
+                    lockstep.run(packed, rooms.iter_mut().zip(columns), |lane, (room, column)| {
+                        room.solve_in_step(round, lane, column)
+                    })?;
+                }
+            }
+            for ((number, (state, (_, x))), room) in group.into_iter().zip(rooms.iter_mut()) {
+                let outcome = &room.record.outcome;
+                tracing::debug!(solver = %plan.scheme, reason = %outcome.reason, iterations = outcome.iterations);
+                failures = failures.filter(|_| !outcome.is_delivered()).map(|count| count + 1);
+                let is_solved = outcome.is_delivered() && (is_last || !outcome.improvable);
+                let is_final = is_solved || outcome.hopeless.is_some();
+                if outcome.reason == Reason::Stopped || (is_solved && state.attempts.is_none()) {
+                    *state = State { is_open: false, attempts: None, ..*state };
+                    summary.add(number, plan, round_number, &room.record);
+                    continue;
+                }
+                let attempt = Attempt { plan: *plan, round: round_number, record: room.record.clone() };
+                state.attempts = Some(Attempts::with(state.attempts.take(), attempt, x)?);
+                room.restore(x, state.has_guess)?;
+                if is_final {
+                    state.settle(number, x, summary)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! One column's solve by one engine, and the room that it takes.
+
+use super::engine::Engine;
+use super::inputs::Inputs;
+use super::load::without_null_space;
+use crate::base::error::Result;
+use crate::base::scalar::{Op, Scalar};
+use crate::data::pool::Pool;
+use crate::data::vector::Vector;
+use crate::methods::krylov::control::{Callback, Control};
+use crate::methods::lockstep::{Lane, alone};
+use crate::methods::stopwatch::Stopwatch;
+use crate::methods::verdict::{Judge, Memory, Outcome};
+
+/// With a solution in hand, even the last plan must make headway.
+const PATIENCE_TO_IMPROVE: usize = 300;
+
+/// What all columns of a round have in common.
+pub(super) struct Round<'a, T: Scalar> {
+    pub inputs: &'a Inputs<T>,
+    pub engine: &'a Engine<T>,
+    pub op: Op,
+    pub watch: &'a Stopwatch,
+}
+
+pub(super) struct Column<'a, T> {
+    pub b: &'a Vector<T>,
+    pub x: &'a mut Vector<T>,
+    /// If not, x is zero.
+    pub has_guess: bool,
+    /// Whether an earlier engine's iterate could be delivered.
+    pub has_solution: bool,
+}
+
+/// How one engine's solve of one column went.
+#[derive(Clone, Default)]
+pub(super) struct Record {
+    pub outcome: Outcome,
+    pub history: Vec<f64>,
+    /// The share of b that was removed, since it lay in the null space.
+    pub projected: f64,
+}
+
+pub(super) struct Room<T> {
+    /// Of the last column that was solved here.
+    pub record: Record,
+    memory: Memory<T>,
+    guess: Pool<T>,
+    load: Pool<T>,
+}
+
+/// A solve that is ready to run.
+struct Task<'a, T: Scalar> {
+    judge: Judge<'a, T>,
+    b: &'a Vector<T>,
+    memory: &'a mut Memory<T>,
+    control: Control<'a, T>,
+}
+
+impl<T: Scalar> Room<T> {
+    pub fn new(inputs: &Inputs<T>) -> Self {
+        let pool = || Pool::new(&inputs.context, &inputs.layout);
+        Room {
+            record: Record::default(),
+            memory: Memory::new(&inputs.context, &inputs.layout),
+            guess: pool(),
+            load: pool(),
+        }
+    }
+
+    fn prepare<'a, 'b: 'a>(
+        &'a mut self,
+        round: &Round<'a, T>,
+        lane: Lane<'a, T>,
+        column: &Column<'b, T>,
+    ) -> Result<Task<'a, T>> {
+        let Round { inputs, engine, op, watch } = *round;
+        if column.has_guess {
+            self.guess.first(1)?[0].copy_from(column.x)?;
+        }
+        let (b, projected) = without_null_space(inputs, op, column.b, &mut self.load)?;
+        self.record.projected = projected;
+        self.record.history.clear();
+        let mut judge = engine.judge(inputs, op);
+        judge.rule.improves_guess &= column.has_guess;
+        let mut control = Control::new(lane, inputs.options.max_iters);
+        control.patience = engine.patience().or(column.has_solution.then_some(PATIENCE_TO_IMPROVE));
+        control.history = Some(&mut self.record.history);
+        control.interrupt = inputs.interrupt.as_deref();
+        control.watch = Some(watch);
+        Ok(Task { judge, b, memory: &mut self.memory, control })
+    }
+
+    pub fn solve_alone(&mut self, round: &Round<T>, column: Column<T>, callback: Option<Callback<T>>) -> Result<()> {
+        let Task { judge, b, memory, mut control } = self.prepare(round, Lane::ALONE, &column)?;
+        control.callback = callback.map(|callback| callback as Callback<T>);
+        let substituted = if column.has_guess { None } else { judge.substitute(b, column.x, memory, &mut control)? };
+        self.record.outcome = match substituted {
+            Some(outcome) => outcome,
+            None => alone(judge.solve(b, column.x, memory, control))?,
+        };
+        Ok(())
+    }
+
+    pub async fn solve_in_step(
+        &mut self,
+        round: &Round<'_, T>,
+        lane: Lane<'_, T>,
+        column: Column<'_, T>,
+    ) -> Result<()> {
+        let Task { judge, b, memory, control } = self.prepare(round, lane, &column)?;
+        self.record.outcome = judge.solve(b, column.x, memory, control).await?;
+        Ok(())
+    }
+
+    /// Puts back into `x` what the last column began with.
+    pub fn restore(&mut self, x: &mut Vector<T>, has_guess: bool) -> Result<()> {
+        if has_guess { x.copy_from(&self.guess.first(1)?[0]) } else { x.fill(T::ZERO) }
+    }
+}

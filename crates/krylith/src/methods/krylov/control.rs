@@ -1,0 +1,148 @@
+//! The limits and the record of one right-hand side's iterations.
+
+use crate::base::error::Result;
+use crate::base::report::StageName;
+use crate::base::scalar::Scalar;
+use crate::data::vector::Vector;
+use crate::methods::lockstep::Lane;
+use crate::methods::stopwatch::Stopwatch;
+use std::ops::ControlFlow;
+
+/// Writes a leg's present solution into a vector.
+pub(super) type Correction<'a, T> = &'a dyn Fn(&mut Vector<T>) -> Result<()>;
+
+pub(crate) type Callback<'a, T> = &'a mut dyn FnMut(&Progress<T>) -> ControlFlow<()>;
+
+/// Says whether the caller wants the solve to end.
+pub(crate) type Interrupt = dyn Fn() -> bool + Send + Sync;
+
+/// The state of a solve after an iteration, as a callback sees it.
+pub struct Progress<'a, T> {
+    iteration: usize,
+    relative_residual: f64,
+    iterate: Iterate<'a, T>,
+}
+
+/// `start` + `scale` × the correction, which is formed only on demand.
+#[derive(Clone, Copy)]
+pub(super) struct Iterate<'a, T> {
+    pub start: &'a Vector<T>,
+    pub scale: f64,
+    pub correction: Correction<'a, T>,
+}
+
+impl<T: Scalar> Progress<'_, T> {
+    /// The iterations done for this right-hand side, by the present method.
+    pub fn iteration(&self) -> usize {
+        self.iteration
+    }
+
+    /// The method's own estimate of ‖b − Ax‖₂ / ‖b‖₂, which is not yet verified.
+    pub fn relative_residual(&self) -> f64 {
+        self.relative_residual
+    }
+
+    /// Forms the present iterate. Collective, and as costly as an iteration.
+    pub fn iterate(&self) -> Result<Vector<T>> {
+        let mut x = self.iterate.start.zeros_like()?;
+        self.write_iterate(&mut x)?;
+        Ok(x)
+    }
+
+    pub(crate) fn write_iterate(&self, x: &mut Vector<T>) -> Result<()> {
+        let Iterate { start, scale, correction } = self.iterate;
+        correction(x)?;
+        x.combine(scale.into(), [(1.0.into(), start)])
+    }
+}
+
+/// What lasts over all the legs for one right-hand side.
+pub(crate) struct Control<'a, T: Scalar> {
+    pub lane: Lane<'a, T>,
+    pub iterations: usize,
+    pub max_iters: usize,
+    /// If set, the solve gives up unless the residual falls tenfold in so many iterations.
+    pub patience: Option<usize>,
+    pub history: Option<&'a mut Vec<f64>>,
+    /// On all ranks or on none, as is the interrupt.
+    pub callback: Option<Callback<'a, T>>,
+    pub interrupt: Option<&'a Interrupt>,
+    pub watch: Option<&'a Stopwatch>,
+    /// The iteration of the last tenfold gain, and the excess over the tolerance then.
+    gained_at: usize,
+    gained_excess: f64,
+}
+
+impl<'a, T: Scalar> Control<'a, T> {
+    pub fn new(lane: Lane<'a, T>, max_iters: usize) -> Self {
+        Control {
+            lane,
+            iterations: 0,
+            max_iters,
+            patience: None,
+            history: None,
+            callback: None,
+            interrupt: None,
+            watch: None,
+            gained_at: 0,
+            gained_excess: f64::INFINITY,
+        }
+    }
+
+    /// For a solve that checks this one. The caller's callback and history do not see it.
+    pub fn aside<'b>(&self) -> Control<'b, T>
+    where
+        'a: 'b,
+    {
+        const LEAST_ITERATIONS: usize = 200;
+        const LEAST_PATIENCE: usize = 2000;
+        Control {
+            patience: Some(self.patience.unwrap_or(self.iterations.max(LEAST_PATIENCE))),
+            interrupt: self.interrupt,
+            ..Control::new(self.lane, self.max_iters.max(LEAST_ITERATIONS))
+        }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.iterations >= self.max_iters
+    }
+
+    pub fn enter(&self, stage: StageName) {
+        if let Some(watch) = self.watch {
+            watch.enter(stage);
+        }
+    }
+
+    pub fn note(&mut self, relative_residual: f64) {
+        if let Some(history) = &mut self.history {
+            history.push(relative_residual);
+        }
+    }
+
+    pub(super) fn renew_patience(&mut self) {
+        self.gained_at = self.iterations;
+        self.gained_excess = f64::INFINITY;
+    }
+
+    /// Takes the present excess over the tolerance, and says whether it has been too long in falling.
+    pub(super) fn loses_patience(&mut self, excess: f64) -> bool {
+        if excess <= 0.1 * self.gained_excess {
+            self.gained_at = self.iterations;
+            self.gained_excess = excess;
+        }
+        self.patience.is_some_and(|patience| self.iterations - self.gained_at >= patience)
+    }
+
+    /// Counts an iteration, and says whether the caller wants to stop.
+    pub(super) fn record(&mut self, relative_residual: f64, iterate: Iterate<T>) -> Result<bool> {
+        self.iterations += 1;
+        self.note(relative_residual);
+        if self.callback.is_none() && self.interrupt.is_none() {
+            return Ok(false);
+        }
+        let progress = Progress { iteration: self.iterations, relative_residual, iterate };
+        let breaks = self.callback.as_mut().is_some_and(|callback| callback(&progress).is_break());
+        let stops = breaks || self.interrupt.is_some_and(|interrupt| interrupt());
+        iterate.start.context().communicator().any(stops)
+    }
+}
