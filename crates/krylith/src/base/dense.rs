@@ -11,12 +11,15 @@ pub(crate) fn gauss_jordan_step<T: Scalar>(n: usize, a: &mut [T], k: usize, row:
     }
     let (above, rest) = a[..n * n].split_at_mut(k * n);
     let (pivot_row, below) = rest.split_at_mut(n);
-    let reciprocal = T::ONE.over(std::mem::replace(&mut pivot_row[k], T::ONE));
+    // Column k is written last: a vector load would stall on a store to one of its entries.
+    let reciprocal = T::ONE.over(pivot_row[k]);
     pivot_row.iter_mut().for_each(|value| *value *= reciprocal);
+    pivot_row[k] = T::ONE * reciprocal;
     for others in [above, below] {
         for other in others.chunks_exact_mut(n) {
-            let factor = std::mem::replace(&mut other[k], T::ZERO);
+            let factor = other[k];
             other.iter_mut().zip(&*pivot_row).for_each(|(value, &term)| *value -= factor * term);
+            other[k] = T::ZERO - factor * pivot_row[k];
         }
     }
 }

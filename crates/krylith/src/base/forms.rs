@@ -77,13 +77,6 @@ impl<V> Forms<V> {
         (&mut self.plain, others.into_iter().filter_map(|(op, form)| Some((op, form.value.get_mut()?))))
     }
 
-    /// Drops the transposed and adjoint forms, and lends the plain one for a change.
-    pub fn reset(&mut self) -> &mut V {
-        self.transpose.value.take();
-        self.adjoint.value.take();
-        &mut self.plain
-    }
-
     /// A new value for each form that has been made, the plain one first.
     pub fn try_map<U>(&self, mut map: impl FnMut(Op, &V) -> Result<U>) -> Result<Forms<U>> {
         let plain = map(Op::Plain, &self.plain)?;
@@ -103,7 +96,7 @@ mod tests {
 
     #[test]
     fn a_form_is_made_once_and_a_failure_is_not_kept() {
-        let mut forms = Forms::new(1);
+        let forms = Forms::new(1);
         assert!(forms.get_or_make(Op::Adjoint, || Err(invalid!("not now"))).is_err());
         assert_eq!(*forms.get_or_make(Op::Adjoint, || Ok(3)).unwrap(), 3);
         assert_eq!(*forms.get_or_make(Op::Adjoint, || unreachable!()).unwrap(), 3);
@@ -111,7 +104,5 @@ mod tests {
         let mut doubled = forms.try_map(|_, value| Ok(2 * value)).unwrap();
         let (plain, others) = doubled.split_mut();
         assert_eq!((*plain, others.collect()), (2, vec![(Op::Adjoint, &mut 6)]));
-        forms.reset();
-        assert_eq!(*forms.get_or_make(Op::Adjoint, || Ok(4)).unwrap(), 4);
     }
 }

@@ -56,7 +56,7 @@ impl Elimination {
             // Beside a null vector of a semidefinite matrix, the column is noise too, if a little larger.
             if pivot <= noise || (diagonal <= noise && pivot <= 100.0 * noise) {
                 self.skipped[k] = true;
-                pivots.skipped = pivots.skipped + 1;
+                pivots.skipped += 1;
                 self.swaps.push(k);
                 continue;
             }

@@ -53,7 +53,7 @@ fn breadth_first(pattern: &Pattern, size: usize) -> Result<Vec<u32>> {
             start += seen[start..].iter().take_while(|&&seen| seen).count();
             order[len] = start as u32;
             seen[start] = true;
-            len = len + 1;
+            len += 1;
         }
         let row = |ahead: usize| order[(at + ahead).min(nodes)] as usize * size;
         prefetch(pattern.starts().as_ptr().wrapping_add(row(2 * AHEAD)));

@@ -215,7 +215,7 @@ impl Weighted<'_> {
                 self.place(cut, pulled, BETWEEN);
                 moves.push((pulled, shrinking));
                 gains[pulled] = weight(pulled);
-                clock = clock + 1;
+                clock += 1;
                 for other in self.neighbours(pulled) {
                     if cut.sides[other] == shrinking {
                         gains[pulled] -= weight(other);
