@@ -19,13 +19,20 @@ const PIECE: usize = 1 << 16;
 /// At most 2048, so that a block's slices add up within 63 bits.
 const BLOCK: usize = 2048;
 
-#[repr(align(64))]
-struct Scratch {
-    re: [f64; BLOCK],
-    im: [f64; BLOCK],
-    moduli: [f64; BLOCK],
-    weights: [f64; BLOCK],
-    terms: [f64; BLOCK],
+/// Five arrays for a block, each on whole cache lines. It is no longer than the field needs, as it must be cleared.
+struct Scratch(Vec<f64>);
+
+impl Scratch {
+    fn new(points: usize) -> Self {
+        Scratch(vec![0.0; 5 * points.min(BLOCK).next_multiple_of(GROUP) + LANES])
+    }
+
+    fn arrays(&mut self) -> [&mut [f64]; 5] {
+        let len = (self.0.len() - LANES) / 5;
+        let first = self.0.as_ptr().align_offset(64).min(LANES);
+        let mut arrays = self.0[first..].chunks_exact_mut(len);
+        std::array::from_fn(|_| arrays.next().expect("there is room for five"))
+    }
 }
 
 pub(crate) fn summarise(
@@ -34,9 +41,8 @@ pub(crate) fn summarise(
     terms: &[Term],
     visit: &(dyn Fn(Range<usize>) -> Vec<u8> + Sync),
 ) -> (Summary, Vec<Vec<u8>>) {
-    let zeros = [0.0; BLOCK];
-    let scratch = || Box::new(Scratch { re: zeros, im: zeros, moduli: zeros, weights: zeros, terms: zeros });
-    let parts = team.map_with(pieces(points.values.1.len(), PIECE), scratch, |scratch, piece| {
+    let len = points.values.1.len();
+    let summarise_piece = |scratch: &mut Scratch, piece: Range<usize>| {
         let mut summary = Summary::default();
         for start in piece.clone().step_by(BLOCK) {
             let block = start..piece.end.min(start + BLOCK);
@@ -45,7 +51,12 @@ pub(crate) fn summarise(
             }
         }
         (summary, visit(piece))
-    });
+    };
+    if (1..=PIECE).contains(&len) {
+        let (summary, visited) = summarise_piece(&mut Scratch::new(len), 0..len);
+        return (summary, vec![visited]);
+    }
+    let parts = team.map_with(pieces(len, PIECE), || Scratch::new(len), summarise_piece);
     let mut whole = Summary::default();
     parts.iter().for_each(|(part, _)| whole.merge(part));
     (whole, parts.into_iter().map(|(_, visited)| visited).collect())
@@ -59,7 +70,7 @@ fn add_block(
     scratch: &mut Scratch,
     summary: &mut Summary,
 ) -> Option<()> {
-    let Scratch { re, im, moduli, weights, terms: spare } = scratch;
+    let [re, im, moduli, weights, spare] = scratch.arrays();
     let ((values, region), mut len) = (points.values, block.len());
     let (is_complex, is_integer) = (values.kind.is_complex(), values.kind.is_integer());
     let passes = 1 + terms.iter().filter(|term| term.degree() > 0).count();
@@ -158,7 +169,7 @@ fn widen((slice, region): (Slice, &Region), points: Range<usize>, re: &mut [f64]
 }
 
 /// Moves the points whose weight is not zero to the front, and counts them.
-fn drop_weightless(weights: &mut [f64], re: &mut [f64; BLOCK], mut im: Option<&mut [f64; BLOCK]>) -> usize {
+fn drop_weightless(weights: &mut [f64], re: &mut [f64], mut im: Option<&mut [f64]>) -> usize {
     if !weights.contains(&0.0) {
         return weights.len();
     }
@@ -198,7 +209,7 @@ struct Surveyed<'a> {
 
 impl<'a> Surveyed<'a> {
     /// `None` if a value is not finite, or if the largest is too extreme to be scaled.
-    fn new(buffer: &'a mut [f64; BLOCK], len: usize, ahead: &mut Ahead) -> Option<Self> {
+    fn new(buffer: &'a mut [f64], len: usize, ahead: &mut Ahead) -> Option<Self> {
         let (first, values) = (buffer[0], &mut buffer[..len.next_multiple_of(GROUP)]);
         values[len..].fill(first);
         let found = survey(values, ahead);
