@@ -34,8 +34,10 @@ gfortran -std=f2018 "${strict[@]}" prefix/include/krylith.f90 "$crate/examples/p
 ./fortran
 gfortran -std=f2018 "${strict[@]}" prefix/include/krylith.f90 "$crate/tests/types.f90" "${shared[@]}" -o types
 ./types
-cc "${strict[@]}" "$crate/tests/memory.c" "${shared[@]}" -o memory
-./memory
+for test in memory repeated; do
+  cc "${strict[@]}" "$crate/tests/$test.c" "${shared[@]}" -o $test
+  ./$test
+done
 
 mpicc "${strict[@]}" "$crate/tests/ranks.c" "${shared[@]}" -o ranks
 timeout 60 mpirun -n 3 ./ranks

@@ -206,8 +206,9 @@ KrylithStatus krylith_solver_update(KrylithSolver *solver,
 // runs out, `x` stays as it was.
 KrylithStatus krylith_solve(KrylithSolver *solver, int64_t rows, const void *b, void *x);
 
-// Solves op(A) x = b for `count` right-hand sides, stored one after another, until one is not solved. `guess` has
-// the same shape, and may be `x`, or null for zeros.
+// Solves op(A) x = b for `count` right-hand sides, stored one after another. That is faster than one by one. If one
+// is not solved the others still are, unless the first 16 all fail. `guess` has the same shape, and may be `x`, or
+// null for zeros.
 KrylithStatus krylith_solve_many(KrylithSolver *solver,
                                  KrylithOp op,
                                  int64_t rows,

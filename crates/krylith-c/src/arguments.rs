@@ -90,15 +90,15 @@ impl Array {
         Ok(unsafe { &*self.checked()? })
     }
 
-    /// Overwrites a column with as many items as it has rows. It need not have been initialised.
+    /// Overwrites it with as many items as it has. It need not have been initialised.
     ///
     /// # Safety
     /// The array is writable, and no slice of it is in use.
-    pub unsafe fn store<T: Copy>(&self, column: usize, items: &[T]) -> Result<()> {
-        assert!(column < self.columns() && items.len() == self.rows as usize);
-        let first = self.checked::<T>()?.cast::<T>();
-        // SAFETY: the promises made here and to `new`; the column lies within the array.
-        unsafe { first.add(column * items.len()).copy_from_nonoverlapping(items.as_ptr(), items.len()) };
+    pub unsafe fn store<T: Copy>(&self, items: &[T]) -> Result<()> {
+        let own = self.checked::<T>()?;
+        assert_eq!(own.len(), items.len());
+        // SAFETY: the promises made here and to `new`.
+        unsafe { own.cast::<T>().copy_from_nonoverlapping(items.as_ptr(), items.len()) };
         Ok(())
     }
 }

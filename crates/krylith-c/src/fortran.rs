@@ -2,7 +2,7 @@
 
 use crate::arguments::{invalid, lock, required};
 use crate::context::KrylithContext;
-use crate::matrix::{KRYLITH_FLOAT, KrylithMatrix, KrylithScalar, snapshot};
+use crate::matrix::{KRYLITH_FLOAT, KrylithMatrix, KrylithScalar};
 use crate::solver::KrylithSolver;
 use crate::status::{KrylithStatus, Outcome, guarded};
 use krylith::Communicator;
@@ -31,7 +31,7 @@ pub extern "C" fn krylith_fortran_check_values(
 #[unsafe(no_mangle)]
 pub extern "C" fn krylith_fortran_check_matrix(matrix: Option<&KrylithMatrix>, given: KrylithScalar) -> KrylithStatus {
     guarded(|| {
-        let matrix = snapshot(matrix)?;
+        let matrix = required(matrix, "matrix")?.snapshot();
         check(matrix.context().communicator(), given, "the matrix has", matrix.scalar())
     })
 }

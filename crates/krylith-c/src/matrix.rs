@@ -60,9 +60,11 @@ impl<T: Scalar> AnyMatrix for Matrix<T> {
     }
 }
 
-/// The matrix as it is now, which later values do not change.
-pub fn snapshot(matrix: Option<&KrylithMatrix>) -> Result<Box<dyn AnyMatrix>> {
-    Ok(lock(&required(matrix, "matrix")?.0).copy())
+impl KrylithMatrix {
+    /// The matrix as it is now, which later values do not change.
+    pub fn snapshot(&self) -> Box<dyn AnyMatrix> {
+        lock(&self.0).copy()
+    }
 }
 
 struct Csr {

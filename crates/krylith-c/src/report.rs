@@ -5,18 +5,42 @@ use crate::solver::KrylithSolver;
 use crate::status::{KrylithStatus, c_string, guarded};
 use krylith::{Report, Result};
 use serde_json::{Value, json};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
 
 /// A report, and the strings that have been lent from it.
 pub struct Kept {
     report: Report,
-    texts: HashMap<String, CString>,
+    texts: BTreeMap<String, CString>,
 }
 
 impl Kept {
     pub fn new(report: Report) -> Self {
-        Kept { report, texts: HashMap::new() }
+        Kept { report, texts: BTreeMap::new() }
+    }
+
+    /// Programs read these after every solve, so they do not go through JSON.
+    fn number(&self, key: &str) -> Result<f64> {
+        let report = &self.report;
+        let number = match key {
+            "converged" => report.converged().into(),
+            "iterations" => report.iterations() as f64,
+            "relative_residual" => report.relative_residual(),
+            "scaled_residual" => report.scaled_residual().unwrap_or(f64::NAN),
+            "error_estimate" => report.error_estimate().unwrap_or(f64::NAN),
+            "setup_seconds" => report.setup_seconds(),
+            "solve_seconds" => report.solve_seconds(),
+            _ => self.value(key)?.as_f64().ok_or_else(|| invalid(format!("the report's `{key}` is not a number")))?,
+        };
+        Ok(if number.is_finite() { number } else { f64::NAN })
+    }
+
+    fn text(&mut self, key: &str) -> Result<&CString> {
+        if !self.texts.contains_key(key) {
+            let value = self.value(key)?;
+            self.texts.insert(key.into(), value.as_str().map_or_else(|| c_string(&value.to_string()), c_string));
+        }
+        Ok(&self.texts[key])
     }
 
     fn value(&self, key: &str) -> Result<Value> {
@@ -59,16 +83,7 @@ pub unsafe extern "C" fn krylith_report_number(
     out: *mut f64,
 ) -> KrylithStatus {
     // SAFETY: the header's contract.
-    unsafe {
-        store(solver, out, |kept| {
-            let key = required(text(key, "key")?, "key")?;
-            match kept.value(key)? {
-                Value::Bool(holds) => Ok(holds.into()),
-                Value::Null => Ok(f64::NAN),
-                other => other.as_f64().ok_or_else(|| invalid(format!("the report's `{key}` is not a number"))),
-            }
-        })
-    }
+    unsafe { store(solver, out, |kept| kept.number(required(text(key, "key")?, "key")?)) }
 }
 
 /// Text from that report, such as "reason", "method", "preconditioner" or "options"; what is not text comes as JSON.
@@ -81,14 +96,7 @@ pub unsafe extern "C" fn krylith_report_text(
     out: *mut *const c_char,
 ) -> KrylithStatus {
     // SAFETY: the header's contract.
-    unsafe {
-        store(solver, out, |kept| {
-            let key = required(text(key, "key")?, "key")?;
-            let value = kept.value(key)?;
-            let made = || value.as_str().map_or_else(|| c_string(&value.to_string()), c_string);
-            Ok(kept.texts.entry(key.into()).or_insert_with(made).as_ptr())
-        })
-    }
+    unsafe { store(solver, out, |kept| Ok(kept.text(required(text(key, "key")?, "key")?)?.as_ptr())) }
 }
 
 /// The method's own estimates of the relative residual, at the start and after each iteration: `count` of them, which

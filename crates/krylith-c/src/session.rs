@@ -8,9 +8,7 @@ use krylith::{
 };
 use std::any::Any;
 use std::convert::identity;
-use std::slice;
-
-const RIGHT_HAND_SIDES: &str = "the right-hand sides";
+use std::iter::repeat_n;
 
 pub enum Input {
     PcMatrix(Box<dyn AnyMatrix>),
@@ -46,6 +44,8 @@ pub struct Session<T: Scalar> {
     fields: Option<Vec<u32>>,
     block_sizes: Option<Vec<usize>>,
     solver: Option<Solver<T>>,
+    /// Where solves run. The caller's `x` is written last, so that a refusal leaves it alone.
+    solutions: Vec<T>,
 }
 
 fn of_type<T: Scalar>(matrix: Box<dyn AnyMatrix>) -> Result<Matrix<T>> {
@@ -66,29 +66,52 @@ fn not_negative<N>(given: &[i32], what: &str, convert: fn(u32) -> N) -> Result<V
 
 impl<T: Scalar> Session<T> {
     pub fn new(a: Matrix<T>, options: Options) -> Self {
-        let (null_space, near_null) = (Vec::new(), Vec::new());
-        let (pc_matrix, coordinates, fields, block_sizes, solver) = (None, None, None, None, None);
-        Session { a, options, pc_matrix, null_space, near_null, coordinates, fields, block_sizes, solver }
+        Session {
+            a,
+            options,
+            pc_matrix: None,
+            null_space: Vec::new(),
+            near_null: Vec::new(),
+            coordinates: None,
+            fields: None,
+            block_sizes: None,
+            solver: None,
+            solutions: Vec::new(),
+        }
     }
 
     fn rows(&self) -> usize {
         self.a.layout().local_len()
     }
 
-    /// Copies of the columns of a checked array, or zeros if it is null. Collective.
-    fn copies(&self, given: Array, name: &str) -> Result<Vec<Vector<T>>> {
+    /// Copies of an array's columns. Collective.
+    fn vectors(&self, given: Array, name: &str) -> Result<Vec<Vector<T>>> {
+        self.ranks().agree(given.check::<T>(self.rows()))?;
         let mut copies = Vector::zero_columns(self.a.context(), self.a.layout(), given.columns(), name)?;
-        if !given.is_null() && self.rows() > 0 {
-            for (copy, items) in copies.iter_mut().zip(given.read()?.chunks(self.rows())) {
-                copy.as_mut_slice()?.copy_from_slice(items);
-            }
+        for (copy, items) in copies.iter_mut().zip(given.read()?.chunks(self.rows().max(1))) {
+            copy.as_mut_slice()?.copy_from_slice(items);
         }
         Ok(copies)
     }
 
-    fn vectors(&self, given: Array, name: &str) -> Result<Vec<Vector<T>>> {
-        self.ranks().agree(given.check::<T>(self.rows()))?;
-        self.copies(given, name)
+    /// Checks the arrays of a solve, and puts the guess into `solutions`.
+    fn start_from(&mut self, b: Array, guess: Array, x: Array) -> Result<()> {
+        let guess = (!guess.is_null()).then_some(guess);
+        [b, x].iter().chain(&guess).try_for_each(|array| array.check::<T>(self.rows()))?;
+        if b.overlaps::<T>(&x)? {
+            return Err(invalid("`b` and `x` overlap".into()));
+        }
+        let len = self.rows() * b.columns();
+        if len > self.solutions.capacity() {
+            self.solutions = Vec::new();
+            self.solutions = collected(repeat_n(T::ZERO, len))?;
+        }
+        self.solutions.clear();
+        match guess {
+            Some(guess) => self.solutions.extend_from_slice(guess.read()?),
+            None => self.solutions.resize(len, T::ZERO),
+        }
+        Ok(())
     }
 
     fn built(&self) -> Result<Solver<T>> {
@@ -115,8 +138,10 @@ impl<T: Scalar> Session<T> {
     }
 
     fn solver(&mut self) -> Result<&mut Solver<T>> {
-        let solver = self.solver.take().map_or_else(|| self.built(), Ok)?;
-        Ok(self.solver.insert(solver))
+        if self.solver.is_none() {
+            self.solver = Some(self.built()?);
+        }
+        Ok(self.solver.as_mut().expect("it has been built"))
     }
 }
 
@@ -181,29 +206,14 @@ impl<T: Scalar> AnySession for Session<T> {
     }
 
     unsafe fn solve(&mut self, op: Op, b: Array, guess: Array, x: Array) -> Result<Report> {
-        let (rows, columns) = (self.rows(), b.columns());
-        let check = || {
-            [b, x].iter().chain((!guess.is_null()).then_some(&guess)).try_for_each(|array| array.check::<T>(rows))?;
-            if b.overlaps::<T>(&x)? { Err(invalid("`b` and `x` overlap".into())) } else { Ok(()) }
-        };
-        self.ranks().agree(check())?;
-        // `x` is written last, so that a refusal leaves it alone.
-        let mut solutions = self.copies(guess, RIGHT_HAND_SIDES)?;
-        let outcome = if columns == 1 {
-            let context = self.a.context().clone();
-            let layout = self.a.layout().clone();
-            Vector::with_slice(&context, &layout, b.read()?, |b| {
-                self.solver()?.solve_many(op, slice::from_ref(b), &mut solutions)
-            })?
-        } else {
-            let b = self.copies(b, RIGHT_HAND_SIDES)?;
-            self.solver().and_then(|solver| solver.solve_many(op, &b, &mut solutions))
-        };
+        let started = self.start_from(b, guess, x);
+        self.ranks().agree(started)?;
+        self.set_up()?;
+        let solver = self.solver.as_ref().expect("it has been set up");
+        let outcome = solver.solve_slices(op, b.columns(), b.read()?, &mut self.solutions);
         if outcome.as_ref().err().is_none_or(|error| matches!(error.kind(), ErrorKind::NotSolved(_))) {
-            for (column, solution) in solutions.iter().enumerate() {
-                // SAFETY: the caller's promise; the guess has been copied.
-                unsafe { x.store(column, solution.as_slice()?)? };
-            }
+            // SAFETY: the caller's promise; the guess has been copied.
+            unsafe { x.store(&self.solutions)? };
         }
         outcome
     }

@@ -1,7 +1,7 @@
 //! The solver's functions.
 
 use crate::arguments::{Array, create, destroy, invalid, lock, required, text};
-use crate::matrix::{KrylithMatrix, snapshot};
+use crate::matrix::KrylithMatrix;
 use crate::report::Kept;
 use crate::session::{AnySession, Input};
 use crate::status::{KRYLITH_PRECISION_LIMIT, KrylithStatus, Outcome, guarded};
@@ -72,8 +72,9 @@ pub unsafe extern "C" fn krylith_solver_create(
     // SAFETY: the header's contract.
     unsafe {
         create(out, || {
-            let matrix = snapshot(matrix)?;
-            let options = text(options, "options").and_then(|toml| Options::from_toml(toml.unwrap_or_default()));
+            let matrix = required(matrix, "matrix")?.snapshot();
+            let options =
+                text(options, "options").and_then(|toml| toml.map_or(Ok(Options::default()), Options::from_toml));
             let session = matrix.session(matrix.context().communicator().agree(options)?);
             Ok(KrylithSolver(Mutex::new(State { session, report: None })))
         })
@@ -87,7 +88,7 @@ pub unsafe extern "C" fn krylith_solver_set_pc_matrix(
     matrix: Option<&KrylithMatrix>,
 ) -> KrylithStatus {
     // SAFETY: the header's contract.
-    unsafe { set(solver, || snapshot(matrix).map(Input::PcMatrix)) }
+    unsafe { set(solver, || Ok(Input::PcMatrix(required(matrix, "matrix")?.snapshot()))) }
 }
 
 /// Gives `count` independent vectors, one after another, that the matrix maps to zero. The solution is orthogonal
@@ -187,7 +188,7 @@ pub unsafe extern "C" fn krylith_solver_update(
             KRYLITH_REBUILD => Ok(Reuse::Rebuild),
             _ => Err(invalid(format!("`reuse` is {reuse}, not KRYLITH_REFRESH, KRYLITH_KEEP or KRYLITH_REBUILD"))),
         })?;
-        state.session.update(snapshot(matrix).ok(), snapshot(pc_matrix).ok(), reuse)
+        state.session.update(matrix.map(KrylithMatrix::snapshot), pc_matrix.map(KrylithMatrix::snapshot), reuse)
     };
     // SAFETY: the header's contract.
     guarded(|| unsafe { with_solver(solver, update) })
@@ -207,8 +208,9 @@ pub unsafe extern "C" fn krylith_solve(
     unsafe { krylith_solve_many(solver, KRYLITH_PLAIN, rows, 1, b, std::ptr::null(), x) }
 }
 
-/// Solves op(A) x = b for `count` right-hand sides, stored one after another, until one is not solved. `guess` has
-/// the same shape, and may be `x`, or null for zeros.
+/// Solves op(A) x = b for `count` right-hand sides, stored one after another. That is faster than one by one. If one
+/// is not solved the others still are, unless the first 16 all fail. `guess` has the same shape, and may be `x`, or
+/// null for zeros.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_solve_many(
     solver: *mut KrylithSolver,
@@ -221,6 +223,7 @@ pub unsafe extern "C" fn krylith_solve_many(
 ) -> KrylithStatus {
     let mut at_limit = None;
     let solve = |state: &mut State| {
+        // The solver reuses the storage of a report that nobody holds.
         state.report = None;
         let op = state.session.ranks().agree(match op {
             KRYLITH_PLAIN => Ok(Op::Plain),
