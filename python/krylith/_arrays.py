@@ -1,10 +1,10 @@
-"""Dense arrays on the host or on a GPU, and the form in which the native module borrows them."""
+"""Dense arrays on the host or on a GPU: what the native module calls for those that it cannot read as they are."""
 
 import importlib
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from ._errors import DeviceError, require
 
@@ -15,14 +15,11 @@ _DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
 
 class OnDevice(NamedTuple):
+    gpu: int
     address: int
-    size: int
-    itemsize: int
-    stream: int
-    owner: Array
-
-
-Lent: TypeAlias = NDArray[Any] | OnDevice
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    f_contiguous: bool
 
 
 def cupy() -> Any:
@@ -56,44 +53,29 @@ def on_host(given: Any) -> NDArray[Any]:
     return np.asarray(array if gpu_of(array) is None else array.get())
 
 
-def beside(model: Array, given: Any) -> Array:
-    """As an array in the same kind of memory as `model`."""
-    return on_host(given) if gpu_of(model) is None else cupy().asarray(as_array(given))
+def on_device(array: Array) -> Array:
+    return cupy().asarray(array)
 
 
-def scalar_type(*dtypes: DTypeLike) -> np.dtype[Any]:
-    """The one of the four scalar types that holds all of these."""
-    for dtype in [np.dtype(given) for given in dtypes]:
-        require(
-            dtype.kind in "biu" or dtype.char in "efdFD",
-            f"{dtype} is not supported: convert to float32, float64, complex64 or complex128",
-        )
-    common = np.result_type(*dtypes)
-    return np.promote_types(common, np.float32) if common.kind in "fc" else np.dtype(np.float64)
+def described(array: Array) -> OnDevice:
+    return OnDevice(array.device.id, array.data.ptr, array.shape, array.dtype, array.flags.f_contiguous)
 
 
-def converted(array: Array, dtype: np.dtype[Any], what: str) -> Array:
-    """In this type, with the columns one after another; the same memory if it is so already."""
+def current_stream() -> int:
+    return int(cupy().cuda.get_current_stream().ptr)
+
+
+def as_counts(given: Any, what: str) -> NDArray[np.uint32]:
+    array = on_host(given)
     require(
-        scalar_type(array.dtype).kind != "c" or dtype.kind == "c",
-        f"{what} is complex, but the solver is real: make it with dtype=complex",
+        array.ndim == 1
+        and (array.size == 0 or (array.dtype.kind in "biu" and 0 <= array.min() <= array.max() < 2**32)),
+        f"{what} must be a 1-D array of integers that are not negative",
     )
-    if gpu_of(array) is None:
-        return np.require(array, dtype, ["F", "A"])
-    return cupy().asarray(array, dtype=dtype, order="F")
+    return array.astype(np.uint32)
 
 
-def as_columns(array: Array, rows: int, dtype: np.dtype[Any], what: str) -> tuple[Array, int]:
-    """A vector or a block of them, converted, and their number."""
-    require(
-        array.ndim in (1, 2) and array.shape[0] == rows,
-        f"{what} has the shape {array.shape}, but needs ({rows},), or ({rows}, k) for k vectors",
-    )
-    return converted(array, dtype, what), 1 if array.ndim == 1 else array.shape[1]
-
-
-def lend(array: Array) -> Lent:
-    """For an array that `converted` leaves as it is."""
-    if isinstance(array, np.ndarray):
-        return array.ravel(order="F")
-    return OnDevice(array.data.ptr, array.size, array.itemsize, cupy().cuda.get_current_stream().ptr, array)
+def as_points(given: Any) -> NDArray[np.float64]:
+    array = on_host(given)
+    require(array.ndim in (1, 2) and array.dtype.kind in "iuf", "coordinates must be real, with a row for each point")
+    return np.require(array, np.float64, ["C", "A"])

@@ -1,11 +1,10 @@
 """The exceptions, one for each kind of error in the library."""
 
-import json
 from typing import Any
 
 import numpy as np
 
-from ._report import Report, report_from
+from ._report import Report
 
 
 class Error(Exception):
@@ -59,17 +58,16 @@ _KINDS: dict[str, type[Error]] = {
 }
 
 
-def from_json(text: str) -> Error:
+def exception(kind: str, message: str, reason: str | None, row: int | None, report: Report | None) -> Error:
     """The native module calls this to make what it raises."""
-    details = json.loads(text)
     error: Error
-    if isinstance(details["kind"], dict):
-        error = NotSolvedError(details["message"])
-        error.reason = details["kind"]["NotSolved"]
+    if reason is None:
+        error = _KINDS.get(kind, Error)(message)
     else:
-        error = _KINDS.get(details["kind"], Error)(details["message"])
-    error.row = details["row"]
-    error.report = details["report"] and report_from(details["report"])
+        error = NotSolvedError(message)
+        error.reason = reason
+    error.row = row
+    error.report = report
     return error
 
 

@@ -1,15 +1,26 @@
 """Preconditioners on their own."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from . import _native
-from ._arrays import Array, as_array, as_columns, lend, library
-from ._errors import require
-from ._operators import Matrix
-from ._system import System
+from ._arrays import Array
+
+
+def _direct(inherited: Callable[[Any, Any], Any], trans: str) -> Callable[["Preconditioner", Any], Any]:
+    """SciPy's method, without its checks and reshaping where they change nothing: they can cost more than the work."""
+
+    @functools.wraps(inherited)
+    def method(self: "Preconditioner", x: Any) -> Any:
+        if type(x) is np.ndarray and x.shape == self._vector_shape and type(self) is Preconditioner:
+            return self._krylith.apply(trans, x)
+        return inherited(self, x)
+
+    return method
 
 
 class Preconditioner(LinearOperator):  # type: ignore[misc]
@@ -27,40 +38,30 @@ class Preconditioner(LinearOperator):  # type: ignore[misc]
     """
 
     def __init__(self, A: Any, pc: str | Mapping[str, Any] | None = None, **settings: Any) -> None:
-        require(settings.keys().isdisjoint(("M", "pc_matrix")), "a Preconditioner is built from A alone")
-        system = self._krylith_system = System(A, pc=pc, **settings)
-        require(isinstance(system.a, Matrix), "a Preconditioner needs a matrix with entries, not a LinearOperator")
-        self._handle = _native.build_preconditioner(system.a.handle, system.take_inputs())
-        super().__init__(system.dtype, (system.rows, system.rows))
+        self._krylith = _native.build_preconditioner(A, settings | {"pc": pc})
+        rows = self._krylith.rows
+        self._vector_shape = (rows,)
+        super().__init__(self._krylith.dtype, (rows, rows))
 
     @property
     def notes(self) -> list[str]:
         """What a report would say of it, such as a shifted pivot."""
-        return _native.notes(self._handle)
+        return self._krylith.notes
 
     def refresh(self, A: Any) -> None:
         """Takes new values on the same pattern, and keeps what depends on the pattern."""
-        matrix = self._krylith_system.a
-        assert isinstance(matrix, Matrix)
-        _native.refresh(self._handle, matrix.renew(A))
-
-    def _apply(self, trans: str, given: Any) -> Array:
-        system, x = self._krylith_system, as_array(given)
-        if system.dtype.kind != "c" and not system.place.everywhere(x.dtype.kind != "c"):
-            return self._apply(trans, x.real) + 1j * self._apply(trans, x.imag)
-        with system.place.together():
-            system.place.require_reach(x, "the vector")
-            x, count = as_columns(x, system.rows, system.dtype, "the vector")
-        system.place.require_alike("the number of vectors", count)
-        y = library(x).zeros(x.shape, system.dtype, order="F")
-        _native.apply(self._handle, trans, lend(x), lend(y), count)
-        return y
+        self._krylith.refresh(A)
 
     def _matmat(self, x: Any) -> Array:
-        return self._apply("N", x)
+        return self._krylith.apply("N", x)
 
     def _rmatmat(self, x: Any) -> Array:
-        return self._apply("H", x)
+        return self._krylith.apply("H", x)
 
     _matvec = _matmat
     _rmatvec = _rmatmat
+
+    matvec = _direct(LinearOperator.matvec, "N")
+    rmatvec = _direct(LinearOperator.rmatvec, "H")
+    dot = _direct(LinearOperator.dot, "N")
+    __matmul__ = _direct(LinearOperator.__matmul__, "N")

@@ -1,68 +1,12 @@
 """Grid reductions over NumPy arrays."""
 
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from . import _native
-from ._arrays import on_host
-from ._errors import require
-from ._place import place_for
-
-
-def _element(dtype: np.dtype[Any]) -> str:
-    require(dtype.kind in "iu" or dtype.char in "fdFD", f"{dtype} is not supported in reductions")
-    return f"{dtype.kind}{dtype.itemsize}"
-
-
-def _points(given: Any, weights: Any, ghosts: int | Sequence[int], elementwise: bool) -> dict[str, Any]:
-    values = on_host(given)
-    values = values.view(np.uint8) if values.dtype == bool else values
-    widths = np.asarray(ghosts)
-    require(
-        widths.dtype.kind in "iu"
-        and (values.ndim == 0 or widths.shape in ((), (values.ndim,)))
-        and (widths >= 0).all(),
-        f"ghosts must be a width, or one for each of the {values.ndim} dimensions",
-    )
-    replicated = values.ndim == 0
-    sides = values.shape
-    inner = [] if replicated else zip(sides, np.broadcast_to(widths, values.ndim).tolist(), strict=True)
-    owned = [(width, side - width) if values.size else (0, side) for side, width in inner]
-    require(all(start <= end for start, end in owned), f"an array of shape {sides} has no room for ghosts of {ghosts}")
-    if weights is not None:
-        weights = on_host(weights)
-        require(weights.dtype.kind in "biuf", "the weights must be real")
-        require(weights.shape == sides, f"the weights have the shape {weights.shape}, but the field has {sides}")
-    # The order of the points does not matter, so Fortran's needs no copy.
-    if values.flags.f_contiguous and not elementwise:
-        values, weights, owned = values.T, None if weights is None else weights.T, owned[::-1]
-    return {
-        "values": np.require(values, values.dtype.newbyteorder("="), ["C", "A"]).ravel(),
-        "element": _element(values.dtype),
-        "weights": None if weights is None else np.require(weights, np.float64, ["C", "A"]).ravel(),
-        "shape": values.shape or (1,),
-        "owned": owned or [(0, 1)],
-        "replicated": replicated,
-        "elementwise": elementwise and not replicated,
-    }
-
-
-def _room(points: Mapping[str, Any], statistic: str, dtype: DTypeLike | None) -> NDArray[Any]:
-    """An array for a result, by default of the widest type of its kind."""
-    kind, weighted, name = points["element"][0], points["weights"] is not None, statistic.lower()
-    if dtype is not None:
-        dtype = np.dtype(dtype).newbyteorder("=")
-    elif name == "count":
-        dtype = np.float64 if weighted else np.int64
-    elif kind in "iu" and (name in ("minimum", "maximum") or (name == "sum" and not weighted)):
-        dtype = f"{kind}8"
-    else:
-        dtype = np.complex128 if kind == "c" and name in ("sum", "mean", "average") else np.float64
-    return np.zeros([end - start for start, end in points["owned"]] if points["elementwise"] else (), dtype)
+from ._place import context_for
 
 
 def reduce(
@@ -104,21 +48,5 @@ def reduce(
     -------
     A result for one statistic, or a tuple for a sequence; for a mapping, a dict of those.
     """
-    place = place_for("cpu", None, threads, comm)
-    with place.together():
-        names = [statistics] if isinstance(statistics, str) else list(statistics)
-        require(root is None or 0 <= root < place.context.size, f"there is no rank {root}")
-        fields = field if isinstance(field, Mapping) else {None: field}
-        points = [_points(values, weights, ghosts, elementwise) for values in fields.values()]
-        rooms = [[_room(each, name, dtype) for name in names] for each in points]
-        slots = [(room.reshape(-1), _element(room.dtype)) for each in rooms for room in each]
-        # An empty array is float64 unless told otherwise, so ranks differ more easily than in a typed language.
-        kinds = [(each["element"], each["weights"] is None, each["replicated"]) for each in points]
-        request = [names, list(fields), kinds, [room.shape for each in rooms for room in each]]
-    place.require_alike(
-        "the statistics, or the fields' names, order, types or shapes (by checksum)", zlib.crc32(repr(request).encode())
-    )
-    if not _native.reduce_fields(place.context, points, names, slots, root):
-        return None
-    results = [each[0][()] if isinstance(statistics, str) else tuple(room[()] for room in each) for each in rooms]
-    return dict(zip(fields, results, strict=True)) if isinstance(field, Mapping) else results[0]
+    context = context_for(None, None, threads, comm)
+    return _native.reduce(context, field, statistics, weights, ghosts, bool(elementwise), dtype, root)

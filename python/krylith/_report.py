@@ -1,7 +1,6 @@
 """What a solve did."""
 
 import dataclasses
-import math
 from typing import Any
 
 import numpy as np
@@ -55,16 +54,29 @@ class Report:
     history: NDArray[np.float64] = dataclasses.field(repr=False)
     """The method's own estimate of the relative residual, at the start and after each iteration."""
     _summary: str = dataclasses.field(repr=False)
-    _warning: str | None = dataclasses.field(repr=False)
 
     def __str__(self) -> str:
         return self._summary
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
-def report_from(given: dict[str, Any]) -> Report:
-    """From the library's JSON, in which null stands for any number that is not finite."""
-    values = {field.name: given[field.name.lstrip("_")] for field in dataclasses.fields(Report)}
-    values["history"] = np.array(values["history"], dtype=np.float64)
-    if values["relative_residual"] is None:
-        values["relative_residual"] = math.nan
-    return Report(**values)
+
+class _Unread:
+    """An attribute that is still in the library's report, which the native module puts in `_source`.
+
+    Once it has been read, the instance's own attribute hides this.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, report: Report | None, _owner: type) -> Any:
+        if report is None:
+            return self
+        own = report.__dict__
+        return own.setdefault(self._name, own["_source"].field(self._name))
+
+
+for _field in dataclasses.fields(Report):
+    setattr(Report, _field.name, _Unread(_field.name))

@@ -8,65 +8,68 @@ import scipy.sparse
 from scipy.sparse.linalg import LinearOperator
 
 from . import _native
-from ._arrays import Array, as_array, as_columns, lend, library, scalar_type
-from ._errors import NotSolvedError, require
-from ._operators import Matrix, as_operand, gpu_holding
-from ._place import place_for
+from ._arrays import Array, as_array, library
+from ._errors import InvalidInputError, NotSolvedError, require
+from ._native import scalar_type
+from ._operators import as_operand, gpu_holding
 from ._report import Report
-from ._solver import solver_for, warn_at_limit
 
 _SHORT_OF_TOLERANCE = ("iteration_limit", "stagnation", "precision_limit", "singular")
 # SciPy's meaning of the tolerance and of the guess.
-_RESIDUAL_ONLY = {"scaled_test": False, "error_test": False, "improve_guess": False}
+_AS_IN_SCIPY = {"pc": "none", "scaled_test": False, "error_test": False, "improve_guess": False}
 
 
 def _vector(given: Any, A: Any, what: str) -> Array:
-    vector, rows = as_array(given), A.shape[0]
-    require(vector.shape in ((rows,), (rows, 1)), f"shapes of A {A.shape} and {what} {vector.shape} are incompatible")
+    vector = as_array(given)
+    rows = A.shape[0]
+    if vector.shape == (rows,):
+        return vector
+    require(vector.shape == (rows, 1), f"shapes of A {A.shape} and {what} {vector.shape} are incompatible")
     return vector.reshape(rows)
+
+
+def _observer(callback: Callable[[Any], object], iterates: tuple[Array, int] | None) -> Callable[[int, float], None]:
+    """SciPy's callback as one of ours. The native module writes the iterate before every so many calls."""
+
+    def observe(iteration: int, residual: float) -> None:
+        if iterates is None:
+            callback(residual)
+        elif iteration % iterates[1] == 0:
+            callback(iterates[0].copy())
+
+    return observe
 
 
 def _run(
     A: Any,
     b: Any,
     x0: Any,
-    M: Any,
-    *,
-    on_iterate: Callable[[Array], object] | None = None,
-    every: int = 1,
-    on_residual: Callable[[float], object] | None = None,
-    **options: Any,
+    settings: dict[str, Any],
+    callback: Callable[[Any], object] | None,
+    every: int | None = 1,
 ) -> tuple[Array, Report]:
+    """The callback gets the iterate after `every` so many iterations, or else the residual after each."""
     b = _vector(b, A, "b")
     # SciPy solves in double precision for a right-hand side of integers.
     b = b if b.dtype.char in "fdFD" else b.astype(scalar_type(b.dtype, np.float64))
     if isinstance(x0, str):
         require(x0 == "Mb", f"x0 must be an array or 'Mb', not {x0!r}")
-        x0 = b if M is None else as_operand(M, "M") @ b
+        x0 = b if settings["M"] is None else as_operand(settings["M"], "M") @ b
     x0 = x0 if x0 is None else _vector(x0, A, "x0")
-    solver = solver_for(A, b, options | _RESIDUAL_ONLY | {"M": M, "pc": "none"})
-    iterate = library(b).empty(b.shape if on_iterate else 0, solver.dtype)
-
-    def observe(iteration: int, residual: float) -> None:
-        if on_residual:
-            on_residual(residual)
-        if on_iterate and iteration % every == 0:
-            on_iterate(iterate.copy())
-
+    settings |= _AS_IN_SCIPY
+    solver = _native.build_solver(A, settings, b)
+    iterates = (library(b).empty(b.shape, solver.dtype), every) if callback and every else None
+    observer = _observer(callback, iterates) if callback else None
     try:
-        x, report = solver._solve(
-            b,
-            x0,
-            callback=observe if on_iterate or on_residual else None,
-            iterates=(lend(iterate), every) if on_iterate else None,
-        )
+        x = _native.solve(solver, b, x0, "N", None, observer, iterates, 3)
     except NotSolvedError as error:
         if solver.report is None:
             raise
-        x, report = error.x, solver.report
-    if on_iterate and report.iterations % every:
-        on_iterate(x.copy())
-    warn_at_limit(report, stacklevel=3)
+        x = error.x
+    report = solver.report
+    assert report is not None
+    if callback and every and report.iterations % every:
+        callback(x.copy())
     return x, report
 
 
@@ -97,9 +100,8 @@ def cg(
     iterations if that was not reached, and negative after a breakdown or for an indefinite A or M.
     """
     A = as_operand(A, "A")
-    x, report = _run(
-        A, b, x0, M, on_iterate=callback, method="cg", rtol=rtol, atol=atol, max_iters=_limit(maxiter, 10, A)
-    )
+    settings = {"method": "cg", "M": M, "rtol": rtol, "atol": atol, "max_iters": _limit(maxiter, 10, A)}
+    x, report = _run(A, b, x0, settings, callback)
     return x, _info(report)
 
 
@@ -116,8 +118,8 @@ def bicgstab(
 ) -> tuple[Array, int]:
     """BiCGStab for any A, as `scipy.sparse.linalg.bicgstab`. Returns ``(x, info)`` as `cg` does."""
     A = as_operand(A, "A")
-    limit = _limit(maxiter, 10, A)
-    x, report = _run(A, b, x0, M, on_iterate=callback, method="bicgstab", rtol=rtol, atol=atol, max_iters=limit)
+    settings = {"method": "bicgstab", "M": M, "rtol": rtol, "atol": atol, "max_iters": _limit(maxiter, 10, A)}
+    x, report = _run(A, b, x0, settings, callback)
     return x, _info(report)
 
 
@@ -143,9 +145,9 @@ def gmres(
     A = as_operand(A, "A")
     restart = min(20 if restart is None else restart, max(A.shape[0], 1))
     step = 1 if callback and callback_type in (None, "legacy") else restart
-    callbacks: dict[str, Any] = {"on_iterate" if callback_type == "x" else "on_residual": callback, "every": restart}
     limit = min(step * _limit(maxiter, 10, A), 2**62)
-    x, report = _run(A, b, x0, M, **callbacks, method="gmres", rtol=rtol, atol=atol, restart=restart, max_iters=limit)
+    settings = {"method": "gmres", "M": M, "rtol": rtol, "atol": atol, "restart": restart, "max_iters": limit}
+    x, report = _run(A, b, x0, settings, callback, restart if callback_type == "x" else None)
     return x, _info(report, step)
 
 
@@ -190,7 +192,8 @@ def minres(
         if M is not None:
             _require_symmetry(as_operand(M, "M"), _vector(b, A, "b"), "preconditioner")
     A = _shifted(A, shift, as_array(b)) if shift else A
-    x, report = _run(A, b, x0, M, on_iterate=callback, method="minres", rtol=rtol, max_iters=_limit(maxiter, 5, A))
+    settings = {"method": "minres", "M": M, "rtol": rtol, "max_iters": _limit(maxiter, 5, A)}
+    x, report = _run(A, b, x0, settings, callback)
     if show:
         print(report)
     return x, _info(report)
@@ -209,21 +212,14 @@ def spsolve_triangular(
     The other triangle is ignored, and A is never changed. A zero or missing diagonal entry raises `NotSolvedError`,
     which is a `numpy.linalg.LinAlgError`.
     """
-    A, b = as_operand(A, "A"), as_array(b)
-    gpu = next((gpu for gpu in map(gpu_holding, (A, b)) if gpu is not None), None)
-    place, dtype = (
-        place_for("cpu" if gpu is None else "cuda", gpu, None, None),
-        scalar_type(A.dtype, b.dtype, np.float32),
-    )
-    place.require_reach(b, "b")
-    if scipy.sparse.issparse(A):
-        A = A.tocsr()
-        # A matrix must be finite, but what is ignored need not be.
-        if not np.isfinite(A.data).all():
-            skipped = int(unit_diagonal)
-            A = scipy.sparse.tril(A, -skipped, "csr") if lower else scipy.sparse.triu(A, skipped, "csr")
-    x, count = as_columns(b, A.shape[0], dtype, "b")
-    if library(x).may_share_memory(x, b) and not (overwrite_b and getattr(x.flags, "writeable", True)):
-        x = x.copy(order="F")
-    _native.solve_triangular(Matrix(place, dtype, A, "A").handle, bool(lower), bool(unit_diagonal), lend(x), count)
-    return x
+    A = as_operand(A, "A")
+    how = (bool(lower), bool(unit_diagonal), bool(overwrite_b))
+    try:
+        return _native.solve_triangular(A, b, *how)
+    except InvalidInputError:
+        if not scipy.sparse.issparse(A) or A.dtype.kind not in "fc" or np.isfinite(A.data).all():
+            raise
+    # A matrix must be finite, but what is ignored need not be.
+    skipped = int(unit_diagonal)
+    A = scipy.sparse.tril(A, -skipped, "csr") if lower else scipy.sparse.triu(A, skipped, "csr")
+    return _native.solve_triangular(A, b, *how)

@@ -1,31 +1,16 @@
 """The one-call solve, and the reusable solver."""
 
-import contextlib
-import json
-import threading
-import warnings
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal, Self, overload
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
-from ._arrays import Array, Lent, as_array, as_columns, beside, converted, gpu_of, lend, library
-from ._errors import NotSolvedError, PrecisionWarning, require
-from ._operators import Matrix
-from ._report import Report, report_from
-from ._system import System
+from ._arrays import Array
+from ._report import Report
 
 Callback = Callable[[int, float], object]
-
-
-def warn_at_limit(report: Report, stacklevel: int) -> None:
-    if report._warning:
-        warnings.warn(report._warning, PrecisionWarning, stacklevel=stacklevel + 1)
-
-
-_REUSES = ("keep", "refresh", "rebuild")
 
 
 class Solver:
@@ -92,34 +77,18 @@ class Solver:
     ) -> None:
         keywords |= {"null_space": null_space, "near_null": near_null, "coordinates": coordinates, "fields": fields}
         keywords |= {"M": M, "pc_matrix": pc_matrix, "block_sizes": block_sizes, "dtype": dtype, "options": options}
-        self._build(System(A, device=device, threads=threads, comm=comm, **keywords))
-
-    def _build(self, system: System) -> Self:
-        self._system = system
-        self._handle = _native.build_solver(system.a.handle, system.take_inputs())
-        self._lock, self._busy = threading.RLock(), False
-        self._report: Report | None = None
-        return self
-
-    @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
-        with self._lock:
-            require(not self._busy, "a callback or an operator cannot use the solver that called it")
-            try:
-                self._busy = True
-                yield
-            finally:
-                self._busy = False
+        keywords |= {"device": device, "threads": threads, "comm": comm}
+        self._handle = _native.build_solver(A, keywords)
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The scalar type of the solves."""
-        return self._system.dtype
+        return self._handle.dtype
 
     @property
     def report(self) -> Report | None:
         """The report of the last solve, whether it succeeded or not."""
-        return self._report
+        return self._handle.report
 
     def solve(
         self,
@@ -157,62 +126,7 @@ class Solver:
         NotSolvedError
             With the `reason`, the `report` and the best iterate `x`.
         """
-        x, report = self._solve(b, x0, trans, out, callback)
-        warn_at_limit(report, stacklevel=2)
-        return x
-
-    def _guess(self, b: Array, x0: Any) -> Array | None:
-        if x0 is None:
-            return None
-        x0 = beside(b, x0)
-        require(x0.shape == b.shape, f"x0 has the shape {x0.shape}, but b has {b.shape}")
-        return converted(x0, self.dtype, "x0")
-
-    def _target(self, b: Array, x0: Array | None, out: Any) -> tuple[Array, Array]:
-        """The array to solve in, and b where that cannot overwrite it. A new one holds the guess."""
-        xp = library(b)
-        if out is None:
-            return xp.zeros(b.shape, self.dtype, order="F") if x0 is None else x0.copy(order="F"), b
-        x = as_array(out) if hasattr(out, "__dlpack__") else None
-        require(
-            x is not None
-            and (x.shape, x.dtype, gpu_of(x)) == (b.shape, self.dtype, gpu_of(b))
-            and all(getattr(x.flags, flag, True) for flag in ("f_contiguous", "writeable", "aligned")),
-            f"out must be a writable array of {self.dtype} in Fortran's order, with the shape and device of b",
-        )
-        return x, b.copy(order="F") if xp.may_share_memory(b, x) else b
-
-    def _solve(
-        self,
-        b: Any,
-        x0: Any,
-        trans: str = "N",
-        out: Any = None,
-        callback: Callback | None = None,
-        iterates: tuple[Lent, int] | None = None,
-    ) -> tuple[Array, Report]:
-        place = self._system.place
-        with self._turn():
-            with place.together():
-                require(trans in ("N", "T", "H"), f"trans must be 'N', 'T' or 'H', not {trans!r}")
-                b = as_array(b)
-                place.require_reach(b, "b")
-                given, (b, count) = b, as_columns(b, self._system.rows, self.dtype, "b")
-                if b.dtype != given.dtype:
-                    require(b.any() or not given.any(), f"b is too small for {self.dtype}: it rounds to zero")
-                x0 = self._guess(b, x0)
-                x, b = self._target(b, x0, out)
-            overwrite = None if out is None else {"guess": None if x0 is None else lend(x0)}
-            self._report = None
-            try:
-                text = _native.solve(self._handle, trans, lend(b), lend(x), count, (callback, iterates), overwrite)
-            except NotSolvedError as error:
-                # One that the caller's own operator raised already has its iterate.
-                if error.x is None:
-                    error.x, self._report = x, error.report
-                raise
-            self._report = report_from(json.loads(text))
-            return x if out is None else out, self._report
+        return _native.solve(self._handle, b, x0, trans, out, callback)
 
     def update(
         self, A: Any = None, *, pc_matrix: Any = None, reuse: Literal["keep", "refresh", "rebuild"] = "refresh"
@@ -222,33 +136,11 @@ class Solver:
         `reuse` says what happens to the preconditioner. ``"keep"`` costs nothing. ``"refresh"`` gives it the new values
         and keeps its coarsening, ordering or schedule, unless the pattern has changed. ``"rebuild"`` chooses anew.
         """
-        system = self._system
-        changes = ((A, system.a, "A"), (pc_matrix, system.pc_matrix, "pc_matrix"))
-        with self._turn():
-            with system.place.together():
-                require(A is not None or pc_matrix is not None, "update needs A, pc_matrix or both")
-                require(reuse in _REUSES, f"reuse must be 'keep', 'refresh' or 'rebuild', not {reuse!r}")
-                for given, old, what in changes:
-                    require(
-                        given is None or isinstance(old, Matrix),
-                        f"{what} cannot be updated, as the solver was not made with such a matrix",
-                    )
-            request = 4 * _REUSES.index(reuse) + 2 * (A is None) + (pc_matrix is None)
-            system.place.require_alike("what to update and reuse (as a code)", request)
-            handles = [
-                old.renew(new) if new is not None and isinstance(old, Matrix) else None for new, old, _ in changes
-            ]
-            _native.update(self._handle, handles[0], handles[1], reuse)
+        self._handle.update(A, pc_matrix, reuse)
 
     def set_tolerances(self, rtol: float, atol: float = 0.0) -> None:
         """Sets the tolerances of later solves, as an inexact Newton method does."""
-        with self._turn():
-            _native.set_tolerances(self._handle, rtol, atol)
-
-
-def solver_for(A: Any, b: Any, settings: Mapping[str, Any]) -> Solver:
-    """In the type that holds both A and b, and on the GPU if either is."""
-    return Solver.__new__(Solver)._build(System(A, [b], **settings))
+        self._handle.set_tolerances(rtol, atol)
 
 
 @overload
@@ -299,6 +191,6 @@ def solve(
     >>> krylith.solve(A, [6.0, 8.0]).round(6)
     array([1., 2.])
     """
-    x, report = solver_for(A, b, settings)._solve(b, x0, callback=callback)
-    warn_at_limit(report, stacklevel=2)
-    return (x, report) if return_report else x
+    solver = _native.build_solver(A, settings, b)
+    x = _native.solve(solver, b, x0, "N", None, callback)
+    return (x, solver.report) if return_report else x

@@ -76,6 +76,13 @@ def test_ctrl_c_stops_a_solve() -> None:
     solver.solve(b)
 
 
+def test_ctrl_c_and_other_threads_reach_a_small_solve_that_goes_on() -> None:
+    solver = krylith.Solver(chain(240), method="gmres", pc="none", restart=1, rtol=1e-11, max_iters=10**9)
+    with pytest.raises(KeyboardInterrupt), Interrupter("solve"):
+        solver.solve(np.ones(240))
+    assert solver.report is None
+
+
 def test_ctrl_c_leaves_a_set_up_behind() -> None:
     def set_ups() -> int:
         return sum(task.read_text() == "krylith-setup\n" for task in Path("/proc/self/task").glob("*/comm"))
@@ -91,6 +98,14 @@ def test_threads_get_the_bits_of_one() -> None:
     with ThreadPoolExecutor(4) as pool:
         for solve in (shared.solve, lambda column: krylith.solve(A, column, options=CG)):
             assert (np.column_stack(list(pool.map(solve, b.T))) == shared.solve(b)).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_gets_threads_of_its_own() -> None:
+    points = np.ones(1 << 18)
+    assert krylith.reduce(points, "sum", threads=2) == len(points)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        assert pool.submit(krylith.reduce, points, "sum", threads=2).result(60) == len(points)
 
 
 def test_a_cycle_through_an_operator_is_collected() -> None:

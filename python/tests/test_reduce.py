@@ -34,6 +34,13 @@ def test_types() -> None:
     assert mean == -1 and mean.dtype == np.int8
 
 
+def test_each_point_keeps_its_place() -> None:
+    u = np.asfortranarray(random(4, 5))
+    greatest, count = krylith.reduce(u, ("maximum", "count"), ghosts=np.array([1, 0]), elementwise=True)
+    assert (greatest == u[1:-1]).all() and (count == 1).all() and count.dtype == np.int64
+    assert krylith.reduce((u > 0)[::2], "sum") == (u > 0)[::2].sum()
+
+
 @pytest.mark.parametrize(
     ("field", "statistic", "more", "words"),
     [
@@ -42,6 +49,11 @@ def test_types() -> None:
         ([1j], "maximum", {}, "complex"),
         ([1.0], "median", {}, "unknown reduction"),
         ([1.0], "sum", {"ghosts": 1}, "no room"),
+        ([1.0], "sum", {"ghosts": -1}, "ghosts must be"),
+        ([1.0], "sum", {"ghosts": (0, 0)}, "ghosts must be"),
+        ([1.0], "sum", {"ghosts": 0.5}, "ghosts must be"),
+        ([1.0], "sum", {"dtype": bool}, "bool is not supported"),
+        ([1.0], "sum", {"weights": [1j]}, "must be real"),
         ([1.0], "sum", {"weights": [1, 2]}, "shape"),
         ([1.0], "sum", {"root": 1}, "no rank 1"),
         (["a"], "sum", {}, "not supported"),

@@ -1,7 +1,8 @@
 //! The device, threads and ranks.
 
-use crate::calls::detached;
-use krylith::{Communicator, Error, ErrorKind, Reduce};
+use crate::calls::{Size, call};
+use crate::package::python;
+use krylith::{Communicator, Layout, Matrix, Scalar};
 use pyo3::prelude::*;
 
 #[pyclass(frozen, module = "krylith._native")]
@@ -18,7 +19,7 @@ impl Context {
         threads: Option<usize>,
         comm: Option<i32>,
     ) -> PyResult<Self> {
-        detached(py, || {
+        call(py, Size::UNBOUNDED, || {
             let communicator = match comm {
                 // SAFETY: the package has just taken the handle from a live communicator.
                 Some(handle) => unsafe { Communicator::from_fortran_handle(handle)? },
@@ -31,32 +32,48 @@ impl Context {
         })
     }
 
+    /// The queue of its device, in which the tests make arrays.
     #[getter]
-    fn rank(&self) -> usize {
-        self.0.communicator().rank()
+    fn stream(&self) -> Option<u64> {
+        self.0.stream()
+    }
+}
+
+/// A caller's choice of where to run.
+#[derive(Default)]
+pub struct Place<'py> {
+    pub device: Option<Bound<'py, PyAny>>,
+    pub threads: Option<Bound<'py, PyAny>>,
+    pub comm: Option<Bound<'py, PyAny>>,
+    /// The CUDA device that the arrays are on, which is the default.
+    pub gpu: Option<usize>,
+}
+
+impl<'py> Place<'py> {
+    /// From those that the package keeps.
+    pub fn context(&self, py: Python<'py>) -> PyResult<Bound<'py, Context>> {
+        let choices = (&self.device, self.gpu, &self.threads, &self.comm);
+        Ok(python!(py, "krylith._place", "context_for").call1(choices)?.cast_into()?)
+    }
+}
+
+/// Where an object's vectors live.
+#[derive(Clone)]
+pub struct Space {
+    pub context: krylith::Context,
+    pub layout: Layout,
+}
+
+impl Space {
+    pub fn of<T: Scalar>(matrix: &Matrix<T>) -> Self {
+        Space { context: matrix.context().clone(), layout: matrix.layout().clone() }
     }
 
-    #[getter]
-    fn size(&self) -> usize {
-        self.0.communicator().size()
+    pub fn ranks(&self) -> &Communicator {
+        self.context.communicator()
     }
 
-    #[getter]
-    fn device(&self) -> (String, Option<usize>) {
-        (self.0.device().to_string(), self.0.device_index())
-    }
-
-    /// Raises on every rank if any has a complaint, of a lack of memory or else of its input.
-    fn agree(&self, py: Python, complaint: Option<String>, lacks_memory: bool) -> PyResult<()> {
-        let kind = if lacks_memory { ErrorKind::OutOfMemory } else { ErrorKind::InvalidInput };
-        let ranks = self.0.communicator();
-        detached(py, || ranks.agree(complaint.map_or(Ok(()), |complaint| Err(Error::new(kind, complaint)))))
-    }
-
-    /// The greatest of each value over the ranks.
-    fn maximum(&self, py: Python, mut values: Vec<i64>) -> PyResult<Vec<i64>> {
-        let ranks = self.0.communicator();
-        detached(py, || ranks.all_reduce_slice(Reduce::Maximum, &mut values))?;
-        Ok(values)
+    pub fn rows(&self) -> usize {
+        self.layout.local_len()
     }
 }

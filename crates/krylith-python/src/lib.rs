@@ -1,17 +1,30 @@
 //! `krylith._native`: the private module under the Python package in `python/krylith`.
 //!
-//! The package checks and converts the caller's arrays, and holds the classes. This module lends
-//! those arrays to the library, with the GIL released.
+//! It checks the caller's arguments and lends their arrays to the library, so that a small call runs next to no Python.
+//! The package holds the classes and signatures, and turns whatever else a caller gives into the few forms read here.
 
-mod array;
 mod calls;
+mod compressed;
 mod context;
-mod handle;
+mod dense;
+mod dtype;
+mod errors;
+mod lent;
 mod matrix;
-mod operator;
+mod operand;
+mod options;
+mod package;
+mod points;
+mod preconditioner;
+mod python_operator;
+mod ranks;
 mod reduce;
+mod report;
 mod solve;
 mod solver;
+mod system;
+mod triangular;
+mod turns;
 
 #[global_allocator]
 static ALLOCATOR: krylith::memory::Allocator = krylith::memory::Allocator;
@@ -21,12 +34,12 @@ mod _native {
     #[pymodule_export]
     use crate::{
         context::Context,
-        handle::Handle,
-        matrix::{csr_matrix, solve_triangular, with_values},
-        operator::{apply, python_operator},
-        reduce::reduce_fields,
+        dtype::scalar_type,
+        preconditioner::{Preconditioner, build_preconditioner},
+        reduce::reduce,
         solve::solve,
-        solver::{build_preconditioner, build_solver, check_options, notes, refresh, set_tolerances, update},
+        solver::{Solver, build_solver},
+        triangular::solve_triangular,
     };
 
     #[pymodule_export]

@@ -1,71 +1,46 @@
-//! Matrices from CSR arrays, and the triangular solve.
+//! The library's copy of a caller's matrix, through a sequence of them.
 
-use crate::array::Array;
-use crate::calls::detached;
-use crate::context::Context;
-use crate::handle::{Handle, Space, typed};
-use bytemuck::Pod;
-use krylith::{Index, Matrix, Op, Result, Scalar, Triangle, TriangularSolve};
+use crate::calls::Size;
+use crate::compressed::{Compressed, Pattern};
+use crate::dtype::Dtype;
+use crate::operand::Operand;
+use crate::ranks::{everywhere, together};
+use krylith::{Context, Matrix, Scalar};
 use pyo3::prelude::*;
 
-fn from_csr<T: Scalar, I: Index + Pod>(
-    context: &krylith::Context,
-    width: usize,
-    [starts, columns, values]: &[Array; 3],
-) -> Result<Matrix<T>> {
-    match values {
-        Array::Host(_) => Matrix::from_csr(context, width, starts.host::<I>()?, columns.host::<I>()?, values.host()?),
-        Array::Device(_) => {
-            Matrix::from_device_csr(context, width, &starts.device::<I>()?, &columns.device::<I>()?, &values.device()?)
-        }
+pub struct Copied<T> {
+    pub matrix: Matrix<T>,
+    pub size: Size,
+    what: &'static str,
+    /// Only those who give new values pay for it.
+    pattern: Option<Pattern>,
+}
+
+impl<T: Scalar> Copied<T> {
+    /// Collective.
+    pub fn new(context: &Context, given: &Operand) -> PyResult<Self> {
+        let read = || Compressed::new(context, given, Dtype::of::<T>());
+        let arrays = together(given.object.py(), context.communicator(), read)?;
+        Ok(Copied { matrix: arrays.matrix(context)?, size: arrays.size(context), what: given.what, pattern: None })
     }
-}
 
-fn handle<T: Scalar>(scalar: char, matrix: Matrix<T>) -> Handle {
-    Handle::new(scalar, Space { context: matrix.context().clone(), layout: matrix.layout().clone() }, matrix)
-}
-
-/// `csr` holds the row offsets, the columns (of the same integer type) and the values.
-#[pyfunction]
-pub fn csr_matrix(py: Python, context: &Context, scalar: char, width: usize, csr: [Array; 3]) -> PyResult<Handle> {
-    let context = &context.0;
-    detached(py, || {
-        typed!(scalar, T => {
-            let build = if csr[0].item_size() == 4 { from_csr::<T, i32> } else { from_csr::<T, i64> };
-            build(context, width, &csr).map(|matrix| handle(scalar, matrix))
-        })
-    })
-}
-
-/// A matrix on the same pattern, which shares what was planned from it.
-#[pyfunction]
-pub fn with_values(py: Python, matrix: &Handle, values: Array) -> PyResult<Handle> {
-    detached(py, || {
-        typed!(matrix.scalar, T => {
-            let mut refilled = matrix.get::<Matrix<T>>()?.clone();
-            match &values {
-                Array::Host(_) => refilled.set_values(values.host()?)?,
-                Array::Device(_) => refilled.set_device_values(&values.device()?)?,
-            }
-            Ok(handle(matrix.scalar, refilled))
-        })
-    })
-}
-
-/// Solves in place for each column of `x`.
-#[pyfunction]
-pub fn solve_triangular(py: Python, a: &Handle, lower: bool, unit: bool, mut x: Array, columns: usize) -> PyResult<()> {
-    let triangle = match (lower, unit) {
-        (true, false) => Triangle::Lower,
-        (false, false) => Triangle::Upper,
-        (true, true) => Triangle::UnitLower,
-        (false, true) => Triangle::UnitUpper,
-    };
-    detached(py, || {
-        typed!(a.scalar, T => {
-            let solve = TriangularSolve::new(a.get::<Matrix<T>>()?, triangle)?;
-            let one = T::from(1.0);
-            (0..columns).try_for_each(|column| x.write(&a.space, column, |x| solve.solve_in_place(Op::Plain, one, x)))
-        })
-    })
+    /// Takes the next matrix, and keeps what depends on its pattern if that is the same. Collective.
+    pub fn renew(&mut self, given: &Bound<PyAny>) -> PyResult<()> {
+        let py = given.py();
+        let context = &self.matrix.context().clone();
+        let ranks = context.communicator();
+        let (arrays, is_same) = together(py, ranks, || {
+            let arrays = Compressed::new(context, &Operand::new(given, self.what)?, Dtype::of::<T>())?;
+            let is_same = self.pattern.as_ref().map_or(Ok(false), |pattern| arrays.has(pattern))?;
+            Ok((arrays, is_same))
+        })?;
+        if everywhere(py, ranks, is_same)? {
+            return arrays.refill(&mut self.matrix);
+        }
+        self.pattern = None;
+        self.matrix = arrays.matrix(context)?;
+        self.size = arrays.size(context);
+        self.pattern = Some(together(py, ranks, || arrays.pattern())?);
+        Ok(())
+    }
 }

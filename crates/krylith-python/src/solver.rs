@@ -1,149 +1,202 @@
-//! Building solvers and preconditioners, and giving them new matrices.
+//! Building a solver, and giving it new matrices.
 
-use crate::array::Array;
-use crate::calls::{ctrl_c, detached, exception, interruptible, invalid};
-use crate::handle::{Handle, typed};
-use crate::operator::{Shared, as_operator};
-use krylith::memory::collected;
-use krylith::{Matrix, Options, Result, Reuse, Scalar, Solver, SolverBuilder};
+use crate::calls::{Size, call, ctrl_c, interruptible, lock};
+use crate::context::Space;
+use crate::dtype::{Dtype, typed};
+use crate::errors::{refusal, require};
+use crate::matrix::Copied;
+use crate::ranks::{require_alike, together};
+use crate::report;
+use crate::solve::Job;
+use crate::system::{Request, Settings, System};
+use crate::turns::Turns;
+use krylith::{Matrix, Report, Result, Reuse, Scalar};
 use pyo3::prelude::*;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use pyo3::sync::MutexExt;
+use pyo3::types::PyDict;
+use pyo3::{PyTraverseError, PyVisit};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// Shared with a set-up that outlives its call after Ctrl-C.
-type SharedSolver<T> = Arc<Mutex<Solver<T>>>;
+const REUSES: [(&str, Reuse); 3] = [("keep", Reuse::Keep), ("refresh", Reuse::Refresh), ("rebuild", Reuse::Rebuild)];
 
-pub fn lock<T: Scalar>(solver: &SharedSolver<T>) -> MutexGuard<'_, Solver<T>> {
-    solver.lock().unwrap_or_else(PoisonError::into_inner)
+#[pyclass(frozen, module = "krylith._native")]
+pub struct Solver {
+    pub space: Space,
+    pub scalar: Dtype,
+    pub turns: Turns,
+    /// Locked only in a turn.
+    pub state: Mutex<Box<dyn AnyState>>,
+    last: Mutex<Option<LastReport>>,
+    python_operators: Vec<Arc<Py<PyAny>>>,
 }
 
-/// Each array of several columns comes with their number.
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub struct Inputs {
-    options: String,
-    custom: Option<Py<Handle>>,
-    pc_matrix: Option<Py<Handle>>,
-    null_space: Option<(Array, usize)>,
-    near_null: Option<(Array, usize)>,
-    coordinates: Option<(Array, usize)>,
-    fields: Option<Array>,
-    block_sizes: Option<Array>,
+pub enum LastReport {
+    Unread(Report),
+    /// The package's `Report`.
+    Read(Py<PyAny>),
 }
 
-impl Inputs {
-    fn builder<T: Scalar>(&self, a: &Handle) -> Result<SolverBuilder<T>> {
-        let mut builder = match a.get::<Matrix<T>>() {
-            Ok(matrix) => Solver::builder(matrix),
-            Err(_) => Solver::matrix_free(&a.space.context, &a.space.layout, as_operator::<T>(a)?),
-        };
-        builder = builder.options(&Options::from_toml(&self.options)?);
-        if let Some(custom) = &self.custom {
-            builder = builder.preconditioner(as_operator::<T>(custom.get())?);
+/// The next matrices, of which one may be missing.
+pub struct Update<'a, 'py> {
+    a: Option<&'a Bound<'py, PyAny>>,
+    pc_matrix: Option<&'a Bound<'py, PyAny>>,
+    reuse: &'a Bound<'py, PyAny>,
+}
+
+/// A [`State`] of any scalar type.
+pub trait AnyState: Send + Sync {
+    fn size(&self) -> Size;
+    fn solve(&self, job: &mut Job) -> Result<Report>;
+    fn update(&mut self, space: &Space, update: Update) -> PyResult<()>;
+    fn set_tolerances(&self, rtol: f64, atol: f64) -> Result<()>;
+}
+
+struct State<T: Scalar> {
+    /// Shared with a set-up that outlives its call after Ctrl-C.
+    solver: Arc<Mutex<krylith::Solver<T>>>,
+    /// The greatest so far, so that no call keeps the GIL while it waits for such a set-up.
+    size: Size,
+    a: Option<Copied<T>>,
+    pc_matrix: Option<Copied<T>>,
+}
+
+impl<T: Scalar> State<T> {
+    fn checked_reuse(&self, update: &Update) -> PyResult<usize> {
+        let Update { a, pc_matrix, reuse } = update;
+        require!(a.is_some() || pc_matrix.is_some(), "update needs A, pc_matrix or both");
+        let word = reuse.extract::<&str>().ok();
+        let known = REUSES.iter().position(|(name, _)| word == Some(name));
+        let known = known.ok_or_else(|| refusal!("reuse must be 'keep', 'refresh' or 'rebuild', not {reuse:?}"))?;
+        for (given, own, what) in [(a, &self.a, "A"), (pc_matrix, &self.pc_matrix, "pc_matrix")] {
+            require!(
+                given.is_none() || own.is_some(),
+                "{what} cannot be updated, as the solver was not made with such a matrix"
+            );
         }
-        if let Some(matrix) = &self.pc_matrix {
-            builder = builder.pc_matrix(matrix.get().get()?);
-        }
-        let vectors = |given: &Option<(Array, usize)>, name| {
-            let (array, count) = given.as_ref().map(|(array, count)| (array, *count)).unzip();
-            Array::columns(array, &a.space, count.unwrap_or(0), name)
-        };
-        builder = builder.null_space(vectors(&self.null_space, "null_space")?);
-        builder = builder.near_null(vectors(&self.near_null, "near_null")?);
-        a.ranks().agree(self.with_hints(builder))
+        Ok(known)
+    }
+}
+
+/// The library's copy of the next matrix, if one is given.
+fn renewed<T: Scalar>(
+    own: &mut Option<Copied<T>>,
+    given: Option<&Bound<PyAny>>,
+    size: &mut Size,
+) -> PyResult<Option<Matrix<T>>> {
+    let Some((own, given)) = own.as_mut().zip(given) else { return Ok(None) };
+    own.renew(given)?;
+    *size = own.size.max(*size);
+    Ok(Some(own.matrix.clone()))
+}
+
+impl<T: Scalar> AnyState for State<T> {
+    fn size(&self) -> Size {
+        self.size
     }
 
-    fn with_hints<T: Scalar>(&self, mut builder: SolverBuilder<T>) -> Result<SolverBuilder<T>> {
-        if let Some((points, dimension)) = &self.coordinates {
-            builder = builder.coordinates(collected(points.host()?.iter().copied())?, *dimension);
-        }
-        if let Some(labels) = &self.fields {
-            builder = builder.fields(collected(labels.host()?.iter().copied())?);
-        }
-        if let Some(sizes) = &self.block_sizes {
-            builder = builder.block_sizes(collected(sizes.host::<u32>()?.iter().map(|&size| size as usize))?);
-        }
-        Ok(builder)
+    fn solve(&self, job: &mut Job) -> Result<Report> {
+        job.run(&lock(&self.solver))
     }
-}
 
-#[pyfunction]
-pub fn check_options(py: Python, toml: &str) -> PyResult<()> {
-    Options::from_toml(toml).map(drop).map_err(|error| exception(py, &error))
-}
-
-#[pyfunction]
-pub fn build_solver(py: Python, a: &Handle, inputs: Inputs) -> PyResult<Handle> {
-    typed!(a.scalar, T => {
-        let mut builder = detached(py, || inputs.builder::<T>(a))?;
-        // On several ranks looking would cost a collective an iteration, and the launcher handles Ctrl-C.
-        if a.ranks().size() == 1 {
-            builder = builder.interrupt(ctrl_c());
+    fn update(&mut self, space: &Space, update: Update) -> PyResult<()> {
+        let py = update.reuse.py();
+        let ranks = space.ranks();
+        let known = together(py, ranks, || self.checked_reuse(&update))?;
+        let code = 4 * known + 2 * usize::from(update.a.is_none()) + usize::from(update.pc_matrix.is_none());
+        require_alike(py, ranks, "what to update and reuse (as a code)", code)?;
+        let a = renewed(&mut self.a, update.a, &mut self.size)?;
+        let pc_matrix = renewed(&mut self.pc_matrix, update.pc_matrix, &mut self.size)?;
+        if let Some((a, other)) = a.as_ref().zip(pc_matrix.as_ref()) {
+            require!(
+                a.shape() == other.shape() && a.layout() == other.layout(),
+                "A and pc_matrix differ in their shape, or in the ranks' rows"
+            );
         }
-        let solver = interruptible(py, a.ranks(), || builder.build())?;
-        Ok(Handle::new(a.scalar, a.space.clone(), Arc::new(Mutex::new(solver))))
-    })
-}
-
-#[pyfunction]
-pub fn build_preconditioner(py: Python, a: &Handle, inputs: Inputs) -> PyResult<Handle> {
-    typed!(a.scalar, T => {
-        let builder = detached(py, || inputs.builder::<T>(a))?;
-        let preconditioner = interruptible(py, a.ranks(), || builder.build_preconditioner())?;
-        Ok(Handle::new(a.scalar, a.space.clone(), Shared(Arc::new(RwLock::new(preconditioner)))))
-    })
-}
-
-#[pyfunction]
-pub fn update(
-    py: Python,
-    solver: &Handle,
-    a: Option<&Handle>,
-    pc_matrix: Option<&Handle>,
-    reuse: &str,
-) -> PyResult<()> {
-    let raise = |error| exception(py, &error);
-    let reuse = match reuse {
-        "keep" => Reuse::Keep,
-        "refresh" => Reuse::Refresh,
-        "rebuild" => Reuse::Rebuild,
-        _ => return Err(raise(invalid(format!("reuse must be 'keep', 'refresh' or 'rebuild', not '{reuse}'")))),
-    };
-    typed!(solver.scalar, T => {
-        let shared = solver.get::<SharedSolver<T>>().map_err(raise)?.clone();
-        let matrix = |given: Option<&Handle>| given.map(|handle| handle.get::<Matrix<T>>().cloned()).transpose();
-        let (a, pc_matrix) = (matrix(a).map_err(raise)?, matrix(pc_matrix).map_err(raise)?);
-        interruptible(py, solver.ranks(), move || {
-            if let (Some(a), Some(other)) = (&a, &pc_matrix)
-                && (a.shape() != other.shape() || a.layout() != other.layout())
-            {
-                return Err(invalid("A and pc_matrix differ in their shape, or in the ranks' rows"));
-            }
+        let reuse = REUSES[known].1;
+        let shared = self.solver.clone();
+        interruptible(py, ranks, self.size, move || {
             let mut solver = lock(&shared);
             a.iter().try_for_each(|a| solver.update(a, if pc_matrix.is_some() { Reuse::Keep } else { reuse }))?;
             pc_matrix.iter().try_for_each(|matrix| solver.update_pc_matrix(matrix, reuse))
         })
+    }
+
+    fn set_tolerances(&self, rtol: f64, atol: f64) -> Result<()> {
+        lock(&self.solver).set_tolerances(rtol, atol)
+    }
+}
+
+fn built<T: Scalar>(request: &Request) -> PyResult<Solver> {
+    let (System { space, size, a, pc_matrix, python_operators }, mut builder) = request.system::<T>()?;
+    // On several ranks looking would cost a collective an iteration, and the launcher handles Ctrl-C.
+    if space.ranks().size() == 1 {
+        builder = builder.interrupt(ctrl_c(size));
+    }
+    let solver = interruptible(request.context.py(), space.ranks(), size, || builder.build())?;
+    Ok(Solver {
+        space,
+        scalar: request.scalar,
+        turns: Turns::default(),
+        state: Mutex::new(Box::new(State { solver: Arc::new(Mutex::new(solver)), size, a, pc_matrix })),
+        last: Mutex::new(None),
+        python_operators,
     })
 }
 
+/// With `b` it is in the type that holds both A and b, and on the GPU if either is.
 #[pyfunction]
-pub fn set_tolerances(py: Python, solver: &Handle, rtol: f64, atol: f64) -> PyResult<()> {
-    detached(py, || typed!(solver.scalar, T => lock::<T>(solver.get()?).set_tolerances(rtol, atol)))
+#[pyo3(signature = (a, settings, b = None, /))]
+pub fn build_solver<'py>(
+    a: &Bound<'py, PyAny>,
+    settings: &Bound<'py, PyDict>,
+    b: Option<&Bound<'py, PyAny>>,
+) -> PyResult<Solver> {
+    let request = Request::new(a, b, Settings::new(settings)?)?;
+    typed!(request.scalar, T => built::<T>(&request))
 }
 
-#[pyfunction]
-pub fn refresh(py: Python, preconditioner: &Handle, a: &Handle) -> PyResult<()> {
-    detached(py, || {
-        typed!(a.scalar, T => {
-            preconditioner.get::<Shared<T>>()?.0.write().unwrap_or_else(PoisonError::into_inner).refresh(a.get()?)
-        })
-    })
+impl Solver {
+    /// Python's objects are made and freed while it is held, which may switch to another thread that wants it.
+    pub fn last(&self, py: Python) -> MutexGuard<'_, Option<LastReport>> {
+        self.last.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
-#[pyfunction]
-pub fn notes(py: Python, preconditioner: &Handle) -> PyResult<Vec<String>> {
-    detached(py, || {
-        typed!(preconditioner.scalar, T => {
-            Ok(preconditioner.get::<Shared<T>>()?.0.read().unwrap_or_else(PoisonError::into_inner).notes())
-        })
-    })
+#[pymethods]
+impl Solver {
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.scalar.object(py).cloned()
+    }
+
+    #[getter]
+    fn report(&self, py: Python) -> PyResult<Option<Py<PyAny>>> {
+        let mut last = self.last(py);
+        if let Some(LastReport::Unread(report)) = &*last {
+            *last = Some(LastReport::Read(report::wrapped(py, report.clone())?.unbind()));
+        }
+        Ok(if let Some(LastReport::Read(report)) = &*last { Some(report.clone_ref(py)) } else { None })
+    }
+
+    #[pyo3(signature = (a, pc_matrix, reuse, /))]
+    fn update<'py>(
+        &self,
+        a: Option<&Bound<'py, PyAny>>,
+        pc_matrix: Option<&Bound<'py, PyAny>>,
+        reuse: &Bound<'py, PyAny>,
+    ) -> PyResult<()> {
+        let _turn = self.turns.take(reuse.py())?;
+        lock(&self.state).update(&self.space, Update { a, pc_matrix, reuse })
+    }
+
+    fn set_tolerances(&self, py: Python, rtol: f64, atol: f64) -> PyResult<()> {
+        let _turn = self.turns.take(py)?;
+        let state = &**lock(&self.state);
+        call(py, state.size(), || state.set_tolerances(rtol, atol))
+    }
+
+    /// An operator may refer to the solver, as one that is a method of the solver's owner does.
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        self.python_operators.iter().try_for_each(|operator| visit.call(&**operator))
+    }
 }

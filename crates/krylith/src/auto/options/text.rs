@@ -14,6 +14,13 @@ fn explain(message: &str) -> Error {
     }
 }
 
+/// For a deserialiser of [`Options`] from another form than TOML: an unknown word is named with the nearest known one.
+impl serde::de::Error for Error {
+    fn custom<M: std::fmt::Display>(message: M) -> Self {
+        explain(&message.to_string())
+    }
+}
+
 fn remove_inner_defaults(inner: &mut toml::Table) {
     remove_defaults(inner, &toml::Table::try_from(InnerOptions::default()).unwrap_or_default());
 }
