@@ -84,21 +84,29 @@ pub struct Inspection {
 pub(super) struct Probe(pub [f64; 2]);
 
 fn survey_rows<T: Scalar>(a: &Matrix<T>, probes: &mut [Probe]) -> Result<Rows> {
-    let (local, first) = (a.local()?, a.layout().owned().start);
+    let local = a.local()?;
+    let first = a.layout().owned().start;
     let parts = a.context().team().map(probes.chunks_mut(ROWS_PER_TASK).enumerate(), |(task, probes)| {
         let mut rows = Rows::zeroed();
         for (row, probe) in (task * ROWS_PER_TASK..).zip(probes) {
-            let (mut diagonal, mut sum, mut others, mut largest) = (T::ZERO, T::ZERO, 0.0, 0.0);
+            let mut diagonal = T::ZERO;
+            let mut sum = T::ZERO;
+            let mut others = 0.0;
+            let mut largest = 0.0;
             for (column, value) in local.pairs(row) {
                 let size = if column as usize == row { 0.0 } else { value.modulus() };
                 diagonal = if column as usize == row { value } else { diagonal };
-                (sum, others, largest) = (sum + value, others + size, if size > largest { size } else { largest });
+                sum += value;
+                others += size;
+                largest = if size > largest { size } else { largest };
             }
-            let (pivot, columns) = (diagonal.modulus(), local.columns_of(row));
+            let pivot = diagonal.modulus();
+            let columns = local.columns_of(row);
             let scale = pivot.max(largest);
             let distance =
                 |column: Option<&u32>| column.map_or(0, |&column| a.global_column(column).abs_diff(first + row)) as f64;
-            let (behind, ahead) = (distance(columns.first()), distance(columns.last()));
+            let behind = distance(columns.first());
+            let ahead = distance(columns.last());
             rows.envelope_flops += behind.max(ahead) * behind.max(ahead);
             rows.bandwidth = rows.bandwidth.max(behind.max(ahead));
             rows.longest = rows.longest.max(columns.len() as f64);
@@ -107,7 +115,8 @@ fn survey_rows<T: Scalar>(a: &Matrix<T>, probes: &mut [Probe]) -> Result<Rows> {
                 rows.inverse_least_scale = rows.inverse_least_scale.max(scale.recip());
             }
             if others > 0.0 {
-                let (random, weight) = (hash(0, (first + row) as u64), scale.sqrt().recip());
+                let random = hash(0, (first + row) as u64);
+                let weight = scale.sqrt().recip();
                 *probe = Probe(
                     [random as i32, (random >> 32) as i32].map(|part| weight * f64::from(part) / f64::from(i32::MAX)),
                 );

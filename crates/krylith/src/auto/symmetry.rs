@@ -13,20 +13,25 @@ use num_complex::Complex64;
 /// difference is the sum of the antisymmetric part; adding them instead tests the symmetric part,
 /// whose imaginary half vanishes in a Hermitian matrix. No transpose is needed.
 pub(super) fn probe_symmetry<T: Scalar>(a: &Matrix<T>, probes: &[Probe], rows: &Rows) -> Result<(Symmetry, bool)> {
-    let (local, ghosts) = (a.local()?, a.halo().fetch(probes)?);
+    let local = a.local()?;
+    let ghosts = a.halo().fetch(probes)?;
     let parts = a.context().team().map(pieces(local.rows(), ROWS_PER_TASK), |rows| {
         let mut sums = [Complex64::ZERO; 3];
         for row in rows.filter(|&row| probes[row].0 != [0.0; 2]) {
-            let (mut au, mut av, mut lost) = (<T::Double>::ZERO, <T::Double>::ZERO, false);
+            let mut au = <T::Double>::ZERO;
+            let mut av = <T::Double>::ZERO;
+            let mut lost = false;
             for (column, value) in local.pairs(row) {
                 let Probe([u, v]) =
                     *probes.get(column as usize).unwrap_or_else(|| &ghosts[column as usize - probes.len()]);
                 let wide = value.cast::<T::Double>();
-                (au, av, lost) =
-                    (au + wide.times(u), av + wide.times(v), lost | ((u == 0.0) & (v == 0.0) & (value != T::ZERO)));
+                au += wide.times(u);
+                av += wide.times(v);
+                lost |= (u == 0.0) & (v == 0.0) & (value != T::ZERO);
             }
             let Probe([u, v]) = probes[row];
-            let (uav, vau) = (av.cast::<Complex64>() * u, au.cast::<Complex64>() * v);
+            let uav = av.cast::<Complex64>() * u;
+            let vau = au.cast::<Complex64>() * v;
             sums = [sums[0] + (uav - vau), sums[1] + (uav - vau.conj()), sums[2] + f64::from(u8::from(lost))];
         }
         sums

@@ -46,7 +46,8 @@ fn prefer_huge_pages<T>(buffer: &Vec<T>) {
     {
         const HUGE: usize = 2 << 20;
         let start = buffer.as_ptr() as usize;
-        let (first, end) = (start.next_multiple_of(HUGE), (start + buffer.capacity() * size_of::<T>()) / HUGE * HUGE);
+        let first = start.next_multiple_of(HUGE);
+        let end = (start + buffer.capacity() * size_of::<T>()) / HUGE * HUGE;
         if first < end {
             // SAFETY: the range lies in the buffer, and this advice does not change its contents.
             unsafe { libc::madvise(first as *mut _, end - first, libc::MADV_HUGEPAGE) };

@@ -40,9 +40,11 @@ impl<I: Index> Given<'_, I> {
     /// Whether all these rows rise strictly, within `owned`. Most do, and flat loops show it quickly.
     fn are_plain(&self, rows: Range<usize>, owned: &Range<usize>) -> bool {
         let starts = &self.starts[rows.start..=rows.end];
-        let (columns, first) = (&self.columns[starts[0]..starts[rows.len()]], owned.start + self.base);
+        let columns = &self.columns[starts[0]..starts[rows.len()]];
+        let first = owned.start + self.base;
         let is_outside = |column: I| column.position().wrapping_sub(first) >= owned.len();
-        let (mut outside, mut falls) = (columns.first().map_or(0, |&column| usize::from(is_outside(column))), 0);
+        let mut outside = columns.first().map_or(0, |&column| usize::from(is_outside(column)));
+        let mut falls = 0;
         vectorised(
             #[inline(always)]
             || {
@@ -58,15 +60,18 @@ impl<I: Index> Given<'_, I> {
 
     /// Checks the columns. Returns their local numbering, and whether every row rises strictly.
     fn survey(&self, team: &Team, layout: &Layout) -> Result<(Numbering, bool)> {
-        let (owned, width) = (layout.owned(), layout.global_len());
+        let owned = layout.owned();
+        let width = layout.global_len();
         let surveys = team.map(pieces(self.starts.len() - 1, ROWS_PER_TASK), |rows| {
-            let (mut ghosts, mut tidy) = (Vec::new(), true);
+            let mut ghosts = Vec::new();
+            let mut tidy = true;
             for row in if self.are_plain(rows.clone(), &owned) { 0..0 } else { rows } {
                 let mut least = 0;
                 for at in self.span(row) {
                     let column = self.column(at);
                     if column >= width {
-                        let (row, range) = (self.first_row + row, self.base..width + self.base);
+                        let row = self.first_row + row;
+                        let range = self.base..width + self.base;
                         return Err(invalid!(
                             "row {}: column index {} is outside {range:?}",
                             row + 1,
@@ -86,7 +91,8 @@ impl<I: Index> Given<'_, I> {
             ghosts.dedup();
             Ok((ghosts, tidy))
         });
-        let (mut ghosts, mut tidy) = (Vec::new(), true);
+        let mut ghosts = Vec::new();
+        let mut tidy = true;
         for survey in surveys {
             let (more, also_tidy) = survey?;
             memory::reserve(&mut ghosts, more.len())?;
@@ -125,9 +131,10 @@ impl<I: Index> Given<'_, I> {
                 None,
             ));
         }
-        let (mut starts, mut columns) =
-            (memory::with_capacity(self.starts.len())?, memory::with_capacity(values.len())?);
-        let (mut destinations, mut order) = (memory::zeroed(values.len())?, Vec::new());
+        let mut starts = memory::with_capacity(self.starts.len())?;
+        let mut columns = memory::with_capacity(values.len())?;
+        let mut destinations = memory::zeroed(values.len())?;
+        let mut order = Vec::new();
         starts.push(0);
         for row in 0..self.starts.len() - 1 {
             order.clear();
@@ -324,7 +331,8 @@ impl<T: Scalar> Matrix<T> {
         let suspect = if tidy.contains(&false) { local.values() } else { &[] };
         let Some(at) = suspect.iter().position(|value| !value.finite()) else { return Ok(()) };
         let row = self.layout().owned().start + local.starts().partition_point(|&start| start <= at) - 1;
-        let (column, value) = (self.global_column(local.columns()[at]), local.values()[at]);
+        let column = self.global_column(local.columns()[at]);
+        let value = local.values()[at];
         Err(invalid!("the entry in row {}, column {} is {value}, which is not finite", row + 1, column + 1).at_row(row))
     }
 }

@@ -7,7 +7,7 @@ pub(crate) mod reductions;
 mod updates;
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use super::context::Context;
 use crate::backend::array::Array;
@@ -137,7 +137,8 @@ impl<T: Scalar> Vector<T> {
     /// Runs `scope` on this rank's owned entries as a one-process vector, without a copy.
     pub fn with_local<R>(&mut self, scope: impl FnOnce(&mut Self) -> R) -> Result<R> {
         let len = self.array.len();
-        let (layout, context) = (Layout::from_counts([self.layout.local_len()], 0)?, self.context.local());
+        let layout = Layout::from_counts([self.layout.local_len()], 0)?;
+        let context = self.context.local();
         let whole = (
             std::mem::replace(&mut self.context, context),
             std::mem::replace(&mut self.layout, layout),

@@ -123,14 +123,14 @@ fn ranks_reduce_to_the_same_bits_on_any_partition() {
 }
 
 /// A vector of several columns against a single column that holds the same entries, row after row.
-fn columns_match<T: Scalar>(context: &Context, rows: usize, columns: usize) {
+pub(crate) fn columns_match<T: Scalar>(context: &Context, rows: usize, columns: usize) {
     let layout = uneven(context, rows, 1, 8);
     let wide = |entries: &[T]| {
         let column = |column: usize| entries.iter().skip(column).step_by(columns).copied().collect::<Vec<_>>();
         let columns: Vec<_> = (0..columns).map(|k| spread(context, &layout, &column(k))).collect();
         Vector::from_columns(&columns).unwrap()
     };
-    let flat = |entries: &[T]| Vector::from_vec(&alone(1), entries.to_vec()).unwrap();
+    let flat = |entries: &[T]| Vector::from_vec(&context.local(), entries.to_vec()).unwrap();
     let run = |x: &Vector<T>, weights: &Vector<T>| {
         let mut y = x.zeros_like().unwrap();
         y.fill_random(3).unwrap();

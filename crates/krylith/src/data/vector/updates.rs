@@ -61,7 +61,9 @@ impl<T: Scalar> Vector<T> {
     /// Exchanges the entries, not the buffers.
     pub fn swap(&mut self, other: &mut Self) -> Result<()> {
         let mut pass = Fused::new();
-        let (a, b, held) = (pass.write(self), pass.write(other), pass.temporary());
+        let a = pass.write(self);
+        let b = pass.write(other);
+        let held = pass.temporary();
         pass.copy(held, a);
         pass.copy(a, b);
         pass.copy(b, held);

@@ -32,7 +32,8 @@ impl PerRow {
 
 /// Refuses a matrix that its size, or samples of its fill on the ranks, show to cost too much. Collective.
 pub(super) fn screen<T: Scalar>(a: &Matrix<T>, limits: Limits) -> Result<()> {
-    let (ranks, rows) = (a.context().communicator(), a.shape().0);
+    let ranks = a.context().communicator();
+    let rows = a.shape().0;
     if rows > MOST_LOCAL_ROWS {
         let message = format!("{rows} rows are past the direct solver's limit of {MOST_LOCAL_ROWS}");
         return Err(Error::new(ErrorKind::OutOfMemory, message));
@@ -70,7 +71,9 @@ fn excessive(local: &Pattern, global_rows: usize, allowed: PerRow) -> Result<Opt
 /// the entries per row and doubles the work; in space it multiplies them by 1.6 and 4. A part of the
 /// last step's growth is assumed for the rest of the way.
 fn excessive_near(local: &Pattern, origin: usize, global_rows: usize, allowed: PerRow) -> Result<Option<PerRow>> {
-    let (mut ball, mut size, mut previous) = (Ball::new(local, origin), SMALLEST_SAMPLE, None::<PerRow>);
+    let mut ball = Ball::new(local, origin);
+    let mut size = SMALLEST_SAMPLE;
+    let mut previous = None::<PerRow>;
     while size <= LARGEST_SAMPLE.min(local.rows()).min(global_rows / LARGEST_SHARE) {
         let graph = symmetrised(&ball.grown_to(size))?;
         let elimination = Elimination::new(&graph, &minimum_degree(&graph)?);

@@ -163,13 +163,15 @@ pub(super) struct RealForm<T> {
 
 impl<T: Scalar> RealForm<T> {
     pub fn new(lower: Wide) -> Result<Self> {
-        let (mut starts, mut columns) = (vec![0], memory::with_capacity(4 * lower.columns.len())?);
+        let mut starts = vec![0];
+        let mut columns = memory::with_capacity(4 * lower.columns.len())?;
         for row in 0..2 * lower.rows() {
             let pairs = lower.columns_of(row / 2).iter().flat_map(|column| [2 * column, 2 * column + 1]);
             columns.extend(pairs.filter(|&column| column <= row));
             starts.push(columns.len());
         }
-        let (real, parts) = (Ldl::new(Wide { starts, columns })?, memory::zeroed(2 * lower.rows())?);
+        let real = Ldl::new(Wide { starts, columns })?;
+        let parts = memory::zeroed(2 * lower.rows())?;
         Ok(RealForm { lower, real, phases: Vec::new(), parts })
     }
 }
@@ -184,7 +186,8 @@ impl<T: Scalar> Factors<T> for RealForm<T> {
     }
 
     fn factor(&mut self, a: Csr<T>) -> Result<Pivots> {
-        let (lower, values) = (&self.lower, lower_values(&self.lower, a)?);
+        let lower = &self.lower;
+        let values = lower_values(&self.lower, a)?;
         let phase = |&end: &usize| {
             let (sine, cosine) = (-0.5 * values[end - 1].imag().atan2(values[end - 1].real())).sin_cos();
             T::from_parts(cosine, sine)

@@ -17,7 +17,8 @@ impl Limits {
     /// Fails if a need passes them. `how` says how well it is known, such as "about".
     pub(super) fn admit(self, bytes: f64, flops: f64, how: &str) -> Result<()> {
         let message = if bytes > self.bytes {
-            let (need, limit) = (megabytes(bytes), megabytes(self.bytes));
+            let need = megabytes(bytes);
+            let limit = megabytes(self.bytes);
             format!("the direct solver needs {how} {need}, but its limit (the option memory_budget_mb) is {limit}")
         } else if flops > self.flops {
             format!("the direct solver needs {how} {flops:.1e} operations, and was allowed {:.1e}", self.flops)

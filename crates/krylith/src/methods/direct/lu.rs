@@ -48,7 +48,9 @@ pub(super) struct Lu<T> {
 impl<T: Double> Lu<T> {
     /// The Cholesky factor of `lower` gives the supernodes. faer finds their rows as it pivots.
     pub fn new(lower: Wide, pivoting: Pivoting) -> Result<Self> {
-        let (n, pattern, params) = (lower.rows(), lower.view(), SymbolicSupernodalParams { relax: Some(MERGING) });
+        let n = lower.rows();
+        let pattern = lower.view();
+        let params = SymbolicSupernodalParams { relax: Some(MERGING) };
         let (mut parents, mut counts, identity) = (vec![0isize; n], vec![0usize; n], Vec::from_iter(0..n));
         let mut work = scratch(factorize_supernodal_symbolic_lu_scratch::<usize>(n, n))?;
         let work = MemStack::new(&mut work);
@@ -75,7 +77,8 @@ impl<T: Double> Lu<T> {
                 weights[columns].fill(power_of_two_near((1000.0 / size).powi(RELUCTANCE)));
             }
         }
-        let (copies, indices) = (4 * lower.columns.len(), 4 * nodes.row_idx().len() + 16 * n);
+        let copies = 4 * lower.columns.len();
+        let indices = 4 * nodes.row_idx().len() + 16 * n;
         let bytes = ((entries + updates + copies) * size_of::<T>() + (indices + copies) * size_of::<usize>()) as f64;
         let (rows, scratch) = ([vec![0; n], vec![0; n]], scratch(solve_in_place_scratch::<usize, T>(n, 1, Par::Seq))?);
         Ok(Lu { symbolic, weights, entries, bytes, numeric: SupernodalLu::new(), rows, identity, scratch })
@@ -101,7 +104,8 @@ impl<T: Double> Factors<T> for Lu<T> {
             a.values_mut()[span].iter_mut().for_each(|value| *value = value.times(weight));
         }
         let transpose = a.transposed();
-        let (by_rows, by_columns) = (Wide::new(&a)?, Wide::new(&transpose)?);
+        let by_rows = Wide::new(&a)?;
+        let by_columns = Wide::new(&transpose)?;
         let mut work =
             scratch(factorize_supernodal_numeric_lu_scratch::<usize, T>(&self.symbolic, Default::default()))?;
         packing::allocate()?;
@@ -135,7 +139,8 @@ impl<T: Double> Factors<T> for Lu<T> {
         let n = x.len();
         let rows = PermRef::new_checked(&self.rows[0], &self.rows[1], n);
         let columns = PermRef::new_checked(&self.identity, &self.identity, n);
-        let (right, scratch) = (MatMut::from_column_major_slice_mut(x, n, 1), MemStack::new(&mut self.scratch));
+        let right = MatMut::from_column_major_slice_mut(x, n, 1);
+        let scratch = MemStack::new(&mut self.scratch);
         if op == Op::Plain {
             return self.numeric.solve_in_place_with_conj(rows, columns, Conj::No, right, Par::Seq, scratch);
         }

@@ -88,7 +88,8 @@ fn best_order(
         return Ok((eliminate((0..graph.rows() as u32).collect()), "the given"));
     }
     let by_degree = eliminate(minimum_degree(graph)?);
-    let (bytes, flops) = (by_degree.entries() * rates.bytes, by_degree.work() * rates.flops);
+    let bytes = by_degree.entries() * rates.bytes;
+    let flops = by_degree.work() * rates.flops;
     limits.admit(bytes / MOST_GAIN, flops / (MOST_GAIN * MOST_GAIN), "by estimate more than")?;
     if flops > WORTH_DISSECTING * graph.entries() as f64 || 1.5 * bytes > limits.bytes {
         let dissected = eliminate(nested_dissection(team, graph)?);
@@ -128,7 +129,8 @@ impl<T: Double> Plan<T> {
     }
 
     fn matched(team: &Team, a: &Csr<T>, limits: Limits) -> Result<Self> {
-        let (kind, Matching { rows, scaling }) = (Kind::Lu { matched: true }, Matching::new(a));
+        let kind = Kind::Lu { matched: true };
+        let Matching { rows, scaling } = Matching::new(a);
         let graph = symmetrised(&induced(a, &rows, Some))?;
         let order = best_order(team, &graph, None, kind.rates::<T>(), limits)?;
         Self::analysed(kind, a, (scaling, Some(rows)), &graph, order, limits)
@@ -151,7 +153,8 @@ impl<T: Double> Plan<T> {
         (elimination, ordering): (Elimination, &'static str),
         limits: Limits,
     ) -> Result<Self> {
-        let (rates, work) = (kind.rates::<T>(), elimination.work());
+        let rates = kind.rates::<T>();
+        let work = elimination.work();
         let copies = (a.entries() * (2 * size_of::<T>() + 4) + a.rows() * BYTES_PER_ROW) as f64;
         limits.admit(copies + elimination.entries() * rates.bytes, work * rates.flops, "more than")?;
         let columns = elimination.order;

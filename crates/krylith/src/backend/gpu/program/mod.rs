@@ -85,7 +85,8 @@ impl Queued {
     }
 
     pub fn wait(self) -> Result<Partials> {
-        let (values, width) = (self.arrival.wait::<f64>()?, nodes(self.indices.clone()).count());
+        let values = self.arrival.wait::<f64>()?;
+        let width = nodes(self.indices.clone()).count();
         let mut rows: Vec<_> = self.rows.iter().zip(values.chunks(width)).collect();
         rows.sort_unstable_by_key(|(part, _)| part.number);
         let mut partials = Partials { sums: Vec::new(), peaks: Vec::new() };
@@ -104,8 +105,10 @@ impl Queued {
     /// Queues the factor that follows from the sum in this part, whose imaginary part is the next
     /// if it is `complex`. The result is two doubles.
     pub fn derive(&self, part: usize, complex: bool, how: Derivation) -> Result<Scratch> {
-        let (gpu, width) = (&self.results.gpu, nodes(self.indices.clone()).count());
-        let (factor, row) = (Scratch::new(gpu, 2)?, self.row_of(part));
+        let gpu = &self.results.gpu;
+        let width = nodes(self.indices.clone()).count();
+        let factor = Scratch::new(gpu, 2)?;
+        let row = self.row_of(part);
         assert!(!complex || self.row_of(part + 1) == row + 1);
         let (divides, top) = match how {
             Derivation::Quotient(numerator) => (true, numerator),
@@ -169,7 +172,9 @@ impl Gpu {
         Extent { indices, columns }: Extent,
         (results, first_row): (Option<&Buffer>, usize),
     ) -> Result<()> {
-        let (first, len, parts) = (indices.start, indices.len(), pass.parts.len() + pass.listed_parts.len());
+        let first = indices.start;
+        let len = indices.len();
+        let parts = pass.parts.len() + pass.listed_parts.len();
         let tile = GROUP * if pass.shape.kind.bytes() == 16 { 2 } else { 4 };
         let Pieces { heads, head_len, tiles, count } = match parts {
             0 => Pieces { count: len.div_ceil(tile), ..Pieces::default() },
@@ -183,7 +188,8 @@ impl Gpu {
         arguments.extend(in_memory.map(|(_, &operand)| memory[operand]).chain(pass.arguments.iter().copied()));
         // SAFETY: the kernel was written for these arguments, and stays within the range.
         unsafe { self.driver.launch(self.pass_kernel(&pass.shape)?, count, &arguments) }?;
-        let (width, partials) = (nodes(indices).count(), partials.as_deref());
+        let width = nodes(indices).count();
+        let partials = partials.as_deref();
         let peaks = pass.parts.iter().rfold(0usize, |bits, part| bits << 1 | usize::from(part.is_peak));
         let arguments = arguments![first, len, tile, count, width, peaks, partials, results, first_row * width];
         // SAFETY: the pass leaves a value for each part and piece, and the results have a row for each part.
@@ -224,7 +230,8 @@ impl Gpu {
 
         let rows: Vec<Part> =
             passes.iter().flat_map(|pass| pass.parts.iter().chain(&pass.listed_parts)).copied().collect();
-        let (doubles, mut first_row) = (rows.len() * nodes(indices.clone()).count(), 0);
+        let doubles = rows.len() * nodes(indices.clone()).count();
+        let mut first_row = 0;
         let results = (doubles > 0).then(|| Scratch::new(self, doubles)).transpose()?;
         for pass in &passes {
             self.start_pass(pass, &memory, extent.clone(), (results.as_deref(), first_row))?;

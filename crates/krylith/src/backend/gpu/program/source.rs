@@ -106,7 +106,9 @@ impl Writer {
             Action::Divide { out, a, b } => self.assign(out, format!("over({}, {})", entry(a), entry(b))),
             Action::Reduce(reduction) => self.reduce(reduction),
             Action::Dots { with, list_first, conjugate } => {
-                let (count, with, member) = (self.open_list(false), entry(with), "member.at[j]");
+                let count = self.open_list(false);
+                let with = entry(with);
+                let member = "member.at[j]";
                 let (a, b) = if list_first { (member, &*with) } else { (&*with, member) };
                 let terms = self.dot_terms(a, b, conjugate);
                 for (k, term) in terms.iter().enumerate() {
@@ -142,7 +144,8 @@ pub(super) fn write(shape: &Shape) -> String {
     shape.actions.iter().for_each(|&action| writer.action(action));
 
     let has_list = shape.actions.iter().any(|action| matches!(action, Action::Dots { .. }));
-    let (parts, listed) = (writer.parts.len(), if has_list { LIST << usize::from(writer.complex) } else { 0 });
+    let parts = writer.parts.len();
+    let listed = if has_list { LIST << usize::from(writer.complex) } else { 0 };
     let peaks = writer.parts.iter().rfold(0u64, |bits, &is_peak| bits << 1 | u64::from(is_peak));
     let reduces = parts + listed > 0;
     let (opening, closing) = if reduces { ("OPEN_REDUCTIONS", "CLOSE_REDUCTIONS") } else { ("", "") };

@@ -3,6 +3,7 @@
 use super::{device, device_of};
 use crate::backend::tests::{inverses_match, moves_match, products_match, transposes_match, triangles_match};
 use crate::data::vector::columns::tests::operators_take_columns;
+use crate::data::vector::tests::columns_match;
 use crate::testing::{Reference, on_threads_as_ranks, values};
 use crate::{Complex, Operator, Scalar, Vector};
 
@@ -24,6 +25,12 @@ fn each_column_gets_the_bits_that_it_gets_alone() {
 #[test]
 fn so_it_does_on_several_ranks() {
     on_threads_as_ranks(3, |cpu| operators_take_columns::<f64>(&device_of(cpu.communicator())));
+}
+
+#[test]
+fn passes_treat_all_columns_alike_and_repeat_a_single_one() {
+    columns_match::<Complex<f64>>(&device(), 301, 3);
+    on_threads_as_ranks(2, |cpu| columns_match::<f64>(&device_of(cpu.communicator()), 701, 5));
 }
 
 #[test]
