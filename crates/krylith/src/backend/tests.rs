@@ -32,9 +32,10 @@ fn uneven_rows<T: Scalar>() -> Reference<T> {
 }
 
 pub(super) fn transposes_match<T: Scalar>(executor: &Arc<Executor>) {
-    let samples = sample_columns::<T>(ROWS, 1);
-    let singles = samples.each_ref().map(|column| Array::from_vec(executor, column.clone()));
-    for count in COLUMN_COUNTS.into_iter().chain([1]) {
+    for count in COLUMN_COUNTS.into_iter().chain([1, 260]) {
+        let rows = if count > 19 { 70 } else { ROWS };
+        let samples = sample_columns::<T>(rows, 1);
+        let singles = samples.each_ref().map(|column| Array::from_vec(executor, column.clone()));
         let mut all = array_of(executor, &samples[1..], count);
         columns::pack(&|column| &singles[column % 5], count - 1, &mut all).unwrap();
         let mut expected = side_by_side(&samples, count);
@@ -42,7 +43,7 @@ pub(super) fn transposes_match<T: Scalar>(executor: &Arc<Executor>) {
         assert_same(all.host().unwrap(), &expected);
 
         let all = array_of(executor, &samples, count);
-        let mut targets: Vec<_> = (0..count.min(18)).map(|_| Array::zeroed(executor, ROWS).unwrap()).collect();
+        let mut targets: Vec<_> = (0..count.min(18)).map(|_| Array::zeroed(executor, rows).unwrap()).collect();
         columns::unpack(&all, &mut targets.iter_mut()).unwrap();
         for (target, expected) in targets.iter().zip(samples.iter().cycle()) {
             assert_same(target.host().unwrap(), expected);
@@ -57,10 +58,10 @@ pub(super) fn transposes_match<T: Scalar>(executor: &Arc<Executor>) {
         }
 
         let factors = values::<f64>(count, 3);
-        let mut rounded = array_of(executor, &sample_columns::<T::Single>(ROWS, 2), count);
+        let mut rounded = array_of(executor, &sample_columns::<T::Single>(rows, 2), count);
         let mut expected = rounded.host().unwrap().to_vec();
-        columns::convert(&all, &factors, ROWS - 1, &mut rounded).unwrap();
-        for (at, entry) in all.host().unwrap()[..(ROWS - 1) * count].iter().enumerate() {
+        columns::convert(&all, &factors, rows - 1, &mut rounded).unwrap();
+        for (at, entry) in all.host().unwrap()[..(rows - 1) * count].iter().enumerate() {
             expected[at] = entry.cast::<T::Double>().times(factors[at % count]).cast();
         }
         assert_same(rounded.host().unwrap(), &expected);

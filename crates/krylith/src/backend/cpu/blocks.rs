@@ -1,8 +1,9 @@
 //! Inverts and applies diagonal blocks.
 
+use super::lanes::Lanes;
 use super::shared::Shared;
 use super::simd::{prefetch_ahead, vectorised};
-use super::strips::{add, for_strips, scale};
+use super::strips::for_strips;
 use super::team::{Team, pieces};
 use crate::backend::blocks::Blocking;
 use crate::base::csr::Csr;
@@ -91,14 +92,22 @@ fn alike(blocking: &Blocking, blocks: Range<usize>) -> Range<usize> {
 
 /// The same as [`apply_block`] for the strip of `W` columns with which `x` and `y` begin.
 #[inline(always)]
-fn apply_to_strip<T: Scalar, const W: usize>(n: usize, block: &[T], op: Op, columns: usize, x: &[T], y: &mut [T]) {
+fn apply_to_strip<T: Scalar, const W: usize, const BYTES: usize>(
+    lanes: Lanes<BYTES>,
+    n: usize,
+    block: &[T],
+    op: Op,
+    columns: usize,
+    x: &[T],
+    y: &mut [T],
+) {
     let [row_stride, column_stride] = if op == Op::Plain { [1, n] } else { [n, 1] };
     let entry = |at: usize| if op == Op::Adjoint { block[at].conjugate() } else { block[at] };
     let strip = |j: usize| *x[j * columns..].first_chunk::<W>().expect("a strip within the row");
     for i in 0..n {
-        let mut sum = scale(entry(i * row_stride), strip(0));
+        let mut sum = lanes.scale(entry(i * row_stride), strip(0));
         for j in 1..n {
-            sum = add(sum, scale(entry(i * row_stride + j * column_stride), strip(j)));
+            sum = lanes.add(sum, lanes.scale(entry(i * row_stride + j * column_stride), strip(j)));
         }
         y[i * columns..][..W].copy_from_slice(&sum);
     }
@@ -115,12 +124,20 @@ pub(crate) fn apply<T: Scalar>(
 ) {
     let several_columns = |blocks: Range<usize>, y: &mut [T]| {
         let first_row = blocking.rows(blocks.clone()).start;
-        for_strips!(T, columns, |column, W| {
+        for_strips!(T, columns, |column, W, lanes| {
             for block in blocks.clone() {
                 let rows = blocking.rows(block..block + 1);
                 let x = &x[rows.start * columns + column..];
                 let y = &mut y[(rows.start - first_row) * columns + column..];
-                apply_to_strip::<T, W>(rows.len(), &values[blocking.values(block..block + 1)], op, columns, x, y);
+                apply_to_strip::<T, W, _>(
+                    lanes,
+                    rows.len(),
+                    &values[blocking.values(block..block + 1)],
+                    op,
+                    columns,
+                    x,
+                    y,
+                );
             }
         });
     };

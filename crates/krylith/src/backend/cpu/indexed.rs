@@ -17,7 +17,7 @@ pub(crate) fn gather<T: Scalar>(team: &Team, from: &[T], indices: &[u32], column
     }
     team.for_pieces(out, rows_per_task(columns) * columns, |items, out| {
         let indices = &indices[items.start / columns..];
-        for_strips!(T, columns, |column, W| {
+        for_strips!(T, columns, |column, W, _lanes| {
             for (k, out) in out.chunks_exact_mut(columns).enumerate() {
                 if let Some(&later) = indices.get(k + AHEAD) {
                     prefetch_items(from.as_ptr().wrapping_add(later as usize * columns + column), W);

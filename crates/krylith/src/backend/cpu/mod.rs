@@ -9,9 +9,12 @@ pub(super) mod columns;
 pub(crate) mod crew;
 pub(super) mod field;
 pub(super) mod indexed;
+mod lanes;
 pub(crate) mod memory;
 pub(super) mod product;
 pub(super) mod program;
+#[cfg(target_arch = "x86_64")]
+mod registers;
 pub(crate) mod reserve;
 pub(crate) mod rows;
 pub(crate) mod search;

@@ -6,10 +6,6 @@
 pub(crate) fn vectorised<R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     if std::arch::is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
-            kernel()
-        }
         // SAFETY: the processor has AVX2.
         return unsafe { with_avx2(kernel) };
     }
@@ -21,14 +17,22 @@ pub(crate) fn vectorised<R>(kernel: impl FnOnce() -> R) -> R {
 pub(crate) fn widest<R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     if std::arch::is_x86_feature_detected!("avx512f") {
-        #[target_feature(enable = "avx512f")]
-        fn with_avx512<R>(kernel: impl FnOnce() -> R) -> R {
-            kernel()
-        }
         // SAFETY: the processor has AVX-512.
         return unsafe { with_avx512(kernel) };
     }
     vectorised(kernel)
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+pub(super) fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
+    kernel()
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f")]
+pub(super) fn with_avx512<R>(kernel: impl FnOnce() -> R) -> R {
+    kernel()
 }
 
 /// Asks for the cache line at `address`, which need not be valid.

@@ -1,37 +1,48 @@
 //! Several columns are worked on in strips, whose part of a row stays in vector registers.
 
-use super::simd::{prefetch, vectorised, widest};
-use crate::base::scalar::Scalar;
+use super::lanes::Lanes;
+use super::simd::prefetch;
 
 /// The most columns in a strip.
 pub(super) const WIDEST: usize = 16;
 
-/// Cuts `columns` columns of `T` into strips, and runs `kernel` on each, with its first column and its constant
-/// width. All that the kernel calls must be `#[inline(always)]`.
+/// Cuts `columns` columns of `T` into strips, and runs `kernel` on each, with its first column, its constant
+/// width and its [`Lanes`]. All that the kernel calls must be `#[inline(always)]`.
 ///
-/// Complex strips are narrower: arithmetic bounds them sooner, and each width is compiled apart.
+/// Each width is compiled apart, for as few kinds of register as serve. Complex strips have half as many columns.
 macro_rules! for_strips {
-    ($T:ty, $columns:expr, |$first:ident, $W:ident| $kernel:expr) => {{
+    ($T:ty, $columns:expr, |$first:ident, $W:ident, $lanes:ident| $kernel:expr) => {{
+        use $crate::backend::cpu::strips::fits;
         let columns: usize = $columns;
         let mut $first = 0;
         while $first < columns {
             let left = columns - $first;
-            $first += if const { !<$T>::IS_COMPLEX } && left >= 16 {
-                for_strips!(@one $T, $W = 16, $kernel)
-            } else if const { !<$T>::IS_COMPLEX } && left >= 8 {
-                for_strips!(@one $T, $W = 8, $kernel)
-            } else if left >= 4 {
-                for_strips!(@one $T, $W = 4, $kernel)
-            } else if left >= 2 {
-                for_strips!(@one $T, $W = 2, $kernel)
+            $first += if const { !<$T>::IS_COMPLEX } && fits::<$T>(16, left) {
+                for_strips!(@width $T, $W = 16, $lanes, $kernel)
+            } else if fits::<$T>(8, left) {
+                for_strips!(@width $T, $W = 8, $lanes, $kernel)
+            } else if fits::<$T>(4, left) {
+                for_strips!(@width $T, $W = 4, $lanes, $kernel)
+            } else if fits::<$T>(2, left) {
+                for_strips!(@width $T, $W = 2, $lanes, $kernel)
             } else {
-                for_strips!(@one $T, $W = 1, $kernel)
+                for_strips!(@run 16, $W = 1, $lanes, $kernel)
             };
         }
     }};
-    (@one $T:ty, $W:ident = $width:literal, $kernel:expr) => {{
+    (@width $T:ty, $W:ident = $width:literal, $lanes:ident, $kernel:expr) => {
+        if const { !cfg!(target_arch = "x86_64") || size_of::<[$T; $width]>() < 32 } {
+            for_strips!(@run 16, $W = $width, $lanes, $kernel)
+        } else if const { size_of::<[$T; $width]>() > 32 } && $crate::backend::cpu::lanes::Lanes::<64>::detect().is_some() {
+            for_strips!(@run 64, $W = $width, $lanes, $kernel)
+        } else {
+            for_strips!(@run 32, $W = $width, $lanes, $kernel)
+        }
+    };
+    (@run $bytes:literal, $W:ident = $width:literal, $lanes:ident, $kernel:expr) => {{
         const $W: usize = $width;
-        $crate::backend::cpu::strips::with_registers_for::<[$T; $W]>(
+        let $lanes = $crate::backend::cpu::lanes::Lanes::<$bytes>::detect().expect("a strip that fits");
+        $lanes.run(
             #[inline(always)]
             || $kernel,
         );
@@ -40,16 +51,11 @@ macro_rules! for_strips {
 }
 pub(super) use for_strips;
 
-/// Compiles `kernel` only for the instruction sets that a `Strip` gains from.
+/// Whether a strip of this width is taken when so many columns are left. x86-64 without AVX2 takes narrow ones only.
 #[inline(always)]
-pub(super) fn with_registers_for<Strip>(kernel: impl FnOnce()) {
-    if const { size_of::<Strip>() > 32 } {
-        widest(kernel)
-    } else if const { size_of::<Strip>() > 8 } {
-        vectorised(kernel)
-    } else {
-        kernel()
-    }
+pub(super) fn fits<T>(width: usize, left: usize) -> bool {
+    let has_registers = || !cfg!(target_arch = "x86_64") || Lanes::<32>::detect().is_some();
+    width <= left && (width * size_of::<T>() < 32 || has_registers())
 }
 
 /// Calls `step` on `0..N` without a loop, so that what it indexes can stay in registers however long it is.
@@ -90,27 +96,4 @@ pub(super) fn prefetch_items<T>(first: *const T, len: usize) {
     for line in 0..(len * size_of::<T>()).div_ceil(64) {
         prefetch(first.wrapping_byte_add(64 * line));
     }
-}
-
-#[inline(always)]
-pub(super) fn combine<T: Scalar, const W: usize>(mut a: [T; W], b: [T; W], op: impl Fn(T, T) -> T) -> [T; W] {
-    for i in 0..W {
-        a[i] = op(a[i], b[i]);
-    }
-    a
-}
-
-#[inline(always)]
-pub(super) fn add<T: Scalar, const W: usize>(a: [T; W], b: [T; W]) -> [T; W] {
-    combine(a, b, |a, b| a + b)
-}
-
-#[inline(always)]
-pub(super) fn subtract<T: Scalar, const W: usize>(a: [T; W], b: [T; W]) -> [T; W] {
-    combine(a, b, |a, b| a - b)
-}
-
-#[inline(always)]
-pub(super) fn scale<T: Scalar, const W: usize>(factor: T, strip: [T; W]) -> [T; W] {
-    combine([factor; W], strip, |factor, item| factor * item)
 }

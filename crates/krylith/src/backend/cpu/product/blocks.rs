@@ -240,10 +240,9 @@ impl<T: Scalar, const B: usize, const LANES: usize> Format<T> for Blocks<T, B, L
 
     unsafe fn multiply_columns(&self, task: usize, first_row: usize, panel: Panel<T>) {
         let matrix = BlockMatrix {
-            size: B,
             whole: &self.whole,
             kept: &self.kept,
-            values: self.values.as_flattened().as_flattened(),
+            values: &self.values,
             images: self.mirror.as_ref().map_or(&[], |mirror| &mirror.images),
             symmetry: self.mirror.as_ref().map_or(Symmetry::Plain, |mirror| mirror.symmetry),
         };

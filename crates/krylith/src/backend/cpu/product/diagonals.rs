@@ -279,8 +279,8 @@ impl<T: Scalar> Format<T> for Diagonals<T> {
         let rows = first_row..self.cuts[task + 1];
         let inner = self.diagonals.iter().fold(rows.clone(), |rows, &diagonal| self.reach(diagonal, rows));
         for tile in tiles(rows) {
-            for_strips!(T, panel.columns, |column, W| {
-                let mut strip = panel.strip(column).starting_at(tile.start);
+            for_strips!(T, panel.columns, |column, W, lanes| {
+                let mut strip = panel.strip(column, lanes).starting_at(tile.start);
                 let mut first = tile.start;
                 while first < tile.end {
                     if inner.start <= first && first + GROUP <= inner.end.min(tile.end) {

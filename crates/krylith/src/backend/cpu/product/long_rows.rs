@@ -4,9 +4,10 @@
 //! k mod 8, and those are added pairwise. The pieces are added in order.
 
 use super::panel::{Panel, Terms};
+use crate::backend::cpu::lanes::BASELINE;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::vectorised;
-use crate::backend::cpu::strips::{add, for_strips, unrolled};
+use crate::backend::cpu::strips::{for_strips, unrolled};
 use crate::backend::cpu::team::{Team, pieces};
 use crate::base::csr::Csr;
 use crate::base::error::Result;
@@ -98,7 +99,7 @@ impl<T: Scalar> LongRows<T> {
             for column in 0..columns {
                 let total = own[column..].iter().step_by(columns).fold(T::ZERO, |all, &one| all + one);
                 // SAFETY: the caller's promises.
-                unsafe { panel.strip(column).finish(same[0] as usize, [total]) };
+                unsafe { panel.strip(column, BASELINE).finish(same[0] as usize, [total]) };
             }
         }
         Ok(())
@@ -112,32 +113,32 @@ impl<T: Scalar> LongRows<T> {
             vectorised(
                 #[inline(always)]
                 // SAFETY: the caller's promise.
-                || lanes = unsafe { panel.sums::<8, 1, _>(Lanes::<T, 8> { columns, values }) }.map(|[lane]| lane),
+                || lanes = unsafe { panel.sums::<8, 1, _>(PartialSums::<T, 8> { columns, values }) }.map(|[lane]| lane),
             );
             *sum = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) + ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7]));
             return;
         }
-        for_strips!(T, sums.len(), |column, W| {
+        for_strips!(T, sums.len(), |column, W, lanes| {
             let mut halves = [[T::ZERO; W]; 2];
             for (half, first) in halves.iter_mut().zip([0, columns.len().min(4)]) {
-                let terms = Lanes::<T, 4> { columns: &columns[first..], values: &values[first..] };
+                let terms = PartialSums::<T, 4> { columns: &columns[first..], values: &values[first..] };
                 // SAFETY: the caller's promise.
-                let lanes = unsafe { panel.strip(column).sums::<4, W, _>(terms) };
-                *half = add(add(lanes[0], lanes[1]), add(lanes[2], lanes[3]));
+                let parts = unsafe { panel.strip(column, lanes).sums::<4, W, _>(terms) };
+                *half = lanes.add(lanes.add(parts[0], parts[1]), lanes.add(parts[2], parts[3]));
             }
-            sums[column..][..W].copy_from_slice(&add(halves[0], halves[1]));
+            sums[column..][..W].copy_from_slice(&lanes.add(halves[0], halves[1]));
         });
     }
 }
 
 /// The terms of the first `N` of a piece's eight partial sums, as if those were rows.
 #[derive(Clone, Copy)]
-struct Lanes<'a, T, const N: usize> {
+struct PartialSums<'a, T, const N: usize> {
     columns: &'a [u32],
     values: &'a [T],
 }
 
-impl<T: Scalar, const N: usize> Terms<T> for Lanes<'_, T, N> {
+impl<T: Scalar, const N: usize> Terms<T> for PartialSums<'_, T, N> {
     const PADDED: bool = false;
 
     #[inline(always)]

@@ -12,6 +12,7 @@ mod diagonals;
 mod long_rows;
 mod output;
 mod panel;
+mod slice_columns;
 mod slice_pattern;
 mod slices;
 mod source;

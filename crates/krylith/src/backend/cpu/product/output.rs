@@ -1,6 +1,6 @@
 //! Turns a task's row sums into its part of y.
 
-use super::panel::has_nan;
+use crate::backend::cpu::lanes::has_nan;
 use crate::backend::product::Finish;
 use crate::base::scalar::Scalar;
 use std::ops::Range;

@@ -4,7 +4,8 @@
 //! SIMD lanes hold columns, and the rows hide the latency of each other's additions.
 
 use super::source::is_padding;
-use crate::backend::cpu::strips::{add, load, prefetch_items, scale, store, subtract, unrolled};
+use crate::backend::cpu::lanes::{BASELINE, Lanes, has_nan};
+use crate::backend::cpu::strips::{load, prefetch_items, store, unrolled};
 use crate::backend::product::Finish;
 use crate::base::scalar::Scalar;
 use std::marker::PhantomData;
@@ -20,7 +21,8 @@ pub(super) trait Terms<T>: Copy {
 
 /// The vectors of a product, from some column on.
 #[derive(Clone, Copy)]
-pub(super) struct Panel<'a, T> {
+pub(super) struct Panel<'a, T, const BYTES: usize = 16> {
+    lanes: Lanes<BYTES>,
     pub columns: usize,
     x: *const T,
     finish: Finish<*const T>,
@@ -36,20 +38,31 @@ unsafe impl<T: Send + Sync> Sync for Panel<'_, T> {}
 impl<'a, T: Scalar> Panel<'a, T> {
     /// `y` must stay valid, and the lengths are the business of whoever sums or finishes a row.
     pub fn new(columns: usize, x: &'a [T], finish: Finish<&'a [T]>, y: *mut T, skipped: &'a [u32]) -> Self {
-        Panel { columns, x: x.as_ptr(), finish: finish.map(<[T]>::as_ptr), y, skipped, vectors: PhantomData }
+        Panel {
+            lanes: BASELINE,
+            columns,
+            x: x.as_ptr(),
+            finish: finish.map(<[T]>::as_ptr),
+            y,
+            skipped,
+            vectors: PhantomData,
+        }
     }
 
     /// For the strip that starts at `column`.
     #[inline(always)]
-    pub fn strip(self, column: usize) -> Self {
+    pub fn strip<const BYTES: usize>(self, column: usize, lanes: Lanes<BYTES>) -> Panel<'a, T, BYTES> {
         let finish = match self.finish {
             Finish::Residual { b } => Finish::Residual { b: b.wrapping_add(column) },
             Finish::Relax { b, weights } => Finish::Relax { b: b.wrapping_add(column), weights },
             other => other,
         };
-        Panel { x: self.x.wrapping_add(column), y: self.y.wrapping_add(column), finish, ..self }
+        let Panel { columns, x, y, skipped, vectors, .. } = self;
+        Panel { lanes, columns, x: x.wrapping_add(column), finish, y: y.wrapping_add(column), skipped, vectors }
     }
+}
 
+impl<T: Scalar, const BYTES: usize> Panel<'_, T, BYTES> {
     /// For [`multiply`](Self::multiply) on the rows from `first` on.
     #[inline(always)]
     pub fn starting_at(self, first: usize) -> Self {
@@ -76,18 +89,27 @@ impl<'a, T: Scalar> Panel<'a, T> {
     /// x has `W` more columns, and a row for the column of each term.
     #[inline(always)]
     pub unsafe fn sums<const R: usize, const W: usize, G: Terms<T>>(&self, terms: G) -> [[T; W]; R] {
-        let mut sums = [[T::ZERO; W]; R];
-        terms.for_each(
-            #[inline(always)]
-            |row, column, value| {
-                // SAFETY: the caller's promise.
-                sums[row] = add(sums[row], scale(value, unsafe { load(self.x.add(column * self.columns)) }));
-            },
-        );
+        let lanes = self.lanes;
+        // SAFETY: the caller's promise.
+        let sums: [[T; W]; R] = unsafe {
+            // Half a register would be widened and narrowed again for each term.
+            if const { W == 2 && size_of::<T>() == 4 } {
+                self.add_up::<R, W, 4>(terms)
+            } else {
+                self.add_up::<R, W, W>(terms)
+            }
+        };
         if const { G::PADDED } {
             let mut total = sums[0];
-            (1..R).for_each(|row| total = add(total, sums[row]));
-            if has_nan(&total) {
+            unrolled::<R>(
+                #[inline(always)]
+                |row| {
+                    if row > 0 {
+                        total = lanes.add(total, sums[row])
+                    }
+                },
+            );
+            if lanes.has_nan(total) {
                 let mut repaired = sums;
                 // SAFETY: the caller's promise.
                 unsafe { leave_out_padding::<T, R, G>(terms, self.x, self.columns, repaired.as_flattened_mut()) };
@@ -97,20 +119,43 @@ impl<'a, T: Scalar> Panel<'a, T> {
         sums
     }
 
+    /// The same with any padding, summed in `LANES` lanes, of which any past `W` only fill a register.
+    #[inline(always)]
+    unsafe fn add_up<const R: usize, const W: usize, const LANES: usize>(&self, terms: impl Terms<T>) -> [[T; W]; R] {
+        let lanes = self.lanes;
+        let mut sums = [[T::ZERO; LANES]; R];
+        terms.for_each(
+            #[inline(always)]
+            |row, column, value| {
+                // SAFETY: the caller's promise.
+                let strip: [T; W] = unsafe { load(self.x.add(column * self.columns)) };
+                sums[row] = lanes.add(sums[row], lanes.scale(value, lanes.resized(strip)));
+            },
+        );
+        let mut strips = [[T::ZERO; W]; R];
+        unrolled::<R>(
+            #[inline(always)]
+            |row| strips[row] = lanes.resized(sums[row]),
+        );
+        strips
+    }
+
     /// # Safety
     /// The vectors have this row and `W` more columns, and nothing else uses that part of y.
     #[inline(always)]
     pub unsafe fn finish<const W: usize>(&self, row: usize, sums: [T; W]) {
+        let lanes = self.lanes;
         let at = row * self.columns;
         // SAFETY: the caller's promise.
         unsafe {
             let y = self.y.add(at);
             match self.finish {
                 Finish::Store => store(y, sums),
-                Finish::Add => store(y, add(load(y), sums)),
-                Finish::Residual { b } => store(y, subtract(load(b.add(at)), sums)),
+                Finish::Add => store(y, lanes.add(load(y), sums)),
+                Finish::Residual { b } => store(y, lanes.subtract(load(b.add(at)), sums)),
                 Finish::Relax { b, weights } => {
-                    store(y, add(load(self.x.add(at)), scale(*weights.add(row), subtract(load(b.add(at)), sums))))
+                    let residual = lanes.subtract(load(b.add(at)), sums);
+                    store(y, lanes.add(load(self.x.add(at)), lanes.scale(*weights.add(row), residual)))
                 }
             }
         }
@@ -135,12 +180,6 @@ impl<'a, T: Scalar> Panel<'a, T> {
             |row| unsafe { self.finish(first + row, sums[row]) },
         );
     }
-}
-
-#[inline(always)]
-#[allow(clippy::eq_op)]
-pub(super) fn has_nan<T: Scalar>(sums: &[T]) -> bool {
-    !sums.iter().fold(true, |sound, sum| sound & (sum == sum))
 }
 
 /// Returns the skipped rows that come after these.

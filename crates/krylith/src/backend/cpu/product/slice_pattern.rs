@@ -54,6 +54,7 @@ impl Slice {
 
 /// Rows are sorted by length within windows, so that a slice's rows need little padding.
 pub(super) struct SlicePattern {
+    pub width: usize,
     pub window: usize,
     pub slices: Vec<Slice>,
     pub words: Vec<u32>,
@@ -188,6 +189,7 @@ impl SlicePattern {
         let bytes = |k: usize| (before[k].0 * LANES + 3 * k * window) * size_of::<T>() + before[k].1 * 4;
         let windows = balanced_cuts(sizes.len(), task_count(team.threads(), 8, bytes(sizes.len())), bytes);
         let mut sliced = SlicePattern {
+            width: source.width,
             window,
             slices,
             words: Vec::new(),

@@ -3,15 +3,14 @@
 //! An entry takes 2 bytes of index where a slice's columns span less than 65,536, and half a byte
 //! where neighbouring rows have neighbouring columns.
 
-use super::long_rows::LONGEST_SHORT_ROW;
 use super::output::Output;
-use super::panel::{Panel, Terms};
+use super::panel::Panel;
+use super::slice_columns::SliceKernel;
 use super::slice_pattern::{Indexing, LANES, LARGEST_WINDOW, Slice, SlicePattern, Window};
 use super::source::{Source, stored};
 use super::{Format, split};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::{prefetch_ahead, vectorised};
-use crate::backend::cpu::strips::{for_strips, unrolled};
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use std::sync::Arc;
@@ -76,71 +75,27 @@ impl<T: Scalar> Slices<T> {
     /// A task's steps and words.
     #[inline(always)]
     fn streams(&self, task: usize) -> Streams<'_, T> {
-        Streams(&self.steps[self.pattern.step_cuts[task]..], &self.pattern.words[self.pattern.word_cuts[task]..])
+        Streams {
+            steps: &self.steps[self.pattern.step_cuts[task]..],
+            words: &self.pattern.words[self.pattern.word_cuts[task]..],
+        }
     }
 }
 
+/// The values and the columns from some slice on.
 #[derive(Clone, Copy)]
-struct Streams<'a, T>(&'a [[T; LANES]], &'a [u32]);
+pub(super) struct Streams<'a, T> {
+    steps: &'a [[T; LANES]],
+    pub words: &'a [u32],
+}
 
 impl<'a, T> Streams<'a, T> {
     #[inline(always)]
-    fn take(&mut self, slice: &Slice) -> (&'a [[T; LANES]], &'a [u32]) {
+    pub fn take(&mut self, slice: &Slice) -> (&'a [[T; LANES]], &'a [u32]) {
         let (steps, words);
-        (steps, self.0) = self.0.split_at(slice.steps as usize);
-        (words, self.1) = self.1.split_at(slice.words());
+        (steps, self.steps) = self.steps.split_at(slice.steps as usize);
+        (words, self.words) = self.words.split_at(slice.words());
         (steps, words)
-    }
-}
-
-/// Writes out the columns of each of a slice's steps.
-#[inline(always)]
-fn decode(slice: &Slice, words: &[u32], columns: &mut [[u32; LANES]]) {
-    match slice.indexing {
-        Indexing::Near => {
-            for (columns, offsets) in
-                columns.iter_mut().zip(bytemuck::cast_slice::<u32, u16>(words).as_chunks::<LANES>().0)
-            {
-                (0..LANES).for_each(|lane| columns[lane] = slice.base + u32::from(offsets[lane]));
-            }
-        }
-        Indexing::Far => {
-            for (columns, offsets) in columns.iter_mut().zip(words.as_chunks::<LANES>().0) {
-                (0..LANES).for_each(|lane| columns[lane] = slice.base + offsets[lane]);
-            }
-        }
-        Indexing::Run => {
-            for (columns, first) in columns.iter_mut().zip(words) {
-                (0..LANES).for_each(|lane| columns[lane] = first + lane as u32);
-            }
-        }
-    }
-}
-
-/// The rows of a slice whose strips of sums fit in registers together.
-const HALF: usize = LANES / 2;
-
-#[derive(Clone, Copy)]
-struct HalfSlice<'a, T> {
-    steps: &'a [[T; LANES]],
-    columns: &'a [[u32; LANES]],
-    /// 0 or 1.
-    half: usize,
-}
-
-impl<T: Scalar> Terms<T> for HalfSlice<'_, T> {
-    const PADDED: bool = true;
-
-    #[inline(always)]
-    fn for_each(self, mut term: impl FnMut(usize, usize, T)) {
-        let first = self.half % 2 * HALF;
-        for (values, columns) in self.steps.iter().zip(self.columns) {
-            prefetch_ahead(values, 2048);
-            unrolled::<HALF>(
-                #[inline(always)]
-                |row| term(row, columns[first + row] as usize, values[first + row]),
-            );
-        }
     }
 }
 
@@ -187,36 +142,13 @@ impl<T: Scalar> Format<T> for Slices<T> {
 
     unsafe fn multiply_columns(&self, task: usize, first_row: usize, panel: Panel<T>) {
         let mut streams = self.streams(task);
-        let mut columns = [[0; LANES]; LONGEST_SHORT_ROW];
+        let mut kernel = SliceKernel::new(self.pattern.width * panel.columns * size_of::<T>());
         for (rows, slices) in self.pattern.windows(task) {
-            let window = streams;
-            slices.iter().for_each(|slice| _ = streams.take(slice));
-            if rows.start < first_row {
-                continue;
+            if rows.start >= first_row {
+                // SAFETY: the pattern checked every column against the width, and the rows are the task's.
+                unsafe { kernel.multiply(rows, slices, streams, panel) };
             }
-            for_strips!(T, panel.columns, |column, W| {
-                let strip = panel.strip(column);
-                let mut streams = window;
-                for slice in slices {
-                    let (steps, words) = streams.take(slice);
-                    decode(slice, words, &mut columns);
-                    for (half, own) in slice.rows.as_chunks::<HALF>().0.iter().enumerate() {
-                        own.iter().for_each(|&row| strip.prefetch_finish::<W>(rows.start + row as usize));
-                        // SAFETY: the pattern checked every column against the width.
-                        let sums = unsafe { strip.sums::<HALF, W, _>(HalfSlice { steps, columns: &columns, half }) };
-                        unrolled::<HALF>(
-                            #[inline(always)]
-                            |lane| {
-                                let row = rows.start + own[lane] as usize;
-                                if row < rows.end {
-                                    // SAFETY: the row is the task's. A skipped one has no terms.
-                                    unsafe { strip.finish(row, sums[lane]) };
-                                }
-                            },
-                        );
-                    }
-                }
-            });
+            slices.iter().for_each(|slice| _ = streams.take(slice));
         }
     }
 

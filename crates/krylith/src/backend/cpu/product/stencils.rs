@@ -179,8 +179,8 @@ impl<T: Scalar> Format<T> for Stencils<T> {
     unsafe fn multiply_columns(&self, task: usize, first_row: usize, panel: Panel<T>) {
         let mut start = first_row;
         for (rows, terms) in self.tasks[task].runs() {
-            for_strips!(T, panel.columns, |column, W| {
-                let mut strip = panel.strip(column).starting_at(start);
+            for_strips!(T, panel.columns, |column, W, lanes| {
+                let mut strip = panel.strip(column, lanes).starting_at(start);
                 let grouped = rows - rows % GROUP;
                 // SAFETY: all columns of a run's rows are below the width, and the caller vouches for the vectors.
                 unsafe {

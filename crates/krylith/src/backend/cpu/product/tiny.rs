@@ -60,8 +60,8 @@ impl<T: Scalar> Format<T> for Tiny<T> {
     unsafe fn multiply(&self, _: usize, _: &[T], _: &mut Output<T>) {}
 
     unsafe fn multiply_columns(&self, _: usize, first_row: usize, panel: Panel<T>) {
-        for_strips!(T, panel.columns, |column, W| {
-            let mut strip = panel.strip(column).starting_at(first_row);
+        for_strips!(T, panel.columns, |column, W, lanes| {
+            let mut strip = panel.strip(column, lanes).starting_at(first_row);
             for row in first_row..self.csr.rows() {
                 let (columns, values) = self.csr.row(row);
                 // SAFETY: the pattern's columns are below its width, and the caller vouches for the vectors.

@@ -2,8 +2,9 @@
 //!
 //! A strip repeats the operations of a single column in each of its lanes.
 
+use crate::backend::cpu::lanes::Lanes;
 use crate::backend::cpu::simd::prefetch;
-use crate::backend::cpu::strips::{add, combine, load, scale, store, subtract, unrolled};
+use crate::backend::cpu::strips::{load, store, unrolled};
 use crate::base::scalar::Scalar;
 use std::slice::from_raw_parts;
 
@@ -22,7 +23,8 @@ pub(super) enum Diagonal {
 }
 
 /// One row, whose parts are all `size` entries long or square.
-pub(super) struct Row<T, I> {
+pub(super) struct Row<T, I, const BYTES: usize> {
+    pub lanes: Lanes<BYTES>,
     pub len: usize,
     pub size: usize,
     pub columns: usize,
@@ -41,7 +43,7 @@ pub(super) const fn largest_small_block<T: Scalar>() -> usize {
 }
 
 /// Its methods need the promises of [`solve`](super::sweep::solve).
-impl<T: Scalar, I: Copy + Into<u32>> Row<T, I> {
+impl<T: Scalar, I: Copy + Into<u32>, const BYTES: usize> Row<T, I, BYTES> {
     /// The solution of the `k`th dependency.
     #[inline(always)]
     unsafe fn known(&self, k: usize) -> *const T {
@@ -65,7 +67,7 @@ impl<T: Scalar, I: Copy + Into<u32>> Row<T, I> {
         unsafe {
             let mut sum: [T; W] = load(self.x);
             if self.diagonal == Diagonal::Factor {
-                sum = scale(*self.values.add(len), sum);
+                sum = self.lanes.scale(*self.values.add(len), sum);
             }
             if grouped > 0 {
                 let mut parts = [self.term(0), self.term(1), self.term(2), self.term(3)];
@@ -74,20 +76,22 @@ impl<T: Scalar, I: Copy + Into<u32>> Row<T, I> {
                     self.prefetch_value(k);
                     unrolled::<4>(
                         #[inline(always)]
-                        |lane| parts[lane] = add(parts[lane], self.term(k + lane)),
+                        |lane| parts[lane] = self.lanes.add(parts[lane], self.term(k + lane)),
                     );
                     k += 4;
                 }
                 self.prefetch_value(grouped);
-                sum = subtract(sum, add(add(parts[0], parts[2]), add(parts[1], parts[3])));
+                let halves = [self.lanes.add(parts[0], parts[2]), self.lanes.add(parts[1], parts[3])];
+                sum = self.lanes.subtract(sum, self.lanes.add(halves[0], halves[1]));
             }
             for back in [4, 3, 2, 1] {
                 if back <= len - grouped {
-                    sum = subtract(sum, self.term(len - back));
+                    sum = self.lanes.subtract(sum, self.term(len - back));
                 }
             }
             if self.diagonal == Diagonal::Divisor {
-                sum = combine(sum, [*self.values.add(len); W], T::over);
+                let divisor = *self.values.add(len);
+                (0..W).for_each(|i| sum[i] = sum[i].over(divisor));
             }
             store(self.y, sum);
         }
@@ -96,7 +100,7 @@ impl<T: Scalar, I: Copy + Into<u32>> Row<T, I> {
     #[inline(always)]
     unsafe fn term<const W: usize>(&self, k: usize) -> [T; W] {
         // SAFETY: the caller stays within the row.
-        unsafe { scale(*self.values.add(k), load(self.known(k))) }
+        unsafe { self.lanes.scale(*self.values.add(k), load(self.known(k))) }
     }
 
     /// Column-major blocks of side `B`, whose sums stay in registers.
@@ -164,7 +168,7 @@ impl<T: Scalar, I: Copy + Into<u32>> Row<T, I> {
                 for k in 0..self.len {
                     self.prefetch_value((k * self.size + i) * self.size);
                     sum = match self.is_small() {
-                        true => subtract(sum, self.block_product(k, i, self.known(k))),
+                        true => self.lanes.subtract(sum, self.block_product(k, i, self.known(k))),
                         false => self.less_block(sum, k, i, self.known(k)),
                     };
                 }
@@ -182,7 +186,10 @@ impl<T: Scalar, I: Copy + Into<u32>> Row<T, I> {
     #[inline(always)]
     unsafe fn block_term<const W: usize>(&self, slot: usize, i: usize, j: usize, factors: *const T) -> [T; W] {
         // SAFETY: the caller stays within the row and the block.
-        unsafe { scale(*self.values.add((slot * self.size + j) * self.size + i), load(factors.add(j * self.columns))) }
+        unsafe {
+            self.lanes
+                .scale(*self.values.add((slot * self.size + j) * self.size + i), load(factors.add(j * self.columns)))
+        }
     }
 
     /// Row i of a slot's block times `factors`, as [`small_product`] forms it.
@@ -192,7 +199,7 @@ impl<T: Scalar, I: Copy + Into<u32>> Row<T, I> {
         unsafe {
             let mut product = self.block_term(slot, i, 0, factors);
             for j in 1..self.size {
-                product = add(product, self.block_term(slot, i, j, factors));
+                product = self.lanes.add(product, self.block_term(slot, i, j, factors));
             }
             product
         }
@@ -203,7 +210,7 @@ impl<T: Scalar, I: Copy + Into<u32>> Row<T, I> {
     unsafe fn less_block<const W: usize>(&self, mut sum: [T; W], slot: usize, i: usize, factors: *const T) -> [T; W] {
         for j in 0..self.size {
             // SAFETY: the caller stays within the row and the block.
-            sum = subtract(sum, unsafe { self.block_term(slot, i, j, factors) });
+            sum = self.lanes.subtract(sum, unsafe { self.block_term(slot, i, j, factors) });
         }
         sum
     }

@@ -6,6 +6,7 @@
 
 use super::row::{AHEAD, Diagonal, Row, largest_small_block};
 use super::window::{Batch, Indices, LOOKAHEAD, Stage, Window};
+use crate::backend::cpu::lanes::{BASELINE, Lanes};
 use crate::backend::cpu::simd::{prefetch, vectorised};
 use crate::backend::cpu::strips::{for_strips, prefetch_items};
 use crate::base::scalar::Scalar;
@@ -28,7 +29,8 @@ pub(super) struct Shape {
 
 /// The next row's place in each stream, and the vectors from the window's first row and its base on.
 #[derive(Clone, Copy)]
-struct Cursor<T, I> {
+struct Cursor<T, I, const BYTES: usize> {
+    lanes: Lanes<BYTES>,
     order: *const u16,
     indices: *const I,
     values: *const T,
@@ -39,16 +41,16 @@ struct Cursor<T, I> {
 
 /// Its methods need the promises of [`solve`], and a cursor at the batches given. They are inlined, so
 /// that each constant argument makes a kernel of its own.
-impl<T: Scalar, I: Copy + Into<u32>> Cursor<T, I> {
+impl<T: Scalar, I: Copy + Into<u32>, const BYTES: usize> Cursor<T, I, BYTES> {
     /// Gives each row to `solve`, and asks for `wanted` items of the vectors in a later one.
     #[inline(always)]
-    unsafe fn batch(&mut self, batch: Batch, shape: Shape, wanted: usize, mut solve: impl FnMut(Row<T, I>)) {
+    unsafe fn batch(&mut self, batch: Batch, shape: Shape, wanted: usize, mut solve: impl FnMut(Row<T, I, BYTES>)) {
         let Shape { size, columns, diagonal } = shape;
-        let Cursor { x, y, mut base, .. } = *self;
+        let Cursor { lanes, x, y, mut base, .. } = *self;
         let regular = batch.regular;
         let len = batch.len as usize;
         let stride = size * columns;
-        // SAFETY: the order holds the batch's rows and `LOOKAHEAD` more, and a regular batch has indices.
+        // SAFETY: the order and the indices hold the batch's and `LOOKAHEAD` more, and a regular batch has indices.
         unsafe {
             let mut farthest = base;
             if regular {
@@ -65,10 +67,26 @@ impl<T: Scalar, I: Copy + Into<u32>> Cursor<T, I> {
                     prefetch_items(farthest.wrapping_add(later), wanted);
                 } else {
                     prefetch(self.indices.wrapping_byte_add(AHEAD / 3));
+                    // Several columns soon outgrow the cache, so the dependencies of later rows are asked for too.
+                    for k in 0..if wanted > 1 { len } else { 0 } {
+                        let known = (*self.indices.add(k + LOOKAHEAD)).into() as usize * stride;
+                        prefetch_items(base.wrapping_add(known), wanted);
+                    }
                 }
                 let Cursor { values, indices, .. } = *self;
                 let origin = base.wrapping_add(if regular { own } else { 0 });
-                solve(Row { len, size, columns, diagonal, values, indices, origin, x: x.add(own), y: y.add(own) });
+                solve(Row {
+                    lanes,
+                    len,
+                    size,
+                    columns,
+                    diagonal,
+                    values,
+                    indices,
+                    origin,
+                    x: x.add(own),
+                    y: y.add(own),
+                });
                 self.order = self.order.add(1);
                 self.indices = indices.add(if regular { 0 } else { len });
                 self.values = values.add((len + usize::from(diagonal != Diagonal::Unit)) * size * size);
@@ -147,12 +165,23 @@ impl<T: Scalar, I: Copy + Into<u32>> Cursor<T, I> {
         );
     }
 
-    /// The strip of `W` columns from `column` on.
+    /// At the same row, in the strip from `column` on.
     #[inline(always)]
-    unsafe fn strip<const W: usize>(mut self, batches: &[Batch], shape: Shape, column: usize, scratch: &mut [T]) {
-        self.x = self.x.wrapping_add(column);
-        self.y = self.y.wrapping_add(column);
-        self.base = self.base.wrapping_add(column);
+    fn at_column<const WIDER: usize>(self, column: usize, lanes: Lanes<WIDER>) -> Cursor<T, I, WIDER> {
+        let Cursor { order, indices, values, x, y, base, .. } = self;
+        Cursor {
+            lanes,
+            order,
+            indices,
+            values,
+            x: x.wrapping_add(column),
+            y: y.wrapping_add(column),
+            base: base.wrapping_add(column),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn strip<const W: usize>(mut self, batches: &[Batch], shape: Shape, scratch: &mut [T]) {
         let starts = &mut scratch.as_chunks_mut::<W>().0[..shape.size];
         // SAFETY: the caller's promises.
         unsafe {
@@ -176,7 +205,9 @@ impl<T: Scalar, I: Copy + Into<u32>> Cursor<T, I> {
         unsafe {
             match shape.columns {
                 1 => self.one_column(batches, shape.diagonal, &mut scratch[..shape.size]),
-                columns => for_strips!(T, columns, |column, W| self.strip::<W>(batches, shape, column, scratch)),
+                columns => for_strips!(T, columns, |column, W, lanes| {
+                    self.at_column(column, lanes).strip::<W>(batches, shape, scratch)
+                }),
             }
         }
     }
@@ -206,11 +237,11 @@ pub(super) unsafe fn solve<T: Scalar>(
     unsafe {
         match &window.indices {
             Indices::Narrow(all) => {
-                Cursor { order, indices: all[first..].as_ptr(), values, x, y, base }.run(batches, shape, scratch)
+                Cursor { lanes: BASELINE, order, indices: all[first..].as_ptr(), values, x, y, base }
+                    .run(batches, shape, scratch)
             }
-            Indices::Wide(all) => {
-                Cursor { order, indices: all[first..].as_ptr(), values, x, y, base }.run(batches, shape, scratch)
-            }
+            Indices::Wide(all) => Cursor { lanes: BASELINE, order, indices: all[first..].as_ptr(), values, x, y, base }
+                .run(batches, shape, scratch),
         }
     }
 }

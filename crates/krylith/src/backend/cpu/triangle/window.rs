@@ -45,7 +45,7 @@ impl AsRef<Levels> for Stage {
     }
 }
 
-/// The dependencies of each row in turn, farthest first, less the window's base.
+/// The dependencies of each row in turn, farthest first, less the window's base, and then [`LOOKAHEAD`] zeros.
 pub(super) enum Indices {
     Narrow(Vec<u16>),
     Wide(Vec<u32>),
@@ -160,6 +160,7 @@ impl Arranger {
         }
         let first = indices.first().map_or(0, |&index| index);
         let (base, top) = indices.iter().fold((first, first), |(base, top), &index| (base.min(index), top.max(index)));
+        indices.extend([base; LOOKAHEAD]);
         let indices = match u16::try_from(top - base) {
             Ok(_) => Indices::Narrow(memory::collected(indices.iter().map(|index| (index - base) as u16))?),
             Err(_) => Indices::Wide(memory::collected(indices.iter().map(|index| index - base))?),
