@@ -1,6 +1,9 @@
 //! Repeated calls allocate nothing, on any thread.
 
-use krylith::{Communicator, Context, Layout, Reductions, Vector};
+use krylith::{
+    Communicator, Context, Layout, Matrix, Op, Operator, PointBlockJacobi, Reductions, Triangle, TriangularSolve,
+    Vector,
+};
 use std::alloc::{self, GlobalAlloc, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -82,6 +85,32 @@ fn columns_and_slices(context: &Context, rows: usize) {
     assert_eq!(repeated(calls), 0, "{rows} rows, {context:?}");
 }
 
+/// With `long_row`, the first row is full.
+fn banded(context: &Context, rows: usize, long_row: bool) -> Matrix<f64> {
+    let band = (0..rows).flat_map(|i| [0, 1, rows / 20 + 2].map(|distance| (i, i.saturating_sub(distance))));
+    let first_row = (0..if long_row { rows } else { 0 }).map(|j| (0, j));
+    let entries = band.chain(first_row).map(|(i, j)| (i, j, if i == j { 9.0 } else { 1.0 / (1 + i + j) as f64 }));
+    Matrix::from_triplets(context, (rows, rows), entries).unwrap()
+}
+
+fn kernels_on_columns(context: &Context, rows: usize) {
+    let band = banded(context, rows, false);
+    let lower = TriangularSolve::new(&band, Triangle::Lower).unwrap();
+    let blocks = PointBlockJacobi::new(&band, 1).unwrap();
+    let operators: [&dyn Operator<f64>; 4] = [&band, &banded(context, rows, true), &lower, &blocks];
+    for columns in [1, 3] {
+        let mut singles: Vec<_> = (0..columns).map(|seed| random(context, rows, seed)).collect();
+        singles[0].as_mut_slice().unwrap()[4] = f64::NAN;
+        let x = Vector::from_columns(&singles).unwrap();
+        let mut y = Vector::from_columns(&singles).unwrap();
+        let calls = || {
+            operators.iter().for_each(|operator| operator.apply(&x, &mut y).unwrap());
+            lower.solve_columns(Op::Transpose, 2.0, &mut singles).unwrap();
+        };
+        assert_eq!(repeated(calls), 0, "{rows} rows, {columns} columns, {context:?}");
+    }
+}
+
 /// The count covers the whole process, so there is no harness, whose threads allocate when they like.
 fn main() {
     assert_eq!(repeated(|| drop(std::hint::black_box(Box::new(0)))), 3);
@@ -91,6 +120,7 @@ fn main() {
             updates_and_reductions(&context, rows);
             passes_over_many_vectors(&context, rows);
             columns_and_slices(&context, rows);
+            kernels_on_columns(&context, rows);
         }
     }
     println!("allocations ... ok");

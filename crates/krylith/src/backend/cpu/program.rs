@@ -4,8 +4,9 @@
 
 use super::adder::Adder;
 use super::memory;
+use super::shared::Shared;
 use super::simd::vectorised;
-use super::team::{Disjoint, Team};
+use super::team::Team;
 use super::tile::{Place, TEMPORARY, TILE, Tile};
 use crate::backend::program::{Code, Extent, Operand, Program};
 use crate::backend::reduction::{PartCount, Partials, Values};
@@ -190,13 +191,13 @@ fn run<'a, T: Scalar>(
         _ => first_nodes + tasks - 2 + last_nodes,
     };
     let rows = room(rows, first_row(tasks) * width);
-    let shared_rows = Disjoint::new(rows);
-    let scratch = Disjoint::new(room(scratch, per_thread * team.threads().min(tasks)));
+    let shared_rows = Shared::new(rows);
+    let scratch = Shared::new(room(scratch, per_thread * team.threads().min(tasks)));
     team.for_each_returning(tasks, |thread, task| {
         // SAFETY: the same, and no other thread has this task or this thread's number.
         unsafe {
-            let scratch = scratch.part(thread * per_thread..(thread + 1) * per_thread);
-            let rows = shared_rows.part(first_row(task) * width..first_row(task + 1) * width);
+            let scratch = scratch.write(thread * per_thread..(thread + 1) * per_thread);
+            let rows = shared_rows.write(first_row(task) * width..first_row(task + 1) * width);
             pass.run_task::<T>(task_indices(all, task), scratch, rows);
         }
     });

@@ -6,9 +6,9 @@
 pub(crate) use super::crew::Backoff;
 use super::crew::{Crew, Turn};
 use super::reserve::is_limited;
+use super::shared::Shared;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -19,30 +19,6 @@ pub(crate) struct Team {
     crew: OnceLock<Crew>,
     /// Whether the last shared-out tasks ran from the last to the first.
     went_back: AtomicBool,
-}
-
-/// A slice that tasks write to at once, each to a part of its own.
-pub(super) struct Disjoint<'a, T> {
-    start: *mut T,
-    len: usize,
-    borrow: PhantomData<&'a mut [T]>,
-}
-
-// SAFETY: it hands each item to one thread at a time.
-unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
-
-impl<'a, T> Disjoint<'a, T> {
-    pub fn new(items: &'a mut [T]) -> Self {
-        Disjoint { start: items.as_mut_ptr(), len: items.len(), borrow: PhantomData }
-    }
-
-    /// # Safety
-    /// No other part that overlaps `range` is in use.
-    pub unsafe fn part(&self, range: Range<usize>) -> &'a mut [T] {
-        assert!(range.start <= range.end && range.end <= self.len);
-        // SAFETY: the range lies in the slice, and the caller's promise.
-        unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
-    }
 }
 
 impl Team {
@@ -190,10 +166,10 @@ impl Team {
             return task(0, &mut out[start..end]);
         }
         assert!(cuts.is_sorted());
-        let out = Disjoint::new(out);
+        let out = Shared::new(out);
         self.share_out(cuts.len().saturating_sub(1), false, &|_, claims| {
             // SAFETY: the cuts do not fall, and each number is claimed once.
-            claims.for_each(|k| task(k, unsafe { out.part(cuts[k]..cuts[k + 1]) }))
+            claims.for_each(|k| task(k, unsafe { out.write(cuts[k]..cuts[k + 1]) }))
         });
     }
 
@@ -204,12 +180,12 @@ impl Team {
         if (1..=piece).contains(&len) {
             return task(0..len, out);
         }
-        let out = Disjoint::new(out);
+        let out = Shared::new(out);
         self.share_out(len.div_ceil(piece), false, &|_, claims| {
             for number in claims {
                 let indices = number * piece..len.min((number + 1) * piece);
                 // SAFETY: each number is claimed once.
-                task(indices.clone(), unsafe { out.part(indices) });
+                task(indices.clone(), unsafe { out.write(indices) });
             }
         });
     }

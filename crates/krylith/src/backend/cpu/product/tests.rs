@@ -18,7 +18,7 @@ fn row_sum<T: Scalar>(terms: Vec<T>) -> T {
     }))
 }
 
-/// Checks one column against the documented order, and several against one.
+/// Checks one column against the documented order.
 fn assert_product<T: Scalar>(executor: &Arc<Executor>, product: &dyn Product<T>, csr: &Csr<T>, extent: Extent) {
     let rows = csr.rows();
     let finite = values::<T>(extent.width.max(rows), 1);
@@ -45,10 +45,9 @@ fn assert_product<T: Scalar>(executor: &Arc<Executor>, product: &dyn Product<T>,
             assert_same(y.host().unwrap(), &(0..old.len()).map(entry).collect::<Vec<_>>());
         }
     }
-    assert_product_by_columns(executor, product, rows, extent.width);
 }
 
-/// Checks a format on three threads, also with new values, and returns its bytes.
+/// Checks a format on three threads, also with several columns and with new values, and returns its bytes.
 fn check<T: Scalar>(csr: &Csr<T>, width: usize, choice: &Choice) -> usize {
     let executor = alone(3).executor().clone();
     let has_ghost = |row: &u32| csr.columns_of(*row as usize).iter().any(|&column| column as usize >= width);
@@ -56,6 +55,7 @@ fn check<T: Scalar>(csr: &Csr<T>, width: usize, choice: &Choice) -> usize {
     let extent = Extent { width, skipped: &skipped, block_size: 1 };
     let stored = HostProduct::new(&executor, csr, extent, |_| vec![choice.clone()]).unwrap();
     assert_product(&executor, &stored, csr, extent);
+    assert_product_by_columns(&executor, &stored, csr.rows(), width);
     // One entry that no sample sees is enough to end a symmetry.
     let mut changed = csr.clone();
     changed.values_mut().iter_mut().skip(csr.entries() * 2 / 3).take(2).for_each(|value| *value += T::ONE);

@@ -119,7 +119,9 @@ impl<T: Scalar, I: Copy + Into<u32>, const BYTES: usize> Row<T, I, BYTES> {
             }
             for k in 0..self.len {
                 let product = small_product(&*block(k), &*self.known(k).cast());
-                (0..B).for_each(|i| sum[i] -= product[i]);
+                for i in 0..B {
+                    sum[i] -= product[i];
+                }
             }
             *self.y.cast() = sum;
         }
@@ -219,7 +221,14 @@ impl<T: Scalar, I: Copy + Into<u32>, const BYTES: usize> Row<T, I, BYTES> {
 #[inline(always)]
 pub(super) fn small_product<T: Scalar, const B: usize>(columns: &[[T; B]; B], x: &[T; B]) -> [T; B] {
     let mut product = [T::ZERO; B];
-    (0..B).for_each(|i| product[i] = columns[0][i] * x[0]);
-    (1..B).for_each(|j| (0..B).for_each(|i| product[i] += columns[j][i] * x[j]));
+    // Plain loops, since the compiler does not always inline an iterator's.
+    for i in 0..B {
+        product[i] = columns[0][i] * x[0];
+    }
+    for j in 1..B {
+        for i in 0..B {
+            product[i] += columns[j][i] * x[j];
+        }
+    }
     product
 }

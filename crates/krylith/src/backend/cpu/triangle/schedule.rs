@@ -12,7 +12,7 @@ use crate::backend::cpu::team::Team;
 use crate::backend::triangle::{Analysis, Form, Side};
 use crate::base::error::Result;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 /// How work is cut up and shared. No result depends on it. Sizes count scalars, not blocks.
 #[derive(Clone, Copy, Debug)]
@@ -28,8 +28,9 @@ impl Grain {
     pub fn for_team(team: &Team) -> Self {
         // A window has too few stages for more than 16 threads to trail each other, and threads
         // without a core could only hold up the others.
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let workers = if team.threads() > 1 { team.threads().min(cores()).min(16) } else { 1 };
+        // Counting the cores reads several files.
+        static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let workers = if team.threads() > 1 { team.threads().min(*CORES).min(16) } else { 1 };
         Grain { window: 8192, stage: 1024, workers }
     }
 }
