@@ -43,7 +43,9 @@ pub(super) struct KnownRows<T> {
     order: GlobalOrder,
     values: Vec<T>,
     locator: Locator,
+    /// The current block's local columns, and their positions in the current row.
     columns: Vec<u32>,
+    positions: Vec<u32>,
 }
 
 impl<T: Scalar> KnownRows<T> {
@@ -56,6 +58,7 @@ impl<T: Scalar> KnownRows<T> {
             local,
             locator: Locator::default(),
             columns: Vec::new(),
+            positions: Vec::new(),
         })
     }
 
@@ -64,6 +67,8 @@ impl<T: Scalar> KnownRows<T> {
         let first_row = self.matrix.layout().owned().start;
         self.columns.clear();
         self.columns.extend(block.columns.iter().map(|&column| local_or_none(numbering, column)));
+        self.positions.resize(self.columns.len(), NONE);
+        let positions = &mut self.positions[..];
         // In a badly ordered mesh each row misses the cache; this way they do so at the same time.
         for row in block.rows {
             let span = pattern.span(row - first_row);
@@ -75,7 +80,7 @@ impl<T: Scalar> KnownRows<T> {
         let mut next = 0;
         while let Some(&leader) = block.rows.get(next) {
             let columns = pattern.columns_of(leader - first_row);
-            let positions = self.locator.search(columns, 1, &self.columns, self.order);
+            self.locator.search(columns, 1, self.order, &self.columns, positions);
             if let Some(absent) = positions.iter().position(|&position| position == NONE) {
                 return Err(outside_pattern(leader, block.columns[absent]));
             }

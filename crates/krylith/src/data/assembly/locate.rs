@@ -19,28 +19,25 @@ pub(super) fn is_long(row_len: usize, wanted: usize) -> bool {
 #[derive(Default)]
 pub(super) struct Locator {
     table: Vec<u32>,
-    found: Vec<u32>,
 }
 
 impl Locator {
-    /// For each wanted column, a position at which the row has it, or [`NONE`]. The row may be in any order.
+    /// Finds for each wanted column a position at which the row has it, or [`NONE`]. The row may be in any order.
     ///
     /// It consists of nodes of `size` columns, of which only the first counts. The positions count nodes.
     #[inline(always)]
-    pub fn scan(&mut self, row: &[u32], size: usize, wanted: &[u32]) -> &[u32] {
-        self.found.resize(wanted.len(), NONE);
+    pub fn scan(&mut self, row: &[u32], size: usize, wanted: &[u32], found: &mut [u32]) {
         match size {
-            1 if SHORT.contains(&row.len()) => find_each(row, wanted, &mut self.found),
-            1 => self.hash(row, 1, wanted),
-            _ => self.hash(row, size, wanted),
+            1 if SHORT.contains(&row.len()) => find_each(row, wanted, found),
+            1 => self.hash(row, 1, wanted, found),
+            _ => self.hash(row, size, wanted, found),
         }
-        &self.found
     }
 
     /// Hashes the row into a small table, which stays in cache however the columns are numbered. A later column
     /// overwrites an earlier one in its slot; that one is then searched for.
     #[inline(always)]
-    fn hash(&mut self, row: &[u32], size: usize, wanted: &[u32]) {
+    fn hash(&mut self, row: &[u32], size: usize, wanted: &[u32], found: &mut [u32]) {
         let needed = (SLOTS_PER_COLUMN * row.len()).clamp(1, MOST_SLOTS);
         let slots = needed.next_power_of_two();
         if self.table.len() < slots {
@@ -54,7 +51,7 @@ impl Locator {
         for (position, node) in row.chunks_exact(size).enumerate() {
             table[slot(node[0])] = position as u32;
         }
-        for (found, &column) in self.found.iter_mut().zip(wanted) {
+        for (found, &column) in found.iter_mut().zip(wanted) {
             *found = table[slot(column)];
             if *found != NONE && row[*found as usize * size] != column {
                 *found = after_collision(row, size, column);
@@ -64,16 +61,14 @@ impl Locator {
 
     /// Like [`scan`](Self::scan), in a matrix's row, which is sorted.
     #[inline(always)]
-    pub fn search(&mut self, row: &[u32], size: usize, wanted: &[u32], order: GlobalOrder) -> &[u32] {
+    pub fn search(&mut self, row: &[u32], size: usize, order: GlobalOrder, wanted: &[u32], found: &mut [u32]) {
         if !is_long(row.len(), size * wanted.len()) {
-            return self.scan(row, size, wanted);
+            return self.scan(row, size, wanted, found);
         }
-        self.found.clear();
-        self.found.extend(wanted.iter().map(|&column| {
+        for (found, &column) in found.iter_mut().zip(wanted) {
             let at = row.binary_search_by_key(&order.position(column), |&other| order.position(other));
-            at.map_or(NONE, |at| (at / size) as u32)
-        }));
-        &self.found
+            *found = at.map_or(NONE, |at| (at / size) as u32);
+        }
     }
 }
 

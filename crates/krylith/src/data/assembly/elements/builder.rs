@@ -1,9 +1,10 @@
 //! Plans an assembly from the connectivity.
 
 use super::ElementAssembly;
-use super::batch::{Extent, Planner};
+use super::batch::Extent;
 use super::connectivity::{Connectivity, Given, Mesh, in_element};
 use super::pattern;
+use super::planner::Planner;
 use super::sum::{Border, BorderElement};
 use crate::backend::cpu::memory;
 use crate::base::error::{Error, Result, ensure};
@@ -114,6 +115,7 @@ impl ElementAssemblyBuilder {
         };
         numbering.check_len()?;
         let mesh = Mesh::new(given, numbering, block_size)?;
+        let is_given = known.is_some();
         let local = match known {
             Some(known) => known,
             None => pattern::of_mesh(team, &mesh, &layout, block_size)?,
@@ -122,7 +124,7 @@ impl ElementAssemblyBuilder {
             true => in_element(fault, element, context.communicator()),
             false => fault.within(format_args!("an element of rank {rank}")),
         };
-        let batches = Planner { team, mesh: &mesh, local: &local, block_size, blame: &blame }.batches()?;
+        let batches = Planner { team, mesh: &mesh, local: &local, is_given, block_size, blame: &blame }.batches()?;
         Ok(ElementAssembly { context, block_size, local, batches, borders })
     }
 }

@@ -4,6 +4,7 @@ mod batch;
 mod builder;
 mod connectivity;
 mod pattern;
+mod planner;
 mod scatter;
 mod sum;
 

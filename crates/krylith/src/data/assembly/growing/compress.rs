@@ -1,7 +1,8 @@
 //! Turns the chains into sorted CSR.
 
+use super::GrowingRows;
+use super::chains::{Chains, Chunk, END, WIDTH};
 use super::columns::SettledColumns;
-use super::{Chains, Chunk, END, GrowingRows, WIDTH};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::prefetch;
 use crate::backend::cpu::team::{Team, pieces};
@@ -113,24 +114,6 @@ impl Sorter<'_> {
     }
 }
 
-impl Chains {
-    /// Brings some rows' chunks into the cache. Walking the chains abreast lets their misses overlap.
-    fn fetch(&self, rows: Range<usize>, cursors: &mut Vec<u32>, visit: impl Fn(&Chunk)) {
-        cursors.clear();
-        cursors.extend(self.heads[rows].iter().map(|head| head.chunk));
-        cursors.dedup();
-        while !cursors.is_empty() {
-            for cursor in cursors.iter_mut() {
-                let chunk = &self.chunks[*cursor as usize];
-                prefetch(&chunk.columns);
-                visit(chunk);
-                *cursor = chunk.previous;
-            }
-            cursors.retain(|&cursor| cursor != END);
-        }
-    }
-}
-
 impl<T: Scalar> GrowingRows<T> {
     /// Collective.
     pub fn into_matrix(self, context: &Context) -> Result<Matrix<T>> {
@@ -139,9 +122,11 @@ impl<T: Scalar> GrowingRows<T> {
         Matrix::from_local(context, &rows, &columns.numbering.layout, local, columns.numbering.ghosts)
     }
 
-    fn compress(self, team: &Team) -> Result<(Csr<T>, SettledColumns)> {
-        let GrowingRows { numbers, mut chains, mut lines, indices, .. } = self;
+    fn compress(mut self, team: &Team) -> Result<(Csr<T>, SettledColumns)> {
+        self.apply_singles()?;
+        let GrowingRows { numbers, mut chains, mut lines, indices, singles, .. } = self;
         drop(indices);
+        drop(singles);
         chains.chunks.shrink_to_fit();
         lines.shrink_to_fit();
         let columns = numbers.settle()?;

@@ -4,8 +4,10 @@
 //! lengths need be guessed. Neighbouring rows that have always been given together, as those of a node are, share
 //! their chunks: their columns are stored once and searched once.
 
+mod chains;
 mod columns;
 mod compress;
+mod singles;
 
 use super::block::Block;
 use super::locate::{Locator, NONE, is_long};
@@ -14,80 +16,13 @@ use crate::backend::cpu::simd::prefetch;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::scalar::Scalar;
 use crate::comm::layout::Layout;
+use chains::{Chains, Chunk, Group, WIDTH};
 use columns::{ArrivingColumns, reserve_in};
+use singles::Singles;
 use std::collections::HashMap;
 
-/// The columns of a chunk.
-const WIDTH: usize = 8;
-/// Chunk 0 holds nothing, and ends every chain.
-const END: u32 = 0;
 /// The place of a column that a row lacks.
 const ABSENT: usize = usize::MAX;
-
-/// Local rows that follow each other and share their chain.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Group {
-    first: u32,
-    len: u32,
-}
-
-impl Group {
-    fn rows(self) -> std::ops::Range<usize> {
-        self.first as usize..(self.first + self.len) as usize
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Chunk {
-    /// Those not yet taken are [`NONE`], and come last.
-    columns: [u32; WIDTH],
-    filled: u32,
-    previous: u32,
-    /// The line of `WIDTH` values that the first row has here. The other rows have the next lines.
-    line: u32,
-    group: Group,
-}
-
-impl Chunk {
-    /// Where one of its rows has its values.
-    #[inline(always)]
-    fn start(&self, row: u32) -> usize {
-        (self.line + (row - self.group.first)) as usize * WIDTH
-    }
-
-    /// Each column that is taken, with the place of a row's value in it.
-    #[inline(always)]
-    fn entries(&self, row: u32) -> impl DoubleEndedIterator<Item = (u32, usize)> {
-        let start = self.start(row);
-        self.columns.into_iter().zip(start..start + WIDTH).take(self.filled as usize)
-    }
-}
-
-#[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Head {
-    /// The newest chunk. Rows that have the same one have the same columns.
-    chunk: u32,
-    len: u32,
-}
-
-/// The pattern so far, and where each entry's value is.
-struct Chains {
-    heads: Vec<Head>,
-    chunks: Vec<Chunk>,
-}
-
-impl Chains {
-    /// A row's chunks, from the newest.
-    #[inline(always)]
-    fn of(&self, row: u32) -> impl Iterator<Item = &Chunk> {
-        let mut next = self.heads[row as usize].chunk;
-        std::iter::from_fn(move || {
-            let chunk = (next != END).then(|| &self.chunks[next as usize])?;
-            next = chunk.previous;
-            Some(chunk)
-        })
-    }
-}
 
 /// Makes room for `more` items, and if it can for many more: room that is never written takes no memory. The copy is
 /// on huge pages, which a buffer that is extended in place is not.
@@ -113,6 +48,7 @@ pub(super) struct GrowingRows<T> {
     lines: Vec<[T; WIDTH]>,
     /// For the rows that are too long to scan, the place of each column's value.
     indices: HashMap<u32, HashMap<u32, usize>>,
+    singles: Singles<T>,
     locator: Locator,
     /// The current block's columns, and their places in the first row of the current group.
     columns: Vec<u32>,
@@ -122,42 +58,41 @@ pub(super) struct GrowingRows<T> {
     /// The current group's chunks: their columns, and where the first row's values start.
     row_columns: Vec<[u32; WIDTH]>,
     row_starts: Vec<usize>,
+    /// Where in those the current block's columns are.
+    positions: Vec<u32>,
 }
 
 impl<T: Scalar> GrowingRows<T> {
     pub fn new(rows: &Layout, columns: &Layout) -> Result<Self> {
-        let chunks = vec![Chunk {
-            columns: [NONE; WIDTH],
-            filled: 0,
-            previous: END,
-            line: 0,
-            group: Group { first: 0, len: 0 },
-        }];
         Ok(GrowingRows {
             rows: rows.clone(),
             first_row: rows.owned().start,
             numbers: ArrivingColumns::new(columns),
-            chains: Chains { heads: memory::zeroed(rows.local_len())?, chunks },
+            chains: Chains::new(rows.local_len())?,
             lines: Vec::new(),
             indices: HashMap::new(),
+            singles: Singles::default(),
             locator: Locator::default(),
             columns: Vec::new(),
             places: Vec::new(),
             twins: Vec::new(),
             row_columns: Vec::new(),
             row_starts: Vec::new(),
+            positions: Vec::new(),
         })
     }
 
     pub fn take(&mut self, block: &Block<T>) -> Result<()> {
         if let ([row], [column]) = (block.rows, block.columns) {
             let column = self.numbers.local(*column)?;
-            let place = self.place((row - self.first_row) as u32, column)?;
-            block.mode.apply(&mut self.lines.as_flattened_mut()[place], block.values[0]);
-            return Ok(());
+            return self.take_single((row - self.first_row) as u32, column, block.values[0], block.mode);
+        }
+        if !self.singles.is_empty() {
+            self.apply_singles()?;
         }
         self.columns.resize(block.columns.len(), NONE);
         self.places.resize(block.columns.len(), 0);
+        self.positions.resize(block.columns.len(), NONE);
         for (local, &column) in self.columns.iter_mut().zip(block.columns) {
             *local = self.numbers.local(column)?;
         }
@@ -207,9 +142,9 @@ impl<T: Scalar> GrowingRows<T> {
             self.row_columns.push(chunk.columns);
             self.row_starts.push(chunk.start(group.first));
         }
-        let positions = self.locator.scan(self.row_columns.as_flattened(), 1, &self.columns);
+        self.locator.scan(self.row_columns.as_flattened(), 1, &self.columns, &mut self.positions);
         let mut any_absent = false;
-        for (place, &position) in self.places.iter_mut().zip(positions) {
+        for (place, &position) in self.places.iter_mut().zip(&self.positions) {
             let start = self.row_starts.get(position as usize / WIDTH);
             *place = start.map_or(ABSENT, |start| start + position as usize % WIDTH);
             any_absent |= position == NONE;
@@ -222,7 +157,8 @@ impl<T: Scalar> GrowingRows<T> {
 
     fn append_absent(&mut self, group: Group) -> Result<()> {
         if self.twins.is_empty() {
-            self.twins.extend_from_slice(self.locator.scan(&self.columns, 1, &self.columns));
+            self.twins.resize(self.columns.len(), NONE);
+            self.locator.scan(&self.columns, 1, &self.columns, &mut self.twins);
         }
         for at in 0..self.places.len() {
             let twin = self.twins[at] as usize;

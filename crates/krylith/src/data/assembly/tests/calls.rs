@@ -55,9 +55,10 @@ fn ranks_sum_blocks_in_the_order_of_the_calls() {
     });
 }
 
+/// The rows fill several tasks, and two of the waves that free old values.
 #[test]
 fn threads_give_the_same_bits() {
-    sums_in_order::<Complex<f32>>(&alone(3), &Mesh::random(1100, 2, 800, 4));
+    sums_in_order::<Complex<f32>>(&alone(3), &Mesh::random(4500, 2, 1500, 3));
 }
 
 /// Runs of rows are given together and apart, so that they share chunks and then part.
@@ -96,6 +97,27 @@ fn ranks_mix_insertions_and_additions_of_any_shape() {
         let a = assemble(Assembly::new(context, &rows).with_columns(&uneven(context, WIDTH, 1, 4)));
         assemble(Assembly::on_pattern_of(&a));
     });
+}
+
+#[test]
+fn many_single_entries_in_no_order_keep_theirs() {
+    const ROWS: usize = 2100;
+    let context = alone(1);
+    let mut assembly = Assembly::new(&context, &Layout::even(context.communicator(), ROWS, 1).unwrap());
+    let mut expected = Entries::new();
+    for (call, value) in values::<f64>(40_000, 1).into_iter().enumerate() {
+        let row = hash(1, call as u64) as usize % ROWS;
+        let column = hash(2, call as u64) as usize % 5;
+        let entry = expected.entry((row, column)).or_default();
+        if call % 7 == 0 {
+            assembly.insert(row, column, value);
+            *entry = value;
+        } else {
+            assembly.add(row, column, value);
+            *entry += value;
+        }
+    }
+    assert_entries(&assembly.into_matrix().unwrap(), &expected);
 }
 
 #[test]
