@@ -119,3 +119,15 @@ fn huge_blocks_are_refused_by_what_would_fill_them() {
     }
     folder.run("krylith solve poisson2d:60 --block-size 3600", 0);
 }
+
+#[test]
+fn a_built_in_problem_is_solved_as_its_written_files_are() {
+    let folder = Folder::new();
+    let hints = "--coordinates xyz.txt --fields labels.txt";
+    folder.run(&format!("krylith convert mixed_elasticity:2 beam.mtx {hints}"), 0);
+    let labels: Vec<f64> = folder.read("labels.txt").split_whitespace().map(|word| word.parse().unwrap()).collect();
+    assert_eq!(labels, [0.0, 0.0, 0.0, 1.0].repeat(2 * 2 * 16));
+    folder.run(&format!("krylith solve beam.mtx {hints} --pc schur --out files.txt"), 0);
+    folder.run("krylith solve mixed_elasticity:2 --pc schur --out made.txt; cmp files.txt made.txt", 0);
+    folder.refuse("krylith convert a.mtx k.mtx --fields labels.txt", 2, "only a built-in problem");
+}
