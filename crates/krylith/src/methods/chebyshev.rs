@@ -14,7 +14,8 @@ use crate::data::vector::Vector;
 use serde::{Deserialize, Serialize};
 use std::sync::Mutex;
 
-const ESTIMATION_STEPS: usize = 12;
+const LANCZOS_STEPS: usize = 12;
+const POWER_STEPS: usize = 14;
 /// A few steps approach the largest eigenvalue from below.
 const HEADROOM: f64 = 1.1;
 
@@ -57,12 +58,12 @@ fn estimate<T: Scalar>(a: &Matrix<T>, jacobi: &Jacobi<T>, pool: &mut Pool<T>) ->
     let operator = Preconditioned { a, preconditioner: jacobi };
     let [start, first, second] = pool.take()?;
     start.fill_random(1)?;
-    let radius = operator.power_method(ESTIMATION_STEPS, start, first)?;
+    let radius = operator.power_method(POWER_STEPS, start, first)?;
 
     start.fill_random(1)?;
     first.fill_random(2)?;
     start.axpy(-T::ONE, first)?;
-    let ritz = operator.lanczos(ESTIMATION_STEPS, start, [first, second])?;
+    let ritz = operator.lanczos(LANCZOS_STEPS, start, [first, second])?;
     let high = ritz.largest_eigenvalue();
     if (0.9 * radius..1.5 * radius).contains(&high) {
         return Ok(Interval { low: ritz.least_eigenvalue(), high });
