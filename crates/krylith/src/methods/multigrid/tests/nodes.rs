@@ -93,7 +93,7 @@ fn ranks_any_operator_smooths_or_solves_the_last_level() {
             (None, inner(), 13),
         ] {
             let cycle = built(&a, Settings { smoother, coarse, coarse_rows: 50, ..settings(Symmetry::Hermitian) });
-            assert!(cycle.hierarchy().len() > 2 && !cycle.varies());
+            assert!(cycle.hierarchy().len() > 2);
             let needed = iterations(&a, "cg", cycle);
             assert!(needed <= most, "{needed} iterations, not {most}");
         }
@@ -235,6 +235,7 @@ fn a_failed_refresh_names_its_level_and_can_be_repeated() {
     let mut cycle = built(&a, Settings { smoother: gauss_seidel(), ..settings(Symmetry::Hermitian) });
     let b = a.vector_from(&values(SIDE * SIDE, 1)).unwrap();
     let before = collect(&applied(&cycle, Op::Plain, &b));
+    assert!(!cycle.varies() && cycle.notes().is_empty());
     let singular = mapped(&grid::<f64>(), |i, j, value| if (i, j) == (7, 7) { 0.0 } else { value });
     let error = cycle.refresh(&singular.matrix(&context)).unwrap_err();
     assert!(error.to_string().starts_with("the smoother of multigrid level 1: ") && error.row() == Some(7), "{error}");
