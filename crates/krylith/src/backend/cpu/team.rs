@@ -85,28 +85,8 @@ impl Team {
         scratch: impl Fn() -> S + Sync,
         task: impl Fn(&mut S, I) -> R + Sync,
     ) -> Vec<R> {
-        self.map_from(false, items, scratch, task)
-    }
-
-    /// The same, starting at the end where the last tasks finished, whose data is still in cache.
-    pub fn map_returning<I: Send, R: Send, S>(
-        &self,
-        items: impl IntoIterator<Item = I>,
-        scratch: impl Fn() -> S + Sync,
-        task: impl Fn(&mut S, I) -> R + Sync,
-    ) -> Vec<R> {
-        self.map_from(!self.went_back.load(Relaxed), items, scratch, task)
-    }
-
-    fn map_from<I: Send, R: Send, S>(
-        &self,
-        back: bool,
-        items: impl IntoIterator<Item = I>,
-        scratch: impl Fn() -> S + Sync,
-        task: impl Fn(&mut S, I) -> R + Sync,
-    ) -> Vec<R> {
         let slots: Vec<_> = items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
-        self.share_out(slots.len(), back, &|_, claims| {
+        self.share_out(slots.len(), false, &|_, claims| {
             let mut own = None;
             for number in claims {
                 let mut slot = lock(&slots[number]);
@@ -157,20 +137,6 @@ impl Team {
     pub fn for_each_returning(&self, count: usize, task: impl Fn(usize, usize) + Sync) {
         let back = !self.went_back.load(Relaxed);
         self.share_out(count, back, &|thread, claims| claims.for_each(|number| task(thread, number)));
-    }
-
-    /// Runs `task(k, &mut out[cuts[k]..cuts[k + 1]])` for each pair of neighbouring cuts, which must not fall.
-    #[inline]
-    pub fn for_parts<T: Send>(&self, out: &mut [T], cuts: &[usize], task: impl Fn(usize, &mut [T]) + Sync) {
-        if let [start, end] = *cuts {
-            return task(0, &mut out[start..end]);
-        }
-        assert!(cuts.is_sorted());
-        let out = Shared::new(out);
-        self.share_out(cuts.len().saturating_sub(1), false, &|_, claims| {
-            // SAFETY: the cuts do not fall, and each number is claimed once.
-            claims.for_each(|k| task(k, unsafe { out.write(cuts[k]..cuts[k + 1]) }))
-        });
     }
 
     /// Runs a task on each piece of `out`, and tells it the piece's indices.
@@ -225,25 +191,21 @@ mod tests {
     }
 
     #[test]
-    fn results_keep_their_order_in_either_direction() {
+    fn every_task_runs_once_in_either_direction() {
         for threads in [1, 3, 16] {
             let team = Team::new(threads).unwrap();
             for count in [0, 1, 2, 2, 5, 5, 100, 100] {
-                assert_eq!(team.map_returning(0..count, || (), |(), i| i), Vec::from_iter(0..count));
+                let runs: Vec<_> = (0..count).map(|_| AtomicUsize::new(0)).collect();
+                team.for_each_returning(count, |_, task| _ = runs[task].fetch_add(1, Relaxed));
+                assert!(runs.iter().all(|runs| runs.load(Relaxed) == 1));
             }
         }
     }
 
     #[test]
-    fn parts_and_pieces_reach_each_item_once() {
+    fn pieces_reach_each_item_once() {
         for threads in [1, 3] {
             let team = Team::new(threads).unwrap();
-            for cuts in [&[][..], &[4], &[2, 9], &[1, 1, 4, 9, 10]] {
-                let mut out = [0; 10];
-                team.for_parts(&mut out, cuts, |k, part| part.iter_mut().for_each(|item| *item += k + 1));
-                let expected = |i: usize| cuts.windows(2).position(|cut| (cut[0]..cut[1]).contains(&i));
-                assert_eq!(out, std::array::from_fn(|i| expected(i).map_or(0, |k| k + 1)));
-            }
             for len in [0, 3, 4, 5, 41] {
                 let mut out = vec![0; len];
                 team.for_pieces(&mut out, 4, |indices, part| indices.zip(part).for_each(|(i, item)| *item += i + 1));
