@@ -42,15 +42,18 @@ FUNCTION u64 first_piece(GLOBAL const row_piece *pieces, u64 low, u64 high, u64 
     return low;
 }
 
-#define PRODUCT_PARAMETERS                                                                                         \
-    u64 rows, u64 columns, IN(u64) starts, IN(u64) step_starts, IN(slice_step) steps, IN(u64) index_starts,        \
-        IN(u16) indices, IN(scalar) values, IN(u64) piece_starts, IN(row_piece) pieces, IN(scalar) piece_sums,     \
-        u64 how, IN(scalar) x, IN(scalar) b, IN(scalar) weights, OUT(scalar) y
+// Only kernels restrict their pointers: Oclgrind cannot run what that becomes in an inlined function.
+#define READ(type) GLOBAL const type *
+#define WRITE(type) GLOBAL type *
+#define PRODUCT_PARAMETERS(in, out)                                                                                \
+    u64 rows, u64 columns, in(u64) starts, in(u64) step_starts, in(slice_step) steps, in(u64) index_starts,        \
+        in(u16) indices, in(scalar) values, in(u64) piece_starts, in(row_piece) pieces, in(scalar) piece_sums,     \
+        u64 how, in(scalar) x, in(scalar) b, in(scalar) weights, out(scalar) y
 #define PRODUCT_ARGUMENTS \
     starts, step_starts, steps, index_starts, indices, values, piece_starts, pieces, piece_sums, how, x, b, weights, y
 
 // A thread sums one column of a row in its stored order, or else the sums of its pieces in theirs.
-FUNCTION void multiply_item(PRODUCT_PARAMETERS) {
+FUNCTION void multiply_item(PRODUCT_PARAMETERS(READ, WRITE)) {
     if (ITEM >= rows * columns) return;
     u32 row = (u32)row_of(ITEM, columns), slice = row / LANES, lane = row % LANES;
     u32 count = (u32)(step_starts[slice + 1] - step_starts[slice]);
@@ -77,5 +80,7 @@ FUNCTION void multiply_item(PRODUCT_PARAMETERS) {
 #define RESIDENT (COMPLEX && !SINGLE ? 3 : 5)
 
 // One column has a kernel of its own, which spends no registers on the others.
-KERNEL_AMONG(RESIDENT) multiply_slices(PRODUCT_PARAMETERS) { multiply_item(rows, 1, PRODUCT_ARGUMENTS); }
-KERNEL_AMONG(RESIDENT) multiply_columns(PRODUCT_PARAMETERS) { multiply_item(rows, columns, PRODUCT_ARGUMENTS); }
+KERNEL_AMONG(RESIDENT)
+multiply_slices(PRODUCT_PARAMETERS(IN, OUT)) { multiply_item(rows, 1, PRODUCT_ARGUMENTS); }
+KERNEL_AMONG(RESIDENT)
+multiply_columns(PRODUCT_PARAMETERS(IN, OUT)) { multiply_item(rows, columns, PRODUCT_ARGUMENTS); }
