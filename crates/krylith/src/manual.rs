@@ -9,4 +9,4 @@ macro_rules! pages {
 #[doc = include_str!("../../../README.md")]
 mod readme {}
 
-pages!(assembly choosing formats gpus grids matrices mpi options rust triangular);
+pages!(assembly choosing composing formats gpus grids matrices mpi options rust triangular);

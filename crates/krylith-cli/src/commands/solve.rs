@@ -103,7 +103,8 @@ fn iterate<T: Scalar>(
     (b, x): (&[Vector<T>], &mut [Vector<T>]),
 ) -> krylith::Result<Report> {
     let progress = console.progress("solving".into());
-    if !progress.is_shown() {
+    // Watching several columns would make them run one by one.
+    if !progress.is_shown() || b.len() > 1 {
         return solver.solve_many(Op::Plain, b, x);
     }
     solver.solve_observed(Op::Plain, b, x, |state| {

@@ -30,7 +30,8 @@ fn each_in_each_place(context: &Context) {
         "kind = 'split'; split.solvers = [?, ?]",
         "kind = 'schur'; schur = { primary = ?, complement = ? }",
     ] {
-        for solver in SOLVERS {
+        // The defaults of `schur` are for saddle points.
+        for solver in SOLVERS.into_iter().filter(|&solver| solver != "'auto'" || !place.contains("schur")) {
             let pc = place.replace('?', solver);
             let labels = a.layout().owned().map(|row| u32::from(row >= 60)).collect();
             let built = Solver::builder(&a).options(&options(&format!("[pc]; {pc}"))).fields(labels).build();
