@@ -1,9 +1,10 @@
 //! Repeated calls allocate nothing, on any thread.
 
 use krylith::{
-    Communicator, Context, Layout, Matrix, Op, Operator, PointBlockJacobi, Reductions, Triangle, TriangularSolve,
-    Vector,
+    Communicator, Context, Layout, Matrix, Op, Operator, Options, PointBlockJacobi, Problem, Reductions, Solver,
+    Triangle, TriangularSolve, Vector,
 };
+
 use std::alloc::{self, GlobalAlloc, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -111,6 +112,40 @@ fn kernels_on_columns(context: &Context, rows: usize) {
     }
 }
 
+/// Solves of one column and of three. The caller holds each report until the next is there.
+fn solves(a: &Matrix<f64>, options: &str) {
+    let solver = Solver::new(a, &Options::from_toml(&options.replace(';', "\n")).unwrap()).unwrap();
+    let b = [1, 2, 3].map(|seed| random(a.context(), a.shape().0, seed));
+    let mut x = [(); 3].map(|()| a.zero_vector().unwrap());
+    let mut slice = vec![0.0; a.shape().0];
+    let mut held = None;
+    let mut calls = || {
+        slice.fill(0.0);
+        held = Some(solver.solve_slice(b[0].as_slice().unwrap(), &mut slice).unwrap());
+        x.iter_mut().for_each(|x| x.fill(0.0).unwrap());
+        held = Some(solver.solve_many(Op::Transpose, &b, &mut x).unwrap());
+    };
+    // The second round starts from what the first has learnt.
+    calls();
+    assert_eq!(repeated(calls), 0, "{options} on {a:?}, {:?}", a.context());
+}
+
+const SOLVERS: [&str; 13] = [
+    "",
+    "method = 'cg'; pc = 'none'",
+    "method = 'cg'; pc.kind = 'amg'; pc.amg.coarse_rows = 10",
+    "method = 'pipecg'; pc = 'chebyshev'",
+    "method = 'minres'; pc = 'ic0'",
+    "method = 'bicgstab'; pc = 'iluk'",
+    "method = 'gmres'; pc = 'pbjacobi'",
+    "method = 'fgmres'; pc = 'ilut'",
+    "method = 'idr'; pc = 'ssor'",
+    "pc.kind = 'amg'; pc.amg = { coarse_rows = 10, smoother = 'ilu0', coarse = 'direct' }",
+    "pc.kind = 'schwarz'; pc.overlap = 1; pc.schwarz.subdomains = 3",
+    "block_size = 2; pc.kind = 'split'; pc.split.solvers = ['jacobi', { method = 'cg', max_iters = 3 }]",
+    "block_size = 2; pc.kind = 'split'; pc.split.combination = 'schur'",
+];
+
 /// The count covers the whole process, so there is no harness, whose threads allocate when they like.
 fn main() {
     assert_eq!(repeated(|| drop(std::hint::black_box(Box::new(0)))), 3);
@@ -121,6 +156,11 @@ fn main() {
             passes_over_many_vectors(&context, rows);
             columns_and_slices(&context, rows);
             kernels_on_columns(&context, rows);
+        }
+        let poisson = |side: usize| format!("poisson2d:{side}").parse::<Problem>().unwrap().matrix(&context).unwrap();
+        match threads {
+            1 => SOLVERS.iter().for_each(|options| solves(&poisson(8), options)),
+            _ => solves(&poisson(130), "method = 'cg'; pc = 'amg'; rtol = 0.1; error_test = false"),
         }
     }
     println!("allocations ... ok");

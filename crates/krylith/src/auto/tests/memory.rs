@@ -1,12 +1,12 @@
 use super::*;
 use crate::Reuse;
-use crate::testing::{alone, values};
+use crate::testing::alone;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 thread_local! {
-    /// This thread's bytes in use, and its largest request.
-    static USAGE: Cell<(isize, usize)> = const { Cell::new((0, 0)) };
+    /// This thread's bytes in use.
+    static USAGE: Cell<isize> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -17,35 +17,15 @@ static ALLOCATOR: Counting = Counting;
 // SAFETY: every request goes to the system's allocator unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let (held, largest) = USAGE.get();
-        USAGE.set((held + layout.size() as isize, largest.max(layout.size())));
+        USAGE.set(USAGE.get() + layout.size() as isize);
         // SAFETY: the caller's promises are passed on.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        let (held, largest) = USAGE.get();
-        USAGE.set((held - layout.size() as isize, largest));
+        USAGE.set(USAGE.get() - layout.size() as isize);
         // SAFETY: as above.
         unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[test]
-fn a_repeated_solve_allocates_no_vector() {
-    let a = shifted(&Reference::<f64>::laplacian(&[100, 100], 0.0), 40.0).matrix(&alone(1));
-    let (b, mut x) = (a.vector_from(&values(10_000, 1)).unwrap(), a.zero_vector().unwrap());
-    let methods = ["cg", "pipecg", "minres", "bicgstab", "gmres", "fgmres", "idr"];
-    for (method, pc) in methods.into_iter().zip(["amg", "jacobi", "ic0", "ilu0", "ilut", "chebyshev", "pbjacobi"]) {
-        let mut options = named(method, pc);
-        options.rtol = Some(1e-3);
-        let solver = Solver::new(&a, &options).unwrap();
-        for _ in 0..2 {
-            x.fill(0.0).unwrap();
-            USAGE.set((0, 0));
-            solver.solve(&b, &mut x).unwrap();
-        }
-        assert!(USAGE.get().1 < 10_000 * size_of::<f32>(), "{method} + {pc} allocated {} bytes", USAGE.get().1);
     }
 }
 
@@ -61,7 +41,7 @@ fn ten_thousand_solves_with_new_values_hold_memory_flat() {
         a.set_values(&[diagonal, -1.0, -1.0, diagonal]).unwrap();
         solvers[step % 4].update(&a, Reuse::Refresh).unwrap();
         solvers[step % 4].solve(&b, &mut x).unwrap();
-        held.push(USAGE.get().0);
+        held.push(USAGE.get());
     }
     assert_eq!(held[100..120], held[9980..]);
 }
