@@ -112,11 +112,13 @@ fn kernels_on_columns(context: &Context, rows: usize) {
     }
 }
 
-/// Solves of one column and of three. The caller holds each report until the next is there.
+/// Solves of one column and of four. The caller holds each report until the next is there.
 fn solves(a: &Matrix<f64>, options: &str) {
     let solver = Solver::new(a, &Options::from_toml(&options.replace(';', "\n")).unwrap()).unwrap();
-    let b = [1, 2, 3].map(|seed| random(a.context(), a.shape().0, seed));
-    let mut x = [(); 3].map(|()| a.zero_vector().unwrap());
+    let mut b = [1, 2, 3, 4].map(|seed| random(a.context(), a.shape().0, seed));
+    // A load of both signs needs the probe.
+    b[1].as_mut_slice().unwrap()[0] = -1.0;
+    let mut x = [(); 4].map(|()| a.zero_vector().unwrap());
     let mut slice = vec![0.0; a.shape().0];
     let mut held = None;
     let mut calls = || {

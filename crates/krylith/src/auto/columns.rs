@@ -153,7 +153,7 @@ impl<T: Scalar> Columns<T> {
     fn run_round(&mut self, round: &Round<T>, round_number: usize, is_last: bool, call: &mut Call<T>) -> Result<()> {
         let Columns { states, rooms, packed, summary } = self;
         let sharing = Sharing::new(&round.inputs.context, round.inputs.matrix());
-        let is_alone = call.b.len() == 1 || call.callback.is_some();
+        let is_alone = call.b.len() < sharing.least_columns() || call.callback.is_some();
         let lanes = if is_alone { 1 } else { round.engine.lanes(round.inputs, sharing) };
         let plan = &round.engine.plan;
         let mut open =

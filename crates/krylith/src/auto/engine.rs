@@ -159,7 +159,7 @@ impl<T: Scalar> Engine<T> {
         let rows = inputs.layout.global_len().div_ceil(inputs.layout.ranks()).max(1);
         let bytes = self.method(inputs).vectors().saturating_add(OTHER_VECTORS).saturating_mul(rows * size_of::<T>());
         let affordable = (inputs.options.memory_budget() / bytes).clamp(1, MOST_LANES);
-        if pays { 1 << affordable.ilog2() } else { 1 }
+        if pays && affordable >= sharing.least_columns() { 1 << affordable.ilog2() } else { 1 }
     }
 
     /// For a call that has begun.

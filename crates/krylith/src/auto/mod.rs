@@ -26,6 +26,7 @@ pub(crate) mod solution;
 pub(crate) mod solver;
 mod spec;
 pub(crate) mod standalone;
+mod survey;
 mod symmetry;
 
 #[cfg(test)]

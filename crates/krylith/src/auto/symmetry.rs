@@ -1,7 +1,7 @@
 //! Tests a matrix for symmetry without forming its transpose.
 
-use super::inspect::{Probe, ROWS_PER_TASK, Rows};
 use super::options::Symmetry;
+use super::survey::{Probe, ROWS_PER_TASK, Rows};
 use crate::backend::cpu::team::pieces;
 use crate::base::error::Result;
 use crate::base::random::hash;

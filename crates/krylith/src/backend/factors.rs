@@ -127,11 +127,6 @@ impl<T: Scalar> Factors<T> {
         })
     }
 
-    /// Stores the factors that a solve with `op` needs.
-    pub fn prepare(&self, op: Op) -> Result<()> {
-        self.form(op).map(drop)
-    }
-
     /// Solves op(L D U) y = x in each column. The first transposed or adjoint solve stores those factors.
     pub fn solve(&self, op: Op, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
         let columns = same_columns(x, y)?;

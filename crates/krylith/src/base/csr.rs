@@ -136,28 +136,4 @@ impl<T: Scalar> Csr<T> {
         let (columns, values) = self.row(row);
         columns.iter().copied().zip(values.iter().copied())
     }
-
-    /// The transpose, with sorted rows.
-    pub fn transposed(&self) -> Self {
-        let mut starts = vec![0; self.width() + 1];
-        for &column in self.columns() {
-            starts[column as usize + 1] += 1;
-        }
-        // Each row's start is kept one place later, where filling the row turns it into its end.
-        let mut total = 0;
-        for start in &mut starts[1..] {
-            total += std::mem::replace(start, total);
-        }
-        let mut columns = vec![0; total];
-        let mut values = vec![T::ZERO; total];
-        for row in 0..self.rows() {
-            for (column, value) in self.pairs(row) {
-                let next = &mut starts[column as usize + 1];
-                columns[*next] = row as u32;
-                values[*next] = value;
-                *next += 1;
-            }
-        }
-        Self::new(self.rows(), starts, columns, values)
-    }
 }

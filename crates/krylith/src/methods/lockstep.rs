@@ -7,6 +7,7 @@
 use crate::backend::executor::Device;
 use crate::base::error::Result;
 use crate::base::scalar::{Op, Scalar};
+use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use crate::data::operator::Operator;
 use crate::data::pool::Pool;
@@ -14,7 +15,7 @@ use crate::data::vector::Vector;
 use smallvec::SmallVec;
 use std::cell::Cell;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll, Waker};
+use std::task::{self, Poll, Waker};
 
 /// Sixteen numbers in single precision fill a cache line, and the widest SIMD register.
 pub(crate) const MOST_LANES: usize = 16;
@@ -73,18 +74,22 @@ impl<T: Scalar> Drop for Withdrawal<'_, T> {
 pub(crate) struct Sharing {
     /// With short rows, packing the vectors costs more than reading the matrix again.
     pub products: bool,
-    /// Whether all begin a reduction before any waits for it.
-    pub waits: bool,
+    /// Whether a call waits for a device or for other ranks, as long for one column as for many.
+    pub has_latency: bool,
 }
 
 impl Sharing {
     /// For an operator with these entries, if it has any.
-    pub fn new<T: Scalar>(context: &crate::data::context::Context, a: Option<&Matrix<T>>) -> Self {
+    pub fn new<T: Scalar>(context: &Context, a: Option<&Matrix<T>>) -> Self {
         const LEAST_ENTRIES_PER_ROW: usize = 10;
-        // Messages and launches cost the same for one column as for many.
         let has_latency = context.communicator().size() > 1 || context.device() != Device::Cpu;
         let has_long_rows = a.is_none_or(|a| a.entry_count() >= LEAST_ENTRIES_PER_ROW * a.shape().0);
-        Sharing { products: has_latency || has_long_rows, waits: has_latency }
+        Sharing { products: has_latency || has_long_rows, has_latency }
+    }
+
+    /// Fewer leave the CPU's kernels mostly padding.
+    pub fn least_columns(self) -> usize {
+        if self.has_latency { 2 } else { 4 }
     }
 }
 
@@ -101,14 +106,15 @@ pub(crate) struct Lane<'a, T: Scalar>(Option<(&'a Lockstep<T>, usize)>);
 /// Lets the other lanes run.
 async fn give_way() {
     let mut has_given_way = false;
-    let poll =
-        |_: &mut Context| if std::mem::replace(&mut has_given_way, true) { Poll::Ready(()) } else { Poll::Pending };
+    let poll = |_: &mut task::Context| {
+        if std::mem::replace(&mut has_given_way, true) { Poll::Ready(()) } else { Poll::Pending }
+    };
     std::future::poll_fn(poll).await
 }
 
 /// Runs a task whose lane is [`Lane::ALONE`], and which therefore never waits.
 pub(crate) fn alone<R>(task: impl Future<Output = R>) -> R {
-    match pin!(task).poll(&mut Context::from_waker(Waker::noop())) {
+    match pin!(task).poll(&mut task::Context::from_waker(Waker::noop())) {
         Poll::Ready(result) => result,
         Poll::Pending => unreachable!("a column that is alone waits for no other"),
     }
@@ -141,9 +147,9 @@ impl<'a, T: Scalar> Lane<'a, T> {
         Ok(())
     }
 
-    /// Comes between beginning a reduction and waiting for it.
+    /// Comes between beginning a reduction and waiting for it, so that all lanes may begin theirs first.
     pub async fn overlap(self) {
-        if self.0.is_some_and(|(lockstep, _)| lockstep.sharing.waits) {
+        if self.0.is_some_and(|(lockstep, _)| lockstep.sharing.has_latency) {
             give_way().await;
         }
     }
@@ -171,7 +177,7 @@ impl<T: Scalar> Lockstep<T> {
             for (slot, request) in tasks.iter_mut().zip(&self.requests) {
                 let Some(task) = slot.as_mut().filter(|_| request.get().is_none()) else { continue };
                 // SAFETY: the tasks stay in this array, and are dropped in place.
-                match unsafe { Pin::new_unchecked(task) }.poll(&mut Context::from_waker(Waker::noop())) {
+                match unsafe { Pin::new_unchecked(task) }.poll(&mut task::Context::from_waker(Waker::noop())) {
                     Poll::Ready(result) => {
                         *slot = None;
                         result?;
@@ -203,8 +209,8 @@ impl<T: Scalar> Lockstep<T> {
                 outputs.push(unsafe { &mut *request.y });
             }
         }
-        if let ([x], [y]) = (&inputs[..], &mut outputs[..]) {
-            return call.apply(x, y);
+        if inputs.len() < self.sharing.least_columns() {
+            return inputs.into_iter().zip(outputs).try_for_each(|(x, y)| call.apply(x, y));
         }
         let [x, y] = packed.take_columns(inputs.len().next_power_of_two())?;
         x.pack(&inputs)?;
@@ -239,7 +245,7 @@ mod tests {
         let context = testing::alone(1);
         let mut columns: Vec<_> = (0..6).map(|_| Vector::from_vec(&context, vec![1.0; 3]).unwrap()).collect();
         let mut packed = Pool::new(&context, columns[0].layout());
-        let lockstep = Lockstep::new(Sharing { products: true, waits: true });
+        let lockstep = Lockstep::new(Sharing { products: true, has_latency: true });
         lockstep.run(&mut packed, columns.iter_mut().enumerate(), |lane, (number, x)| async move {
             let mut y = x.zeros_like()?;
             for _ in 0..number {

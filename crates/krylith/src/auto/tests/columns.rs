@@ -47,7 +47,7 @@ fn assert_each_as_alone<T: Scalar>(a: &Matrix<T>, options: &Options, op: Op, b: 
 #[test]
 fn ranks_each_column_gets_the_bits_that_it_gets_alone() {
     let reference = hermitian::<f64>(&[7, 6]);
-    let b = loads(&reference, 5);
+    let b = loads(&reference, 6);
     on_ranks(|context| {
         let a = reference.matrix(context);
         let methods = ["cg", "pipecg", "minres", "bicgstab", "gmres", "fgmres", "idr"];
@@ -90,7 +90,7 @@ fn only_the_columns_that_need_it_fall_back() {
         &a,
         &options("memory_budget_mb = 0; pc.amg.coarse_rows = 20"),
         Op::Plain,
-        &loads(&reference, 3),
+        &loads(&reference, 6),
     );
     assert!(report.unwrap().notes()[0].starts_with("gave up on cg"));
 }

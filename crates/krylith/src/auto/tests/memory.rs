@@ -45,25 +45,3 @@ fn ten_thousand_solves_with_new_values_hold_memory_flat() {
     }
     assert_eq!(held[100..120], held[9980..]);
 }
-
-#[test]
-fn multigrid_and_chebyshev_allocate_nothing_when_applied_again() {
-    use crate::{Op, Operator, Preconditioner, Vector};
-
-    let a = Reference::<f64>::laplacian(&[30, 30], 1.0).matrix(&alone(1));
-    let columns = Vec::from_iter((0..5).map(|seed| a.vector_from(&values(900, seed)).unwrap()));
-    let inputs = [1, 5, 2].map(|count| Vector::from_columns(&columns[..count]).unwrap());
-    let mut outputs = inputs.each_ref().map(|b| b.zeros_like().unwrap());
-    for text in ["pc = 'amg'", "pc = 'amg'; block_size = 2", "pc = 'chebyshev'"] {
-        let m = Preconditioner::new(&a, &options(&format!("method = 'gmres'; {text}"))).unwrap();
-        let [_, largest_request] = [(); 2].map(|()| {
-            USAGE.set((0, 0));
-            for (b, x) in inputs.iter().zip(&mut outputs) {
-                m.apply(b, x).unwrap();
-                m.apply_op(Op::Transpose, b, x).unwrap();
-            }
-            USAGE.get().1
-        });
-        assert_eq!(largest_request, 0, "{text}");
-    }
-}

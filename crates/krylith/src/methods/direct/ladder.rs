@@ -63,12 +63,12 @@ impl<T: Double> Ladder<T> {
         let mut quality = Quality::Useless;
         let reused = std::mem::replace(&mut self.used, true);
         if !reused || self.plan.adapt(team, a)? {
-            quality = self.attempt(tally, a, false)?;
+            quality = self.attempt(team, tally, a, false)?;
         }
         // The order of rows with weak diagonals, and the matching, suited the earlier values.
         if reused && quality != Quality::Accurate {
             self.plan = Plan::first(team, a, self.limits)?;
-            quality = self.attempt(tally, a, false)?;
+            quality = self.attempt(team, tally, a, false)?;
         }
         let mut remarks = Vec::new();
         while quality != Quality::Accurate {
@@ -82,14 +82,14 @@ impl<T: Double> Ladder<T> {
                 Some(Ok(plan)) => {
                     remarks.push(Note::GaveUp { name: self.name() });
                     self.plan = plan;
-                    quality = self.attempt(tally, a, false)?;
+                    quality = self.attempt(team, tally, a, false)?;
                 }
                 Some(Err(refusal)) if quality == Quality::Useless => return Err(refusal),
                 Some(Err(refusal)) => {
                     remarks.push(Note::Inaccurate(refusal));
                     break;
                 }
-                None if self.attempt(tally, a, true)? == Quality::Useless => {
+                None if self.attempt(team, tally, a, true)? == Quality::Useless => {
                     return Err(Error::not_solved(Reason::ZeroPivot, "the matrix is singular to working precision"));
                 }
                 None => {
@@ -120,9 +120,9 @@ impl<T: Double> Ladder<T> {
         }
     }
 
-    fn attempt(&mut self, tally: &Tally, a: &Csr<T>, shift: bool) -> Result<Quality> {
+    fn attempt(&mut self, team: &Team, tally: &Tally, a: &Csr<T>, shift: bool) -> Result<Quality> {
         let arranged = self.plan.arranged(a)?;
-        self.pivots = self.plan.factors.factor(if shift { shifted(&arranged) } else { arranged })?;
+        self.pivots = self.plan.factors.factor(team, if shift { shifted(&arranged) } else { arranged })?;
         tally.kernel::<T>(self.plan.multiply_adds as usize, self.plan.factors.entries() * size_of::<T>());
         Ok(match self.pivots {
             Pivots::Definite => Quality::Accurate,

@@ -4,6 +4,7 @@
 use super::factors::{Double, Factors, Pivots, Wide, exhausted, packing, scratch};
 use super::substitution;
 use crate::backend::cpu::memory;
+use crate::backend::cpu::team::Team;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::{Op, Scalar};
@@ -127,7 +128,7 @@ impl<T: Double> Factors<T> for Ldl<T> {
         self.symbolic.len_val()
     }
 
-    fn factor(&mut self, a: Csr<T>) -> Result<Pivots> {
+    fn factor(&mut self, _: &Team, a: Csr<T>) -> Result<Pivots> {
         self.factor_values(&lower_values(&self.lower, a)?)
     }
 
@@ -185,7 +186,7 @@ impl<T: Scalar> Factors<T> for RealForm<T> {
         self.real.entries() / 2
     }
 
-    fn factor(&mut self, a: Csr<T>) -> Result<Pivots> {
+    fn factor(&mut self, _: &Team, a: Csr<T>) -> Result<Pivots> {
         let lower = &self.lower;
         let values = lower_values(&self.lower, a)?;
         let phase = |&end: &usize| {

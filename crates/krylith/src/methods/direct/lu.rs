@@ -2,6 +2,8 @@
 
 use super::factors::{Double, Factors, Pivots, Wide, exhausted, packing, scratch};
 use crate::backend::cpu::memory;
+use crate::backend::cpu::sparse::transpose::transpose;
+use crate::backend::cpu::team::Team;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::{Op, power_of_two_near};
@@ -98,12 +100,12 @@ impl<T: Double> Factors<T> for Lu<T> {
         self.entries
     }
 
-    fn factor(&mut self, mut a: Csr<T>) -> Result<Pivots> {
+    fn factor(&mut self, team: &Team, mut a: Csr<T>) -> Result<Pivots> {
         for (row, &weight) in self.weights.iter().enumerate() {
             let span = a.span(row);
             a.values_mut()[span].iter_mut().for_each(|value| *value = value.times(weight));
         }
-        let transpose = a.transposed();
+        let transpose = transpose(team, &a, false)?;
         let by_rows = Wide::new(&a)?;
         let by_columns = Wide::new(&transpose)?;
         let mut work =

@@ -6,6 +6,7 @@ use super::ldl::{Ldl, RealForm};
 use super::limits::Limits;
 use super::lu::{Lu, Pivoting};
 use super::symmetry::Symmetry;
+use crate::backend::cpu::sparse::transpose::transpose_pattern;
 use crate::backend::cpu::team::Team;
 use crate::base::csr::{Csr, Pattern};
 use crate::base::error::Result;
@@ -123,7 +124,7 @@ impl<T: Double> Plan<T> {
     pub fn next(&self, team: &Team, a: &Csr<T>, limits: Limits) -> Option<Result<Self>> {
         match self.kind {
             Kind::Ldl(_) | Kind::Lu { matched: false } => Some(Self::matched(team, a, limits)),
-            Kind::Lu { matched: true } => Some(Self::partial_pivoting(a, limits)),
+            Kind::Lu { matched: true } => Some(Self::partial_pivoting(team, a, limits)),
             Kind::PartialPivoting => None,
         }
     }
@@ -136,8 +137,8 @@ impl<T: Double> Plan<T> {
         Self::analysed(kind, a, (scaling, Some(rows)), &graph, order, limits)
     }
 
-    fn partial_pivoting(a: &Csr<T>, limits: Limits) -> Result<Self> {
-        let order = column_minimum_degree(a.transposed().pattern())?;
+    fn partial_pivoting(team: &Team, a: &Csr<T>, limits: Limits) -> Result<Self> {
+        let order = column_minimum_degree(&transpose_pattern(team, a)?)?;
         let graph = symmetrised(&stars(a, &inverse(&order))?)?;
         let order = (Elimination::new(&graph, &order), "column minimum degree");
         // The pivots ignore the matching, but the shift of a singular matrix follows it.

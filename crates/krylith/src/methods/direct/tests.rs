@@ -126,7 +126,7 @@ fn every_rung_of_the_ladder_factors() {
         let rows = (0..a.rows()).map(|i| arranged.pairs(i).map(|(j, value)| (j as usize, value)).collect());
         let (reference, expected) = (Reference(rows.collect()), values(a.rows(), 1));
         let mut x = reference.times(&expected);
-        plan.factors.factor(arranged).unwrap();
+        plan.factors.factor(alone(1).team(), arranged).unwrap();
         plan.factors.solve(Op::Plain, &mut x);
         assert_close(&x, &expected, 1e-10);
         kinds.push(plan.kind);

@@ -29,7 +29,7 @@ pub(super) fn from_sample<T: Scalar>(sample: f64, contrast: f64, target: f64) ->
     Some(SAMPLE_SAFETY * sample.max(T::EPSILON) * contrast).filter(|&estimate| estimate <= 0.01 * target)
 }
 
-impl<T: Scalar> Solve<'_, '_, T> {
+impl<'a, T: Scalar> Solve<'a, '_, T> {
     /// Whether the residual is within so many times its floor. With scaled rows that is about ε‖x‖.
     fn is_near_floor(&mut self, x: &Vector<T>, factor: f64) -> Result<bool> {
         if self.equations.row_weights.is_some() {
@@ -40,7 +40,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
 
     /// The estimate, if the load makes the probe needless. A little over the target is accepted, since a few
     /// more iterations cost less than the probe.
-    fn estimate_from_load(&mut self, x: &Vector<T>, sizes: &Sizes) -> Result<Option<f64>> {
+    fn estimate_from_load(&mut self, x: &Vector<T>, sizes: &Sizes<'_>) -> Result<Option<f64>> {
         let Some(matrix) = self.equations.matrix else { return Ok(None) };
         if self.is_near_floor(x, NEAR_FLOOR)? {
             return Ok(None);
@@ -65,7 +65,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
     }
 
     /// The sizes of the fields of `x`, with those that vanish raised.
-    fn raised_sizes(&mut self, x: &Vector<T>) -> Result<Sizes> {
+    fn raised_sizes(&mut self, x: &Vector<T>) -> Result<Sizes<'a>> {
         let mut sizes = self.fields.sizes(x)?;
         if !self.fields.is_single() {
             let [magnitudes, spare] = self.memory.work.free().take()?;
@@ -77,7 +77,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
     }
 
     /// A bound on the measure of A⁻¹r, for the workspace's residual.
-    async fn bound(&mut self, sizes: &Sizes) -> Result<f64> {
+    async fn bound(&mut self, sizes: &Sizes<'_>) -> Result<f64> {
         let found = self.conditioning.as_ref().expect("the probe has run");
         let (r, pool) = self.memory.work.split()?;
         let [z] = pool.take()?;
@@ -106,7 +106,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
 
     /// Solves for the second correction vector from the first, until the bound on what is missing is under
     /// `enough`. Gives that bound, and overwrites the workspace's residual.
-    async fn correct(&mut self, sizes: &Sizes, enough: f64) -> Result<f64> {
+    async fn correct(&mut self, sizes: &Sizes<'_>, enough: f64) -> Result<f64> {
         let [load, d] = self.memory.corrections.take()?;
         d.fill(T::ZERO)?;
         let residual = self.memory.work.verify_in(self.control.lane, &self.equations, Some(load), d).await?;
@@ -126,7 +126,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
     }
 
     /// A sample of what rounding the data and the residual does to the solution.
-    async fn rounding_error(&mut self, x: &Vector<T>, sizes: &Sizes, exact: bool, seed: u64) -> Result<f64> {
+    async fn rounding_error(&mut self, x: &Vector<T>, sizes: &Sizes<'_>, exact: bool, seed: u64) -> Result<f64> {
         self.fill_noise(x, exact, seed)?;
         let found = self.conditioning.as_ref().expect("the probe has run");
         let [noise, z] = self.memory.corrections.take()?;
@@ -182,7 +182,7 @@ impl<T: Scalar> Solve<'_, '_, T> {
         Ok(larger(estimate, found.unresolved.map_or(0.0, |(share, _)| share).max(T::EPSILON)))
     }
 
-    async fn renew_noise(&mut self, x: &mut Vector<T>, sizes: &Sizes) -> Result<f64> {
+    async fn renew_noise(&mut self, x: &mut Vector<T>, sizes: &Sizes<'_>) -> Result<f64> {
         let noise = self.rounding_error(x, sizes, false, 0).await?;
         self.noise = Some(noise).filter(|&noise| noise <= self.error_target);
         self.verify(x).await.map(|()| noise)

@@ -1,5 +1,6 @@
 //! The measure of an error: relative, in the maximum norm, and the worst over the fields.
 
+use super::shelf::{Numbers, Shelf};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::rows::largest;
 use crate::backend::entries::STRONG;
@@ -15,6 +16,7 @@ use crate::data::matrix::parts::{Partition, Parts};
 use crate::data::vector::Vector;
 use crate::methods::hints::distinct_labels;
 use crate::methods::krylov::equations::ratio;
+use smallvec::SmallVec;
 use std::sync::{Arc, Mutex};
 
 /// A field that is zero has no relative error. So one that is under this share of the terms that it
@@ -31,13 +33,14 @@ pub(crate) struct Fields<T> {
     parts: Option<Arc<Parts>>,
     /// Room for one component, so that a device finds their norms without the host.
     component: Option<Mutex<Vector<T>>>,
+    shelf: Shelf,
 }
 
 /// What the errors of one solution are relative to.
-pub(super) struct Sizes {
+pub(super) struct Sizes<'a> {
     pub whole: f64,
     /// For each partition and label.
-    fields: Vec<Vec<f64>>,
+    fields: SmallVec<[Numbers<'a>; 3]>,
 }
 
 /// Numbers the distinct labels of all ranks from zero. Collective.
@@ -48,8 +51,13 @@ fn numbered(ranks: &Communicator, labels: &[u32]) -> Result<Partition> {
 }
 
 /// The greatest of each field's values. Collective.
-fn greatest(ranks: &Communicator, partition: &Partition, values: impl Iterator<Item = f64>) -> Result<Vec<f64>> {
-    let mut greatest: Vec<f64> = ranks.agree(memory::zeroed(partition.count))?;
+fn greatest<'a>(
+    shelf: &'a Shelf,
+    ranks: &Communicator,
+    partition: &Partition,
+    values: impl Iterator<Item = f64>,
+) -> Result<Numbers<'a>> {
+    let mut greatest = ranks.agree(shelf.filled(partition.count, 0.0))?;
     for (&label, value) in partition.labels.iter().zip(values) {
         let most = &mut greatest[label as usize];
         if value > *most {
@@ -62,11 +70,11 @@ fn greatest(ranks: &Communicator, partition: &Partition, values: impl Iterator<I
 
 /// For each unknown, the size at which it would match all the terms of its equation, which are `magnitudes`.
 /// If it has little part in its own, as a pressure has, the least such size for any equation. Collective.
-fn telling_sizes<T: Scalar>(a: &Matrix<T>, magnitudes: &Vector<T>) -> Result<Vec<f64>> {
+fn telling_sizes<'a, T: Scalar>(shelf: &'a Shelf, a: &Matrix<T>, magnitudes: &Vector<T>) -> Result<Numbers<'a>> {
     let ranks = a.context().communicator();
     let local = ranks.agree(a.local())?;
     let columns = local.rows() + a.halo().ghosts.len();
-    let mut sizes = ranks.agree(memory::collected(std::iter::repeat_n(f64::INFINITY, columns)))?;
+    let mut sizes = ranks.agree(shelf.filled(columns, f64::INFINITY))?;
     let magnitudes = ranks.agree(magnitudes.as_slice())?;
     for (row, terms) in magnitudes.iter().enumerate() {
         for (column, value) in local.pairs(row) {
@@ -87,10 +95,10 @@ fn telling_sizes<T: Scalar>(a: &Matrix<T>, magnitudes: &Vector<T>) -> Result<Vec
     Ok(sizes)
 }
 
-impl Sizes {
+impl Sizes<'_> {
     /// Whether some field is so small beside the whole that it may be zero. Collective.
     pub fn may_vanish(&self, ranks: &Communicator) -> Result<bool> {
-        ranks.any(self.fields.iter().flatten().any(|&size| size < NEGLIGIBLE * self.whole))
+        ranks.any(self.fields.iter().flat_map(|sizes| sizes.iter()).any(|&size| size < NEGLIGIBLE * self.whole))
     }
 }
 
@@ -116,19 +124,28 @@ impl<T: Scalar> Fields<T> {
             component = Some(Mutex::new(Vector::zeros(context, &nodes)?));
         }
         declared.extend(labels.map(|labels| numbered(ranks, labels)).transpose()?);
-        Ok(Fields { declared, parts: matrix.map(Matrix::parts).transpose()?.cloned(), component })
+        Ok(Fields {
+            declared,
+            parts: matrix.map(Matrix::parts).transpose()?.cloned(),
+            component,
+            shelf: Shelf::default(),
+        })
     }
 
     /// For each label of one of the partitions. Collective.
-    fn maximum_norms(&self, partition: &Partition, x: &Vector<T>) -> Result<Vec<f64>> {
-        if let Some(room) = self.component.as_ref().filter(|_| std::ptr::eq(partition, &self.declared[0])) {
-            let room = &mut *lock(room);
-            let norm =
-                |number| component(x.array(), number, partition.count, room.array_mut()).and_then(|()| room.norm_inf());
-            return (0..partition.count).map(norm).collect();
-        }
+    fn maximum_norms(&self, partition: &Partition, x: &Vector<T>) -> Result<Numbers<'_>> {
         let ranks = x.context().communicator();
-        greatest(ranks, partition, ranks.agree(x.as_slice())?.iter().map(|entry| entry.modulus()))
+        let Some(room) = self.component.as_ref().filter(|_| std::ptr::eq(partition, &self.declared[0])) else {
+            let moduli = ranks.agree(x.as_slice())?.iter().map(|entry| entry.modulus());
+            return greatest(&self.shelf, ranks, partition, moduli);
+        };
+        let room = &mut *lock(room);
+        let mut norms = self.shelf.filled(partition.count, 0.0)?;
+        for (number, norm) in norms.iter_mut().enumerate() {
+            component(x.array(), number, partition.count, room.array_mut())?;
+            *norm = room.norm_inf()?;
+        }
+        Ok(norms)
     }
 
     /// Each with the labels that are single rows.
@@ -142,7 +159,7 @@ impl<T: Scalar> Fields<T> {
     }
 
     /// The maximum norms of a solution. Collective.
-    pub(super) fn sizes(&self, x: &Vector<T>) -> Result<Sizes> {
+    pub(super) fn sizes(&self, x: &Vector<T>) -> Result<Sizes<'_>> {
         let fields = self.partitions().map(|(partition, _)| self.maximum_norms(partition, x));
         Ok(Sizes { whole: x.norm_inf()?, fields: fields.collect::<Result<_>>()? })
     }
@@ -156,10 +173,11 @@ impl<T: Scalar> Fields<T> {
         terms: Option<(&Matrix<T>, &Vector<T>)>,
     ) -> Result<()> {
         let ranks = b.context().communicator();
-        let telling = terms.map_or(Ok(Vec::new()), |(a, magnitudes)| telling_sizes(a, magnitudes))?;
+        let telling = terms.map(|(a, magnitudes)| telling_sizes(&self.shelf, a, magnitudes)).transpose()?;
         for ((partition, _), fields) in self.partitions().zip(&mut sizes.fields) {
             let loads = self.maximum_norms(partition, b)?;
-            let telling = greatest(ranks, partition, telling.iter().copied())?;
+            let telling =
+                greatest(&self.shelf, ranks, partition, telling.iter().flat_map(|sizes| sizes.iter().copied()))?;
             for (label, size) in fields.iter_mut().enumerate() {
                 // A field without a load may be exactly zero, or the tail of another's decay.
                 let share = if loads[label] == 0.0 { T::EPSILON.sqrt() } else { T::EPSILON * T::EPSILON };
@@ -177,7 +195,7 @@ impl<T: Scalar> Fields<T> {
             return Ok(worst);
         }
         for ((partition, is_lone), fields) in self.partitions().zip(&sizes.fields) {
-            for (label, norm) in self.maximum_norms(partition, error)?.into_iter().enumerate() {
+            for (label, &norm) in self.maximum_norms(partition, error)?.iter().enumerate() {
                 let factor = if is_lone.get(label) == Some(&true) { factor.min(1.0) } else { factor };
                 worst = larger(worst, ratio(factor * norm, fields[label]));
             }

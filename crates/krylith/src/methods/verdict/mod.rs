@@ -10,6 +10,7 @@ mod fields;
 mod knowledge;
 mod load;
 mod probe;
+mod shelf;
 mod singular;
 mod solve;
 mod substitution;

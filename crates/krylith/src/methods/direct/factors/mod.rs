@@ -3,6 +3,7 @@
 pub(super) mod packing;
 
 use crate::backend::cpu::memory;
+use crate::backend::cpu::team::Team;
 use crate::base::csr::{Csr, Pattern};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::scalar::{Op, Scalar};
@@ -35,7 +36,7 @@ pub(super) trait Factors<T>: Send {
     fn entries(&self) -> usize;
 
     /// Factors a scaled matrix on the analysed pattern. Its rows need not be sorted.
-    fn factor(&mut self, a: Csr<T>) -> Result<Pivots>;
+    fn factor(&mut self, team: &Team, a: Csr<T>) -> Result<Pivots>;
 
     /// Overwrites `x` with op(A)⁻¹ x.
     fn solve(&mut self, op: Op, x: &mut [T]);
