@@ -150,15 +150,13 @@ impl<T: Scalar> Engine<T> {
         if self.plan.scheme.is_direct() { Some(MOST_REFINEMENTS) } else { self.plan.patience }
     }
 
-    /// How many columns it pays to solve in step, within the memory budget. No result depends on it.
+    /// How many columns to solve in step, within the memory budget. No result depends on it.
     pub fn lanes(&self, inputs: &Inputs<T>, sharing: Sharing) -> usize {
-        let pays = match self.preconditioner.as_deref() {
-            Some(preconditioner) if preconditioner.weights().is_none() => preconditioner.takes_columns(),
-            _ => sharing.products && inputs.a.operator().takes_columns(),
-        };
         let rows = inputs.layout.global_len().div_ceil(inputs.layout.ranks()).max(1);
-        let bytes = self.method(inputs).vectors().saturating_add(OTHER_VECTORS).saturating_mul(rows * size_of::<T>());
-        let affordable = (inputs.options.memory_budget() / bytes).clamp(1, MOST_LANES);
+        let vectors = self.method(inputs).vectors();
+        let bytes = vectors.saturating_add(OTHER_VECTORS).saturating_mul(rows * size_of::<T>());
+        let affordable = (inputs.options.memory_budget() / bytes).min(MOST_LANES);
+        let pays = sharing.pays(inputs.a.operator(), inputs.matrix(), self.preconditioner.as_deref(), vectors);
         if pays && affordable >= sharing.least_columns() { 1 << affordable.ilog2() } else { 1 }
     }
 

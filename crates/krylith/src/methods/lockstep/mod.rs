@@ -4,11 +4,12 @@
 //! wait, their vectors are packed side by side, the operator is applied, and they go on. So each column stops by
 //! itself, and gets the bits that it would get alone. No thread is involved, and all ranks take the same turns.
 
-use crate::backend::executor::Device;
+mod sharing;
+
+pub(crate) use sharing::Sharing;
+
 use crate::base::error::Result;
 use crate::base::scalar::{Op, Scalar};
-use crate::data::context::Context;
-use crate::data::matrix::Matrix;
 use crate::data::operator::Operator;
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
@@ -66,30 +67,6 @@ struct Withdrawal<'a, T: Scalar>(&'a Cell<Option<Request<T>>>);
 impl<T: Scalar> Drop for Withdrawal<'_, T> {
     fn drop(&mut self) {
         self.0.set(None);
-    }
-}
-
-/// What it pays to do for all columns together, besides preconditioning.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Sharing {
-    /// With short rows, packing the vectors costs more than reading the matrix again.
-    pub products: bool,
-    /// Whether a call waits for a device or for other ranks, as long for one column as for many.
-    pub has_latency: bool,
-}
-
-impl Sharing {
-    /// For an operator with these entries, if it has any.
-    pub fn new<T: Scalar>(context: &Context, a: Option<&Matrix<T>>) -> Self {
-        const LEAST_ENTRIES_PER_ROW: usize = 10;
-        let has_latency = context.communicator().size() > 1 || context.device() != Device::Cpu;
-        let has_long_rows = a.is_none_or(|a| a.entry_count() >= LEAST_ENTRIES_PER_ROW * a.shape().0);
-        Sharing { products: has_latency || has_long_rows, has_latency }
-    }
-
-    /// Fewer leave the CPU's kernels mostly padding.
-    pub fn least_columns(self) -> usize {
-        if self.has_latency { 2 } else { 4 }
     }
 }
 
