@@ -206,7 +206,7 @@ KrylithStatus krylith_solver_update(KrylithSolver *solver,
 // runs out, `x` stays as it was.
 KrylithStatus krylith_solve(KrylithSolver *solver, int64_t rows, const void *b, void *x);
 
-// Solves op(A) x = b for `count` right-hand sides, stored one after another. That is faster than one by one. If one
+// Solves op(A) x = b for `count` right-hand sides, stored one after another. They run in step where that pays. If one
 // is not solved the others still are, unless the first 16 all fail. `guess` has the same shape, and may be `x`, or
 // null for zeros.
 KrylithStatus krylith_solve_many(KrylithSolver *solver,

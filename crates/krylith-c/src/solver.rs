@@ -208,7 +208,7 @@ pub unsafe extern "C" fn krylith_solve(
     unsafe { krylith_solve_many(solver, KRYLITH_PLAIN, rows, 1, b, std::ptr::null(), x) }
 }
 
-/// Solves op(A) x = b for `count` right-hand sides, stored one after another. That is faster than one by one. If one
+/// Solves op(A) x = b for `count` right-hand sides, stored one after another. They run in step where that pays. If one
 /// is not solved the others still are, unless the first 16 all fail. `guess` has the same shape, and may be `x`, or
 /// null for zeros.
 #[unsafe(no_mangle)]

@@ -4,7 +4,7 @@ use super::choose;
 use super::inspect::Inspection;
 use super::labels::{Labels, constraints};
 use super::options::{PreconditionerKind as Kind, Symmetry};
-use super::spec::{Factorisation, MultigridSpec, OnFields, Spec, SplitSpec};
+use super::spec::{Factorisation, LevelSpec, MultigridSpec, OnFields, Spec, SplitSpec};
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
@@ -66,7 +66,10 @@ pub(super) fn build<T: Scalar>(spec: &Spec<T>, a: &Matrix<T>, hints: &Hints<T>) 
         Spec::Stages(schedule, solvers) => Box::new(stages(*schedule, solvers, a, hints)?),
         Spec::Split(spec) => split(spec, a, hints)?,
         Spec::Schur(triangles, sides) => Box::new(schur(*triangles, sides, a, hints)?),
-        Spec::Open(open) => build(&open.close(choose::for_block(a, hints, &open.site)?)?, a, hints)?,
+        Spec::Open(open) => {
+            let chosen = choose::for_block(a, hints, &open.site)?;
+            build(&open.close(chosen.pc, chosen.damping)?, a, hints)?
+        }
     })
 }
 
@@ -90,9 +93,13 @@ fn multigrid<T: Scalar>(spec: &MultigridSpec<T>, a: &Matrix<T>, hints: &Hints<T>
         Some(found) if spec.symmetry == Symmetry::Auto => [found.symmetry(), found.symmetry_without_fixed_rows()],
         _ => [spec.symmetry; 2],
     };
-    let factory = |spec: &Spec<T>| {
-        let spec = spec.clone();
-        Arc::new(move |a: &Matrix<T>, hints: &Hints<T>| child(&spec, a, hints)) as Factory<T>
+    let has_labels = hints.fields.is_some();
+    let factory = |level: &LevelSpec<T>| {
+        let LevelSpec { solver, without_labels } = level.clone();
+        Arc::new(move |a: &Matrix<T>, hints: &Hints<T>| {
+            let stand_in = without_labels.as_ref().filter(|_| has_labels && hints.fields.is_none());
+            child(stand_in.unwrap_or(&solver), a, hints)
+        }) as Factory<T>
     };
     let settings = Settings {
         strength: spec.strength,
@@ -174,7 +181,7 @@ fn nested<T: Scalar>(spec: &Spec<T>, by_default: Kind, a: &Matrix<T>, hints: &Hi
         other => (None, other),
     };
     let preconditioner = match spec {
-        Spec::Open(open) => child(&open.close(by_default)?, a, hints)?,
+        Spec::Open(open) => child(&open.close(by_default, 0.0)?, a, hints)?,
         closed => child(closed, a, hints)?,
     };
     Ok(Nested::new(a, preconditioner, rule))

@@ -13,7 +13,7 @@ use crate::base::report::{Reason, StageName};
 use crate::base::scalar::{Op, Scalar};
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
-use crate::methods::krylov::control::Callback;
+use crate::methods::krylov::control::{Callback, Interruption};
 use crate::methods::lockstep::{Lockstep, MOST_LANES, PerLane, Sharing};
 use crate::methods::stopwatch::Stopwatch;
 
@@ -35,6 +35,14 @@ struct State<T> {
     attempts: Option<Box<Attempts<T>>>,
 }
 
+/// A column that is still to be solved.
+struct OpenColumn<'a, T> {
+    number: usize,
+    state: &'a mut State<T>,
+    b: &'a Vector<T>,
+    x: &'a mut Vector<T>,
+}
+
 /// An engine that was given up, but whose iterate may still be the best for some column.
 struct Retired<T: Scalar> {
     round: usize,
@@ -51,11 +59,6 @@ pub(super) struct Columns<T> {
 }
 
 impl<T: Scalar> State<T> {
-    fn column<'a>(&self, b: &'a Vector<T>, x: &'a mut Vector<T>) -> Column<'a, T> {
-        let has_solution = self.attempts.as_ref().is_some_and(|attempts| attempts.has_solution());
-        Column { b, x, has_guess: self.has_guess, has_solution }
-    }
-
     fn settle(&mut self, number: usize, x: &mut Vector<T>, summary: &mut Summary) -> Result<()> {
         self.is_open = false;
         if let Some(attempts) = self.attempts.take() {
@@ -63,6 +66,33 @@ impl<T: Scalar> State<T> {
             summary.add(number, &plan, round, &record);
         }
         Ok(())
+    }
+}
+
+impl<T: Scalar> OpenColumn<'_, T> {
+    fn column(&mut self) -> Column<'_, T> {
+        let has_solution = self.state.attempts.as_ref().is_some_and(|attempts| attempts.has_solution());
+        Column { number: self.number, b: self.b, x: self.x, has_guess: self.state.has_guess, has_solution }
+    }
+
+    /// Closes it if the solve in `room` has the last word, and otherwise notes the attempt.
+    fn conclude(self, round: &Round<T>, room: &mut Room<T>, summary: &mut Summary) -> Result<()> {
+        let OpenColumn { number, state, x, .. } = self;
+        let plan = &round.engine.plan;
+        let outcome = &room.record.outcome;
+        tracing::debug!(solver = %plan.scheme, reason = %outcome.reason, iterations = outcome.iterations);
+        let is_solved = outcome.is_delivered() && (round.is_last || !outcome.improvable);
+        let is_final = is_solved || outcome.hopeless.is_some();
+        if outcome.reason == Reason::Stopped || (is_solved && state.attempts.is_none()) {
+            state.is_open = false;
+            state.attempts = None;
+            summary.add(number, plan, round.number, &room.record);
+            return Ok(());
+        }
+        let attempt = Attempt { plan: *plan, round: round.number, record: room.record.clone() };
+        state.attempts = Some(Attempts::with(state.attempts.take(), attempt, x)?);
+        room.restore(x, state.has_guess)?;
+        if is_final { state.settle(number, x, summary) } else { Ok(()) }
     }
 }
 
@@ -107,7 +137,9 @@ impl<T: Scalar> Columns<T> {
                 watch.enter(StageName::Setup);
             }
             engine.begin_call(inputs, call.op)?;
-            self.run_round(&Round { inputs, engine, op: call.op, watch }, number, is_last, call)?;
+            let interruption = inputs.interrupt.as_deref().map(Interruption::new);
+            let interruption = interruption.as_ref();
+            self.run_round(&Round { inputs, engine, op: call.op, watch, interruption, number, is_last }, call)?;
 
             let mut attempts = self.states.iter().filter_map(|state| state.attempts.as_ref());
             let Some(last) = attempts.find(|attempts| attempts.last.round == number).map(|attempts| &attempts.last)
@@ -150,51 +182,37 @@ impl<T: Scalar> Columns<T> {
     }
 
     /// Gives the open columns to one engine, as many at a time as pays.
-    fn run_round(&mut self, round: &Round<T>, round_number: usize, is_last: bool, call: &mut Call<T>) -> Result<()> {
+    fn run_round(&mut self, round: &Round<T>, call: &mut Call<T>) -> Result<()> {
         let Columns { states, rooms, packed, summary } = self;
         let sharing = Sharing::new(&round.inputs.context, round.inputs.matrix());
         let is_alone = call.b.len() < sharing.least_columns() || call.callback.is_some();
         let lanes = if is_alone { 1 } else { round.engine.lanes(round.inputs, sharing) };
-        let plan = &round.engine.plan;
-        let mut open =
-            states.iter_mut().zip(call.b.iter().zip(&mut *call.x)).enumerate().filter(|(_, (state, _))| state.is_open);
-        let mut failures = Some(0);
-        while failures != Some(MOST_FAILURES) && !summary.is_stopped() {
+        let all = states.iter_mut().zip(&mut *call.x).enumerate();
+        let all = all.map(|(number, (state, x))| OpenColumn { number, state, b: &call.b[number], x });
+        let mut open = all.filter(|column| column.state.is_open);
+        let mut tried = 0;
+        let mut has_delivered = false;
+        while (has_delivered || tried < MOST_FAILURES) && !summary.is_stopped() {
             let mut group: PerLane<_> = open.by_ref().take(lanes).collect();
             while rooms.len() < group.len() {
                 rooms.push(Room::new(round.inputs));
             }
             match &mut group[..] {
                 [] => break,
-                [(_, (state, (b, x)))] => {
+                [only] => {
                     let callback = call.callback.as_mut().map(|callback| &mut **callback as Callback<T>);
-                    rooms[0].solve_alone(round, state.column(b, x), callback)?;
+                    rooms[0].solve_alone(round, only.column(), callback)?;
                 }
-                group => {
-                    let columns = group.iter_mut().map(|(_, (state, (b, x)))| state.column(b, x));
-                    let lockstep = Lockstep::new(sharing);
-                    lockstep.run(packed, rooms.iter_mut().zip(columns), |lane, (room, column)| {
-                        room.solve_in_step(round, lane, column)
-                    })?;
+                several => {
+                    let tasks = rooms.iter_mut().zip(several.iter_mut().map(OpenColumn::column));
+                    Lockstep::new(sharing)
+                        .run(packed, tasks, |lane, (room, column)| room.solve_in_step(round, lane, column))?;
                 }
             }
-            for ((number, (state, (_, x))), room) in group.into_iter().zip(rooms.iter_mut()) {
-                let outcome = &room.record.outcome;
-                tracing::debug!(solver = %plan.scheme, reason = %outcome.reason, iterations = outcome.iterations);
-                failures = failures.filter(|_| !outcome.is_delivered()).map(|count| count + 1);
-                let is_solved = outcome.is_delivered() && (is_last || !outcome.improvable);
-                let is_final = is_solved || outcome.hopeless.is_some();
-                if outcome.reason == Reason::Stopped || (is_solved && state.attempts.is_none()) {
-                    *state = State { is_open: false, attempts: None, ..*state };
-                    summary.add(number, plan, round_number, &room.record);
-                    continue;
-                }
-                let attempt = Attempt { plan: *plan, round: round_number, record: room.record.clone() };
-                state.attempts = Some(Attempts::with(state.attempts.take(), attempt, x)?);
-                room.restore(x, state.has_guess)?;
-                if is_final {
-                    state.settle(number, x, summary)?;
-                }
+            for (column, room) in group.into_iter().zip(rooms.iter_mut()) {
+                tried += 1;
+                has_delivered |= room.record.outcome.is_delivered();
+                column.conclude(round, room, summary)?;
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::build::build;
 use super::inputs::Inputs;
-use super::options::PreconditionerKind as Kind;
+use super::options::{DEFAULT_SHADOW_VECTORS, InnerOptions, PreconditionerKind as Kind, PreconditionerOptions};
 use super::plan::Plan;
 use super::spec::{Site, Spec};
 use crate::backend::entries::RowSummary;
@@ -29,7 +29,9 @@ pub(super) struct Engine<T: Scalar> {
     pub plan: Plan,
     /// `None` is the identity.
     pub preconditioner: Option<Node<T>>,
-    /// Whether the preconditioner has the matrix's present values.
+    /// The matrix that the preconditioner was last built or refreshed from.
+    built_from: Option<Matrix<T>>,
+    /// Whether it has the solved matrix's present values.
     is_current: bool,
     derived: Derived<T>,
 }
@@ -75,6 +77,15 @@ fn specify<T: Scalar>(inputs: &Inputs<T>, plan: &Plan) -> Result<Spec<T>> {
     }
 }
 
+/// Those that each column takes in the methods within a preconditioner.
+fn inner_vectors(pc: &PreconditionerOptions) -> usize {
+    let of_solver = |inner: &InnerOptions| {
+        let own = inner.method.map_or(0, |method| method.krylov(inner.max_iters, DEFAULT_SHADOW_VECTORS).vectors());
+        own.saturating_add(inner_vectors(&inner.pc))
+    };
+    pc.inner_solvers().map(of_solver).fold(0, usize::saturating_add)
+}
+
 impl<T: Scalar> Engine<T> {
     pub fn new(inputs: &mut Inputs<T>, plan: &Plan) -> Result<Self> {
         plan.scheme.block_size.into_iter().try_for_each(|size| inputs.set_block_size(size))?;
@@ -90,7 +101,8 @@ impl<T: Scalar> Engine<T> {
                 if is_misfit { invalid!("{error}") } else { error }
             })?),
         };
-        let mut engine = Engine { plan: *plan, preconditioner, is_current: true, derived };
+        let mut engine =
+            Engine { plan: *plan, preconditioner, built_from: inputs.source().cloned(), is_current: true, derived };
         engine.prepare_matrix(inputs, Op::Plain)?;
         Ok(engine)
     }
@@ -103,7 +115,13 @@ impl<T: Scalar> Engine<T> {
         Ok(())
     }
 
+    /// Whether the preconditioner was built for the pattern that its matrix has now. Collective.
+    pub fn can_refresh(&self, inputs: &Inputs<T>) -> Result<bool> {
+        self.built_from.as_ref().zip(inputs.source()).map_or(Ok(false), |(earlier, now)| earlier.same_pattern(now))
+    }
+
     pub fn refresh(&mut self, inputs: &Inputs<T>) -> Result<()> {
+        self.built_from = inputs.source().cloned();
         self.is_current = true;
         match (self.derived.source(inputs), &mut self.preconditioner) {
             (Some(a), Some(preconditioner)) => preconditioner.refresh(a),
@@ -153,15 +171,15 @@ impl<T: Scalar> Engine<T> {
     /// How many columns to solve in step, within the memory budget. No result depends on it.
     pub fn lanes(&self, inputs: &Inputs<T>, sharing: Sharing) -> usize {
         let rows = inputs.layout.global_len().div_ceil(inputs.layout.ranks()).max(1);
-        let vectors = self.method(inputs).vectors();
+        let vectors = self.method(inputs).vectors().saturating_add(inner_vectors(&inputs.options.pc));
         let bytes = vectors.saturating_add(OTHER_VECTORS).saturating_mul(rows * size_of::<T>());
         let affordable = (inputs.options.memory_budget() / bytes).min(MOST_LANES);
         let pays = sharing.pays(inputs.a.operator(), inputs.matrix(), self.preconditioner.as_deref(), vectors);
         if pays && affordable >= sharing.least_columns() { 1 << affordable.ilog2() } else { 1 }
     }
 
-    /// For a call that has begun.
-    pub fn judge<'a>(&'a self, inputs: &'a Inputs<T>, op: Op) -> Judge<'a, T> {
+    /// For a column of a call that has begun.
+    pub fn judge<'a>(&'a self, inputs: &'a Inputs<T>, op: Op, column: usize) -> Judge<'a, T> {
         let scheme = &self.plan.scheme;
         let options = &*inputs.options;
         let is_hermitian = scheme.method.needs_symmetry() || scheme.symmetry.is_hermitian::<T>();
@@ -193,6 +211,6 @@ impl<T: Scalar> Engine<T> {
             transposable: inputs.custom.is_none(),
         };
         let fields = self.derived.fields.as_ref().expect("the call has begun");
-        Judge { equations, rule, fields, knowledge: &self.derived.knowledge[op as usize] }
+        Judge { equations, rule, fields, knowledge: &self.derived.knowledge[op as usize], column }
     }
 }

@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
-use crate::methods::krylov::control::{Callback, Control};
+use crate::methods::krylov::control::{Callback, Control, Interruption};
 use crate::methods::lockstep::{Lane, alone};
 use crate::methods::stopwatch::Stopwatch;
 use crate::methods::verdict::{Judge, Memory, Outcome};
@@ -21,9 +21,14 @@ pub(super) struct Round<'a, T: Scalar> {
     pub engine: &'a Engine<T>,
     pub op: Op,
     pub watch: &'a Stopwatch,
+    pub interruption: Option<&'a Interruption<'a>>,
+    /// Counted from zero, and whether no engine will follow.
+    pub number: usize,
+    pub is_last: bool,
 }
 
 pub(super) struct Column<'a, T> {
+    pub number: usize,
     pub b: &'a Vector<T>,
     pub x: &'a mut Vector<T>,
     /// If not, x is zero.
@@ -50,7 +55,7 @@ pub(super) struct Room<T> {
 }
 
 /// A solve that is ready to run.
-struct Task<'a, T: Scalar> {
+struct Ready<'a, T: Scalar> {
     judge: Judge<'a, T>,
     b: &'a Vector<T>,
     memory: &'a mut Memory<T>,
@@ -73,26 +78,26 @@ impl<T: Scalar> Room<T> {
         round: &Round<'a, T>,
         lane: Lane<'a, T>,
         column: &Column<'b, T>,
-    ) -> Result<Task<'a, T>> {
-        let Round { inputs, engine, op, watch } = *round;
+    ) -> Result<Ready<'a, T>> {
+        let Round { inputs, engine, op, watch, interruption, .. } = *round;
         if column.has_guess {
             self.guess.first(1)?[0].copy_from(column.x)?;
         }
         let (b, projected) = without_null_space(inputs, op, column.b, &mut self.load)?;
         self.record.projected = projected;
         self.record.history.clear();
-        let mut judge = engine.judge(inputs, op);
+        let mut judge = engine.judge(inputs, op, column.number);
         judge.rule.improves_guess &= column.has_guess;
         let mut control = Control::new(lane, inputs.options.max_iters);
         control.patience = engine.patience().or(column.has_solution.then_some(PATIENCE_TO_IMPROVE));
         control.history = Some(&mut self.record.history);
-        control.interrupt = inputs.interrupt.as_deref();
+        control.interrupt = interruption;
         control.watch = Some(watch);
-        Ok(Task { judge, b, memory: &mut self.memory, control })
+        Ok(Ready { judge, b, memory: &mut self.memory, control })
     }
 
     pub fn solve_alone(&mut self, round: &Round<T>, column: Column<T>, callback: Option<Callback<T>>) -> Result<()> {
-        let Task { judge, b, memory, mut control } = self.prepare(round, Lane::ALONE, &column)?;
+        let Ready { judge, b, memory, mut control } = self.prepare(round, Lane::ALONE, &column)?;
         control.callback = callback.map(|callback| callback as Callback<T>);
         let substituted = if column.has_guess { None } else { judge.substitute(b, column.x, memory, &mut control)? };
         self.record.outcome = match substituted {
@@ -108,7 +113,7 @@ impl<T: Scalar> Room<T> {
         lane: Lane<'_, T>,
         column: Column<'_, T>,
     ) -> Result<()> {
-        let Task { judge, b, memory, control } = self.prepare(round, lane, &column)?;
+        let Ready { judge, b, memory, control } = self.prepare(round, lane, &column)?;
         self.record.outcome = judge.solve(b, column.x, memory, control).await?;
         Ok(())
     }

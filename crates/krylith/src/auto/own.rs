@@ -28,7 +28,7 @@ pub(super) struct Custom<T: Scalar> {
     operator: Arc<RwLock<Node<T>>>,
     layout: Option<Layout>,
     /// Whether it is given the matrix of its place in the tree.
-    follows_matrix: bool,
+    pub follows_matrix: bool,
 }
 
 impl<T: Scalar> Custom<T> {

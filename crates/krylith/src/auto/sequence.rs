@@ -36,8 +36,6 @@ pub enum Reuse {
 pub(super) struct Sequence<T: Scalar> {
     inputs: Inputs<T>,
     plans: Fallbacks<T>,
-    /// The matrix that the preconditioner was built or refreshed from, if it has been replaced since.
-    kept_from: Option<Matrix<T>>,
     /// Whether the null space has been compared with the present matrix.
     is_null_space_examined: bool,
     columns: Columns<T>,
@@ -51,7 +49,6 @@ impl<T: Scalar> Sequence<T> {
     pub fn new(inputs: Inputs<T>) -> Result<Box<Self>> {
         let mut sequence = Box::new(Sequence {
             plans: Fallbacks::default(),
-            kept_from: None,
             is_null_space_examined: false,
             columns: Columns::new(&inputs),
             watch: Stopwatch::new(&inputs.context),
@@ -75,7 +72,6 @@ impl<T: Scalar> Sequence<T> {
     }
 
     fn start_afresh(&mut self) -> Result<()> {
-        self.kept_from = None;
         self.description = None;
         let Err(error) = self.plans.start_afresh(&mut self.inputs, &self.watch) else { return Ok(()) };
         let (ErrorKind::NotSolved(reason), Some(plan)) = (error.kind(), &self.plans.last_tried) else {
@@ -90,15 +86,14 @@ impl<T: Scalar> Sequence<T> {
     pub fn update(&mut self, a: Option<&Matrix<T>>, pc_matrix: Option<&Matrix<T>>, reuse: Reuse) -> Result<()> {
         a.iter().chain(&pc_matrix).try_for_each(|matrix| self.inputs.check_matrix(matrix, "the new matrix"))?;
         let block_size = self.inputs.source().map_or(1, Matrix::block_size);
-        let earlier = self.kept_from.take().or_else(|| self.inputs.source().cloned());
         if let Some(a) = a {
             self.inputs.a = Map::Entries(a.clone());
             self.is_null_space_examined = false;
         }
         self.inputs.pc_matrix = pc_matrix.cloned().or(self.inputs.pc_matrix.take());
         self.description = None;
-        let refreshes = match (&earlier, self.inputs.source()) {
-            (Some(earlier), Some(now)) if reuse == Reuse::Refresh => earlier.same_pattern(now)?,
+        let refreshes = match &self.plans.engine {
+            Some(engine) if reuse == Reuse::Refresh => engine.can_refresh(&self.inputs)?,
             _ => false,
         };
         let Some(engine) = self.plans.engine.as_mut().filter(|_| reuse == Reuse::Keep || refreshes) else {
@@ -106,7 +101,6 @@ impl<T: Scalar> Sequence<T> {
         };
         self.watch.enter(StageName::Setup);
         self.plans.is_stale = true;
-        self.kept_from = earlier.filter(|_| reuse == Reuse::Keep);
         self.inputs.set_block_size(block_size)?;
         let mut renewed = engine.follow_matrix(&self.inputs);
         if refreshes {

@@ -82,7 +82,9 @@ pub fn solve<T: Scalar>(a: &Matrix<T>, b: &Vector<T>) -> Result<Solution<T>, Sol
 /// The same with options.
 pub fn solve_with<T: Scalar>(a: &Matrix<T>, b: &Vector<T>, options: &Options) -> Result<Solution<T>, SolveError<T>> {
     a.layout().check_same(b.layout(), "the right-hand side")?;
-    let (solver, mut x) = (Solver::new(a, options)?, a.zero_vector()?);
+    let solver = Solver::new(a, options)?;
+    let mut x = a.zero_vector()?;
+    x.set_columns(b.columns())?;
     match solver.solve(b, &mut x) {
         Ok(report) => Ok(Solution { x, report }),
         Err(error) => Err(SolveError { iterate: error.report().map(|_| Box::new(x)), error }),

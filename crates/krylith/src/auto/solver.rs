@@ -17,7 +17,6 @@ use crate::data::operator::{Operator, square_operator};
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
 use crate::methods::krylov::control::Progress;
-use crate::methods::lockstep::PerLane;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -101,7 +100,7 @@ impl<'a, T: Scalar> ScopedSolver<'a, T> {
         self.in_turn(b.len(), x.len(), |state| state.sequence.solve(Call { op, b, x, callback: None }))
     }
 
-    /// The same for `count` columns of this rank's entries, which lie one after another.
+    /// The same for `count` columns of this rank's entries, which lie one after another. For several, it allocates a list of them.
     pub fn solve_slices(&self, op: Op, count: usize, b: &[T], x: &mut [T]) -> Result<Report> {
         let rows = self.layout.local_len();
         let check = || {
@@ -153,10 +152,10 @@ impl<'a, T: Scalar> ScopedSolver<'a, T> {
         self.layout.check_same(x.layout(), "the solution or initial guess")?;
         self.in_turn(b.columns(), x.columns(), |State { sequence, unpacked }| {
             let (loads, solutions) = unpacked.first(2 * b.columns())?.split_at_mut(b.columns());
-            b.unpack(&mut loads.iter_mut().collect::<PerLane<_>>())?;
-            x.unpack(&mut solutions.iter_mut().collect::<PerLane<_>>())?;
+            b.unpack_slice(loads)?;
+            x.unpack_slice(solutions)?;
             let solved = sequence.solve(Call { op, b: loads, x: solutions, callback: None });
-            x.pack(&solutions.iter().collect::<PerLane<_>>())?;
+            x.pack_slice(solutions)?;
             solved
         })
     }

@@ -63,8 +63,16 @@ pub(super) struct MultigridSpec<T: Scalar> {
     /// `Auto` is found from the matrix.
     pub symmetry: Symmetry,
     pub finds_block_size: bool,
-    pub smoother: Option<Spec<T>>,
-    pub coarse: Option<Spec<T>>,
+    pub smoother: Option<LevelSpec<T>>,
+    pub coarse: Option<LevelSpec<T>>,
+}
+
+/// The solver on one of multigrid's levels.
+#[derive(Clone)]
+pub(super) struct LevelSpec<T: Scalar> {
+    pub solver: Spec<T>,
+    /// Replaces one that goes by the caller's labels, on the coarse levels, which have none.
+    pub without_labels: Option<Spec<T>>,
 }
 
 /// A solver, and the labels of its unknowns if they are named.
@@ -91,8 +99,10 @@ pub(super) struct Open<T: Scalar> {
 }
 
 impl<T: Scalar> Open<T> {
-    pub fn close(&self, kind: Kind) -> Result<Spec<T>> {
-        self.site.resolve(&PreconditionerOptions { kind, ..self.options.clone() })
+    /// The `damping` applies unless the caller has set one.
+    pub fn close(&self, kind: Kind, damping: f64) -> Result<Spec<T>> {
+        let damping = if self.options.damping == 0.0 { damping } else { self.options.damping };
+        self.site.resolve(&PreconditionerOptions { kind, damping, ..self.options.clone() })
     }
 }
 
@@ -197,11 +207,11 @@ impl<T: Scalar> Site<T> {
     fn multigrid(&self, options: &PreconditionerOptions) -> Result<MultigridSpec<T>> {
         let amg = &options.amg;
         let site = self.for_own_matrices();
-        let smoother = |inner: &InnerOptions| {
-            site.whole(inner, if inner.method.is_some() { Kind::PointBlockJacobi } else { Kind::Chebyshev })
-        };
-        let coarse = |inner: &InnerOptions| {
-            site.whole(inner, if inner.method.is_some() { Kind::PointBlockJacobi } else { Kind::Direct })
+        let level = |inner: &InnerOptions, by_default: Kind| {
+            let solver = site.whole(inner, if inner.method.is_some() { Kind::PointBlockJacobi } else { by_default })?;
+            let has_fields = inner.pc.count(&[Kind::Split, Kind::Schur]) > 0 || inner.pc.names_fields();
+            let without_labels = has_fields.then(|| site.whole(&InnerOptions::default(), by_default)).transpose()?;
+            Result::<_>::Ok(LevelSpec { solver, without_labels })
         };
         Ok(MultigridSpec {
             strength: amg.strength,
@@ -210,8 +220,8 @@ impl<T: Scalar> Site<T> {
             single_precision: amg.single_precision,
             symmetry: if self.method.needs_symmetry() { Symmetry::Hermitian } else { self.symmetry },
             finds_block_size: !self.is_root,
-            smoother: amg.smoother.as_deref().map(smoother).transpose()?,
-            coarse: amg.coarse.as_deref().map(coarse).transpose()?,
+            smoother: amg.smoother.as_deref().map(|inner| level(inner, Kind::Chebyshev)).transpose()?,
+            coarse: amg.coarse.as_deref().map(|inner| level(inner, Kind::Direct)).transpose()?,
         })
     }
 

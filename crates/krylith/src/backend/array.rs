@@ -226,11 +226,16 @@ impl<T: Pod + Send + Sync> Array<T> {
     /// For a work array, whose items are lost if the number changes. It keeps the room that it has.
     pub fn set_columns(&mut self, columns: usize) -> Result<()> {
         if columns > self.most_columns {
-            let wider = Self::aligned_zeros(&self.executor, self.rows.saturating_mul(columns))?;
-            *self = Array { rows: self.rows, most_columns: columns, ..wider };
+            *self = self.zeros_with(columns)?;
         }
         self.columns = columns;
         Ok(())
+    }
+
+    /// Zeros with its rows, and this many columns.
+    pub fn zeros_with(&self, columns: usize) -> Result<Self> {
+        let items = Self::aligned_zeros(&self.executor, self.rows.saturating_mul(columns))?;
+        Ok(Array { rows: self.rows, columns, most_columns: columns, ..items })
     }
 
     pub fn is_on_host(&self) -> bool {

@@ -43,10 +43,13 @@ pub(crate) fn pack<'a, T: Scalar>(
     Ok(())
 }
 
-/// Copies the first columns of `from` out.
-pub(crate) fn unpack<T: Scalar>(from: &Array<T>, targets: &mut dyn Iterator<Item = &mut Array<T>>) -> Result<()> {
+/// Copies the first columns of `from` out, down to so many rows.
+pub(crate) fn unpack<T: Scalar>(
+    from: &Array<T>,
+    rows: usize,
+    targets: &mut dyn Iterator<Item = &mut Array<T>>,
+) -> Result<()> {
     let executor = from.executor();
-    let rows = from.rows();
     let columns = from.columns();
     for first in (0..columns).step_by(GROUP) {
         let mut count = 0;
@@ -57,7 +60,13 @@ pub(crate) fn unpack<T: Scalar>(from: &Array<T>, targets: &mut dyn Iterator<Item
             gpu.unpack(Strip { kind: Kind::of::<T>(), buffer, rows, columns, own: first..first + count }, targets)?;
         } else {
             let mut targets = group(given.map(Array::host_mut))?;
-            cpu::columns::unpack(&executor.team, from.host()?, first, columns, &mut targets[..count]);
+            cpu::columns::unpack(
+                &executor.team,
+                &from.host()?[..rows * columns],
+                first,
+                columns,
+                &mut targets[..count],
+            );
         }
         executor.tally.kernel::<T>(0, 2 * count * rows * size_of::<T>());
     }

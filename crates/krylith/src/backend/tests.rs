@@ -44,7 +44,7 @@ pub(super) fn transposes_match<T: Scalar>(executor: &Arc<Executor>) {
 
         let all = array_of(executor, &samples, count);
         let mut targets: Vec<_> = (0..count.min(18)).map(|_| Array::zeroed(executor, rows).unwrap()).collect();
-        columns::unpack(&all, &mut targets.iter_mut()).unwrap();
+        columns::unpack(&all, rows, &mut targets.iter_mut()).unwrap();
         for (target, expected) in targets.iter().zip(samples.iter().cycle()) {
             assert_same(target.host().unwrap(), expected);
         }

@@ -223,16 +223,25 @@ impl OutputFile {
         self.context.check(layout)?;
         vectors.iter().try_for_each(|x| layout.check_same(x.layout(), "a vector to write"))?;
         let on_host = || {
-            Ok((
-                matrix.map(Matrix::local).transpose()?,
-                vectors.iter().map(Vector::as_slice).collect::<Result<Vec<_>>>()?,
-            ))
+            // Each column's entries from its first on, and the distance between them.
+            let mut columns = Vec::new();
+            for x in vectors {
+                let entries = x.as_slice()?;
+                columns.extend((0..x.columns()).map(|column| (&entries[column.min(entries.len())..], x.columns())));
+            }
+            Ok((matrix.map(Matrix::local).transpose()?, columns))
         };
-        let (local, slices) = self.context.communicator().agree(on_host())?;
-        let (rows, owned, complex, single) = (layout.global_len(), layout.owned(), T::IS_COMPLEX, T::IS_SINGLE);
+        let (local, columns) = self.context.communicator().agree(on_host())?;
+        let rows = layout.global_len();
+        let owned = layout.owned();
+        let complex = T::IS_COMPLEX;
+        let single = T::IS_SINGLE;
         let first = owned.start;
         let entry_of = |row, column, value: T| Entry { row, column, re: value.real(), im: value.imag() };
-        let entry = &|row, column: usize| entry_of(row, column, slices[column][row - first]);
+        let entry = &|row, column: usize| {
+            let (entries, stride) = columns[column];
+            entry_of(row, column, entries[(row - first) * stride])
+        };
         let row = &|row, out: &mut Vec<Entry>| {
             if let (Some(a), Some(local)) = (matrix, local) {
                 out.extend(
@@ -244,7 +253,7 @@ impl OutputFile {
             let (columns, entries, starts) = (a.shape().1, a.entry_count(), local.starts());
             Rows { rows, columns, entries, complex, single, owned: owned.clone(), starts, row }
         });
-        let x = Columns { rows, count: vectors.len(), complex, single, owned, entry };
+        let x = Columns { rows, count: columns.len(), complex, single, owned, entry };
         self.write_with(&|writer, format| encode(writer, format, a.as_ref(), &x))
     }
 

@@ -8,7 +8,6 @@ use crate::data::matrix::Matrix;
 use crate::data::operator::{Node, Operator, forward_operator, square_operator};
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
-use crate::methods::lockstep::PerLane;
 use std::sync::Mutex;
 
 pub(crate) struct Identity(pub Layout);
@@ -48,12 +47,12 @@ impl<T: Scalar> Operator<T> for ByColumn<T> {
         }
         let mut work = lock(&self.work);
         let [image, columns @ ..] = work.first(1 + x.columns())? else { unreachable!() };
-        x.unpack(&mut columns.iter_mut().collect::<PerLane<_>>())?;
+        x.unpack_slice(columns)?;
         for column in columns.iter_mut() {
             self.inner.apply_op(op, column, image)?;
             std::mem::swap(column, image);
         }
-        y.pack(&columns.iter().collect::<PerLane<_>>())
+        y.pack_slice(columns)
     }
 
     fn takes_columns(&self) -> bool {

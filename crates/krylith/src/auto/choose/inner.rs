@@ -11,8 +11,8 @@ use crate::data::matrix::Matrix;
 use crate::data::operator::Operator;
 use crate::methods::hints::{Hints, distinct_labels};
 
-/// The preconditioner that a solve with this block would try first. Collective.
-pub(in crate::auto) fn for_block<T: Scalar>(a: &Matrix<T>, hints: &Hints<T>, site: &Site<T>) -> Result<Kind> {
+/// The first iterative solver that a solve with this block would try. Collective.
+pub(in crate::auto) fn for_block<T: Scalar>(a: &Matrix<T>, hints: &Hints<T>, site: &Site<T>) -> Result<Scheme> {
     let labels = hints.fields.as_ref().map(|labels| distinct_labels(a.context().communicator(), labels)).transpose()?;
     let request = Request {
         asked: Scheme { method: site.method, ..Scheme::as_asked(&Options::default()) },
@@ -21,7 +21,7 @@ pub(in crate::auto) fn for_block<T: Scalar>(a: &Matrix<T>, hints: &Hints<T>, sit
         has_fields: labels.is_some_and(|labels| labels.len() > 1),
     };
     let plans = rules::plans::<T>(request, &Inspection::new(a)?);
-    Ok(plans.iter().find(|plan| !plan.scheme.is_direct()).map_or(Kind::None, |plan| plan.scheme.pc))
+    Ok(plans.iter().find(|plan| !plan.scheme.is_direct()).expect("the last plan iterates").scheme)
 }
 
 /// Those for the primary block F and for its Schur complement. Collective.

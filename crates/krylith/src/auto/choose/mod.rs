@@ -35,6 +35,11 @@ pub(super) fn plans<T: Scalar>(inputs: &Inputs<T>) -> Result<Plans> {
     {
         asked.decouples |= known.insert(Inspection::new(a)?).has_fixed_columns();
     }
+    let is_refreshed = inputs.custom.as_ref().is_some_and(|custom| custom.follows_matrix);
+    ensure!(
+        !is_refreshed || inputs.options.pc.count(&[Kind::Custom]) <= 1,
+        "`custom` is named twice, but the caller's preconditioner can be refreshed with only one matrix"
+    );
     let has_root_of_own = inputs.custom.is_some() && (asked.pc == Kind::Custom || !names_custom(&inputs.options.pc));
     let Some(source) = inputs.source().filter(|_| !has_root_of_own) else {
         return without_entries(inputs, asked).map(Plans::from);
@@ -121,7 +126,7 @@ fn is_composed(pc: &PreconditionerOptions) -> bool {
 
 /// Whether the caller's own preconditioner has a place in this tree.
 fn names_custom(pc: &PreconditionerOptions) -> bool {
-    pc.kind == Kind::Custom || pc.inner_solvers().any(|inner| names_custom(&inner.pc))
+    pc.count(&[Kind::Custom]) > 0
 }
 
 /// Whether a plan's factors would be within its limits. Collective.

@@ -172,6 +172,15 @@ impl PreconditionerOptions {
         single.into_iter().filter_map(Option::as_deref).chain(list)
     }
 
+    /// How many nodes of the tree have one of these kinds.
+    pub(crate) fn count(&self, kinds: &[PreconditionerKind]) -> usize {
+        usize::from(kinds.contains(&self.kind)) + self.inner_solvers().map(|inner| inner.pc.count(kinds)).sum::<usize>()
+    }
+
+    pub(crate) fn names_fields(&self) -> bool {
+        self.inner_solvers().any(|inner| inner.fields.is_some() || inner.pc.names_fields())
+    }
+
     pub(crate) fn check_suits(&self, method: Method) -> Result<()> {
         use PreconditionerKind::{Auto, Direct, None};
         let suits = method != Method::Direct || matches!(self.kind, Auto | None | Direct);

@@ -155,3 +155,42 @@ fn one_substitution_is_judged_as_the_general_verdict_judges_it() {
     assert!((short.scaled_residual().unwrap() / long.scaled_residual().unwrap() - 1.0).abs() < 1e-12);
     assert_eq!(short.history().len(), long.history().len());
 }
+
+#[test]
+fn one_interruption_stops_every_column() {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    let a = hermitian::<f64>(&[20, 20]).matrix(&alone(1));
+    let b: Vec<_> = (0..20).map(|seed| a.vector_from(&values(400, seed)).unwrap()).collect();
+    for options in [named("cg", "ic0"), named("direct", "none")] {
+        let looks = std::sync::Arc::new(AtomicUsize::new(0));
+        let counted = looks.clone();
+        let solver =
+            Solver::builder(&a).options(&options).interrupt(move || counted.fetch_add(1, Relaxed) == 3).build();
+        let mut x: Vec<_> = b.iter().map(|b| b.zeros_like().unwrap()).collect();
+        let error = solver.unwrap().solve_many(Op::Plain, &b, &mut x).unwrap_err();
+        assert_eq!(reason_of(&error), Reason::Stopped);
+        assert!(error.report().unwrap().iterations() <= 2 && looks.load(Relaxed) == 4, "{error}");
+        assert_eq!(x[19].norm_inf().unwrap(), 0.0);
+    }
+}
+
+#[test]
+fn other_calls_take_all_of_a_vectors_columns_or_refuse() {
+    let context = alone(1);
+    let a = dense(&[&[2.0, 0.0], &[0.0, 4.0]]).matrix(&context);
+    let singles = [[2.0, 8.0], [6.0, 16.0]].map(|column| a.vector_from(&column).unwrap());
+    let x = crate::solve(&a, &Vector::from_columns(&singles).unwrap()).unwrap().x;
+    assert_eq!(x.as_ghosted_slice().unwrap(), [1.0, 3.0, 2.0, 4.0]);
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("x.mtx");
+    x.write(&path).unwrap();
+    let text = std::fs::read_to_string(&path).unwrap();
+    let numbers: Vec<f64> =
+        text.lines().skip(1).flat_map(str::split_whitespace).map(|word| word.parse().unwrap()).collect();
+    assert_eq!(numbers, [2.0, 2.0, 1.0, 2.0, 3.0, 4.0]);
+
+    assert!(crate::Reductions::new().sum(&singles[0]).sum(&x).local().is_err());
+    let ghosted = Vector::<f64>::with_ghosts(&context, a.layout(), &[0]).unwrap();
+    assert_eq!(ghosted.to_columns().unwrap()[0].as_slice().unwrap(), [0.0; 2]);
+}

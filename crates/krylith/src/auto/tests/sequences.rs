@@ -66,3 +66,21 @@ fn solvers_on_several_threads_give_the_bits_they_give_alone() {
         assert_eq!(bits(&x), bits(&solve(options)));
     }
 }
+
+#[test]
+fn a_refresh_goes_by_the_pattern_that_a_fallback_was_built_for() {
+    let context = alone(1);
+    let first = Reference::<f64>::laplacian(&[20, 15], 0.0);
+    let unlike = |i: usize, j, value: f64| if i == j { value + 10f64.powi((i * 7 % 13) as i32 - 6) } else { value };
+    let other = mapped(&Reference::laplacian(&[5, 60], 0.0), unlike);
+    let b = values(300, 1);
+    let a = first.matrix(&context);
+    let mut solver = Solver::new(&a, &Options::default()).unwrap();
+    solver.update(&other.matrix(&context), Reuse::Keep).unwrap();
+    let (_, report) = solve_from_zero(&solver, &a, &b).unwrap();
+    assert!(report.notes()[0].ends_with("with the set-up of an earlier matrix"), "{report}");
+    solver.update(&a, Reuse::Refresh).unwrap();
+    let solved = solve_from_zero(&solver, &a, &b).unwrap();
+    assert_solves(&first, &b, &solved);
+    assert!(!solved.1.notes()[0].starts_with("gave up"), "{}", solved.1);
+}

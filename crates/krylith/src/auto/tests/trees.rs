@@ -174,3 +174,36 @@ fn a_tree_survives_being_written() {
         assert_eq!(Options::from_toml(&given.to_toml()).unwrap(), given);
     }
 }
+
+#[test]
+fn a_split_smooths_the_level_that_has_its_labels() {
+    let reference = hermitian::<f64>(&[20, 20]);
+    let a = reference.matrix(&alone(1));
+    let b = values(400, 1);
+    let amg = options(
+        "[pc]; kind = 'amg'; amg = { coarse_rows = 8, smoother.pc = { kind = 'split', split.solvers = ['ilu0', 'ilu0'] } }",
+    );
+    let solver = Solver::builder(&a).options(&amg).fields((0..400).map(|row| row % 2).collect()).build().unwrap();
+    let solved = solve_from_zero(&solver, &a, &b).unwrap();
+    assert_solves(&reference, &b, &solved);
+    assert!(solved.1.levels() > 2 && solved.1.iterations() < 15, "{}", solved.1);
+}
+
+#[test]
+fn coordinates_reach_the_multigrid_of_a_field() {
+    let problem: crate::Problem = "mixed_elasticity:3:0.45".parse().unwrap();
+    let context = alone(1);
+    let a = problem.matrix::<f64>(&context).unwrap();
+    let nodes = a.shape().0 / 4;
+    let point = |node: usize| [node % 3, node / 3 % 3, node / 9].map(|index| index as f64);
+    let coarse_rows = |coordinates: Option<Vec<f64>>| {
+        let labels = (0..4 * nodes).map(|row| u32::from(row % 4 == 3)).collect();
+        let mut builder = Solver::builder(&a).options(&named("fgmres", "schur")).fields(labels);
+        if let Some(points) = coordinates {
+            builder = builder.coordinates(points, 3);
+        }
+        builder.build_preconditioner().unwrap().hierarchy()[1].rows()
+    };
+    // Each aggregate has three translations, and with coordinates three rotations too.
+    assert_eq!(coarse_rows(Some((0..nodes).flat_map(point).collect())), 2 * coarse_rows(None));
+}

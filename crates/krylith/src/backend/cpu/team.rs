@@ -4,7 +4,7 @@
 //! only the `map` calls allocate.
 
 pub(crate) use super::crew::Backoff;
-use super::crew::{Crew, Turn};
+use super::crew::{Affinity, Crew, Turn};
 use super::reserve::is_limited;
 use super::shared::Shared;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -16,6 +16,8 @@ use std::sync::{Mutex, OnceLock};
 
 pub(crate) struct Team {
     threads: usize,
+    /// Of the thread that made it.
+    affinity: Option<Affinity>,
     crew: OnceLock<Crew>,
     /// Whether the last shared-out tasks ran from the last to the first.
     went_back: AtomicBool,
@@ -23,7 +25,12 @@ pub(crate) struct Team {
 
 impl Team {
     pub fn new(threads: usize) -> Result<Self> {
-        let team = Team { threads, crew: OnceLock::new(), went_back: false.into() };
+        let team = Team {
+            threads,
+            affinity: (threads > 1).then(Affinity::of_this_thread).flatten(),
+            crew: OnceLock::new(),
+            went_back: false.into(),
+        };
         // Under a limit the stacks are set aside now, while a lack of room can still be reported.
         if threads > 1
             && is_limited()
@@ -42,7 +49,7 @@ impl Team {
 
     /// No result depends on the threads, so those that start will do.
     fn crew(&self) -> &Crew {
-        self.crew.get_or_init(|| Crew::start(self.threads - 1))
+        self.crew.get_or_init(|| Crew::start(self.threads - 1, self.affinity))
     }
 
     /// A nested or concurrent call gets none, and runs on its own thread alone.

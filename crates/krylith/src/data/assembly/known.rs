@@ -32,8 +32,7 @@ pub(super) struct LocalPattern {
 
 impl LocalPattern {
     pub fn of<T: Scalar>(matrix: &Matrix<T>) -> Result<Self> {
-        let numbering = Numbering::new(matrix.column_layout(), matrix.halo().ghosts.iter().copied());
-        Ok(LocalPattern { pattern: matrix.local()?.pattern().clone(), numbering })
+        Ok(LocalPattern { pattern: matrix.local()?.pattern().clone(), numbering: matrix.column_numbering() })
     }
 }
 

@@ -11,7 +11,6 @@ mod indices;
 mod known;
 mod locate;
 mod outbox;
-mod sort;
 mod sums;
 
 #[cfg(test)]

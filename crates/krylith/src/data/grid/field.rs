@@ -44,7 +44,7 @@ slices!({} [T], {} Vec<T>, {const N: usize} [T; N]);
 impl<T: Scalar> Storage<T> for Vector<T> {}
 impl<T: Scalar> Access<T> for Vector<T> {
     fn stored(&self) -> Stored<'_> {
-        Stored(Values::of(self.array()), self.layout().local_len())
+        Stored(Values::of(self.array()), self.owned_len())
     }
 
     fn on_host(&mut self) -> Result<&mut [T]> {

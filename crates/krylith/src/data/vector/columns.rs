@@ -25,11 +25,10 @@ impl<T: Scalar> Vector<T> {
     pub fn from_columns(columns: &[Self]) -> Result<Self> {
         ensure!(!columns.is_empty(), "a vector needs at least one column");
         let Vector { context, layout, .. } = &columns[0];
-        context.communicator().agree_on_columns(Ok(columns.len()), "the vector")?;
-        for column in columns {
-            layout.check_same(column.layout(), "a column")?;
-            column.check_one_column("a column")?;
-        }
+        let fits =
+            |column: &Self| layout.check_same(column.layout(), "a column").and(column.check_one_column("a column"));
+        let count = columns.iter().try_for_each(fits).map(|()| columns.len());
+        context.communicator().agree_on_columns(count, "the vector")?;
         let mut all = Self::from_zeros(context, layout)?;
         all.set_columns(columns.len())?;
         all.pack_slice(columns)?;
@@ -55,9 +54,11 @@ impl<T: Scalar> Vector<T> {
 
     /// For a work vector, whose entries are lost if the number changes. Collective if it has never had so many.
     pub(crate) fn set_columns(&mut self, columns: usize) -> Result<()> {
-        let grows = columns > self.array.most_columns();
-        let outcome = self.array.set_columns(columns);
-        if grows { self.context.communicator().agree(outcome) } else { outcome }
+        if columns > self.array.most_columns() {
+            // No rank keeps the room unless all have it, or they would differ on who must agree next time.
+            self.array = self.context.communicator().agree(self.array.zeros_with(columns))?;
+        }
+        self.array.set_columns(columns)
     }
 
     /// Copies single columns into its first ones, and zeros into the rest.
@@ -67,7 +68,7 @@ impl<T: Scalar> Vector<T> {
 
     /// Copies its first columns out.
     pub(crate) fn unpack(&self, targets: &mut [&mut Self]) -> Result<()> {
-        columns::unpack(&self.array, &mut targets.iter_mut().map(|target| target.array_mut()))
+        columns::unpack(&self.array, self.layout.local_len(), &mut targets.iter_mut().map(|target| target.array_mut()))
     }
 
     /// [`pack`](Self::pack) for vectors that lie together.
@@ -77,7 +78,7 @@ impl<T: Scalar> Vector<T> {
 
     /// [`unpack`](Self::unpack) for vectors that lie together.
     pub(crate) fn unpack_slice(&self, targets: &mut [Self]) -> Result<()> {
-        columns::unpack(&self.array, &mut targets.iter_mut().map(Self::array_mut))
+        columns::unpack(&self.array, self.layout.local_len(), &mut targets.iter_mut().map(Self::array_mut))
     }
 
     /// Writes each column's maximum norm. Collective.

@@ -76,12 +76,12 @@ impl<T: Scalar> Vector<T> {
 
     /// The owned entries followed by the ghost entries.
     pub fn as_ghosted_slice(&self) -> Result<&[T]> {
-        Ok(&self.array.host()?[..self.layout.local_len() + self.ghost_indices().len()])
+        Ok(&self.array.host()?[..self.owned_len() + self.ghost_indices().len()])
     }
 
     /// The same for writing.
     pub fn as_ghosted_mut_slice(&mut self) -> Result<&mut [T]> {
-        let len = self.layout.local_len() + self.ghost_indices().len();
+        let len = self.owned_len() + self.ghost_indices().len();
         Ok(&mut self.array.host_mut()?[..len])
     }
 

@@ -3,6 +3,7 @@
 use super::Vector;
 use crate::base::error::{Result, ensure};
 use crate::base::scalar::{Field, Scalar};
+use crate::comm::collectives::widest;
 use crate::data::fused::{Fused, Reduction, Slot};
 use crate::data::pending::Pending;
 use num_complex::Complex64;
@@ -23,6 +24,8 @@ use std::marker::PhantomData;
 pub struct Reductions<'a, T> {
     pass: Fused<'a, T>,
     has_extreme: bool,
+    /// The fewest and the most columns that a reduction is over.
+    columns: [usize; 2],
 }
 
 /// Reductions that have begun. The vectors are free to change meanwhile.
@@ -46,27 +49,32 @@ impl<'a, T: Scalar> Reductions<'a, T> {
     /// None yet.
     #[inline(always)]
     pub fn new() -> Self {
-        Reductions { pass: Fused::new(), has_extreme: false }
+        Reductions { pass: Fused::new(), has_extreme: false, columns: [usize::MAX, 0] }
     }
 
     #[inline(always)]
     fn of(mut self, x: &'a Vector<T>, reduction: impl FnOnce(Slot) -> Reduction) -> Self {
         let reduction = reduction(self.pass.read(x));
         self.has_extreme |= matches!(reduction, Reduction::Minimum(_) | Reduction::Maximum(_));
+        self.columns = widest(self.columns, [x.columns(); 2]);
         self.pass.reduce(reduction);
         self
     }
 
+    #[inline(always)]
+    fn product(mut self, x: &'a Vector<T>, y: &'a Vector<T>, conjugate: bool) -> Self {
+        let [a, b] = [x, y].map(|vector| self.pass.read(vector));
+        self.of(if x.columns() > 1 { x } else { y }, |_| Reduction::Dot { a, b, conjugate })
+    }
+
     /// Adds [`Vector::dot`].
-    pub fn dot(mut self, x: &'a Vector<T>, y: &'a Vector<T>) -> Self {
-        let a = self.pass.read(x);
-        self.of(y, |b| Reduction::Dot { a, b, conjugate: true })
+    pub fn dot(self, x: &'a Vector<T>, y: &'a Vector<T>) -> Self {
+        self.product(x, y, true)
     }
 
     /// Adds [`Vector::dot_unconjugated`].
-    pub fn dot_unconjugated(mut self, x: &'a Vector<T>, y: &'a Vector<T>) -> Self {
-        let a = self.pass.read(x);
-        self.of(y, |b| Reduction::Dot { a, b, conjugate: false })
+    pub fn dot_unconjugated(self, x: &'a Vector<T>, y: &'a Vector<T>) -> Self {
+        self.product(x, y, false)
     }
 
     /// Adds [`Vector::sum`].
@@ -102,6 +110,8 @@ impl<'a, T: Scalar> Reductions<'a, T> {
     #[inline(always)]
     fn start(self, across_ranks: bool) -> Result<Pending> {
         ensure!(!(T::IS_COMPLEX && self.has_extreme), "a complex vector has no minimum or maximum");
+        let [fewest, most] = self.columns;
+        ensure!(fewest >= most, "reductions in one pass must be over as many columns, not {fewest} and {most}");
         self.pass.begin_over(across_ranks)
     }
 

@@ -4,14 +4,13 @@
 use super::ladder::Ladder;
 use super::limits::Limits;
 use super::notes::Note;
-use crate::backend::cpu::memory;
+use crate::backend::cpu::sparse::values::converted;
 use crate::backend::cpu::team::Team;
 use crate::base::counters::Tally;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::{Op, Scalar};
 use num_complex::Complex64;
-use std::any::Any;
 use std::borrow::Cow;
 
 /// A square matrix with sorted rows, in double precision.
@@ -25,19 +24,9 @@ pub(super) enum Solver {
     Complex(Ladder<Complex64>),
 }
 
-fn widened<T: Scalar, D: Scalar>(a: Cow<Csr<T>>) -> Result<Cow<Csr<D>>> {
-    if let Cow::Borrowed(a) = a
-        && let Some(same) = (a as &dyn Any).downcast_ref()
-    {
-        return Ok(Cow::Borrowed(same));
-    }
-    let values = memory::collected(a.values().iter().map(|value| value.cast()))?;
-    Ok(Cow::Owned(Csr::on(a.pattern().clone(), values)))
-}
-
 impl<'a> Whole<'a> {
     pub fn new<T: Scalar>(a: Cow<'a, Csr<T>>) -> Result<Self> {
-        if T::IS_COMPLEX { widened(a).map(Whole::Complex) } else { widened(a).map(Whole::Real) }
+        if T::IS_COMPLEX { converted(a).map(Whole::Complex) } else { converted(a).map(Whole::Real) }
     }
 }
 

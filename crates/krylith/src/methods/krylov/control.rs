@@ -6,6 +6,7 @@ use crate::base::scalar::Scalar;
 use crate::data::vector::Vector;
 use crate::methods::lockstep::Lane;
 use crate::methods::stopwatch::Stopwatch;
+use std::cell::Cell;
 use std::ops::ControlFlow;
 
 /// Writes a leg's present solution into a vector.
@@ -15,6 +16,18 @@ pub(crate) type Callback<'a, T> = &'a mut dyn FnMut(&Progress<T>) -> ControlFlow
 
 /// Says whether the caller wants the solve to end.
 pub(crate) type Interrupt = dyn Fn() -> bool + Send + Sync;
+
+/// The caller's test during one call. It may be true only once, as for a signal, but must stop every column.
+pub(crate) struct Interruption<'a> {
+    test: &'a Interrupt,
+    has_come: Cell<bool>,
+}
+
+impl<'a> Interruption<'a> {
+    pub fn new(test: &'a Interrupt) -> Self {
+        Interruption { test, has_come: Cell::new(false) }
+    }
+}
 
 /// The state of a solve after an iteration, as a callback sees it.
 pub struct Progress<'a, T> {
@@ -66,7 +79,7 @@ pub(crate) struct Control<'a, T: Scalar> {
     pub history: Option<&'a mut Vec<f64>>,
     /// On all ranks or on none, as is the interrupt.
     pub callback: Option<Callback<'a, T>>,
-    pub interrupt: Option<&'a Interrupt>,
+    pub interrupt: Option<&'a Interruption<'a>>,
     pub watch: Option<&'a Stopwatch>,
     /// The iteration of the last tenfold gain, and the excess over the tolerance then.
     gained_at: usize,
@@ -95,9 +108,13 @@ impl<'a, T: Scalar> Control<'a, T> {
         'a: 'b,
     {
         const LEAST_ITERATIONS: usize = 200;
+        // Doubled until it covers this solve's iterations, so that columns of like difficulty can share a probe.
         const LEAST_PATIENCE: usize = 2000;
         Control {
-            patience: Some(self.patience.unwrap_or(self.iterations.max(LEAST_PATIENCE))),
+            patience: Some(
+                self.patience
+                    .unwrap_or(LEAST_PATIENCE << self.iterations.div_ceil(LEAST_PATIENCE).next_power_of_two().ilog2()),
+            ),
             interrupt: self.interrupt,
             ..Control::new(self.lane, self.max_iters.max(LEAST_ITERATIONS))
         }
@@ -105,6 +122,14 @@ impl<'a, T: Scalar> Control<'a, T> {
 
     pub fn is_spent(&self) -> bool {
         self.iterations >= self.max_iters
+    }
+
+    /// On this rank.
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupt.is_some_and(|Interruption { test, has_come }| {
+            has_come.set(has_come.get() || test());
+            has_come.get()
+        })
     }
 
     pub fn enter(&self, stage: StageName) {
@@ -142,7 +167,7 @@ impl<'a, T: Scalar> Control<'a, T> {
         }
         let progress = Progress { iteration: self.iterations, relative_residual, iterate };
         let breaks = self.callback.as_mut().is_some_and(|callback| callback(&progress).is_break());
-        let stops = breaks || self.interrupt.is_some_and(|interrupt| interrupt());
+        let stops = breaks || self.is_interrupted();
         iterate.start.context().communicator().any(stops)
     }
 }

@@ -11,7 +11,7 @@ use crate::data::operator::Operator;
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
 use crate::methods::decoupled::Decoupled;
-use crate::methods::lockstep::{Call, Lane, Purpose, alone};
+use crate::methods::lockstep::{Application, Lane, Purpose, alone};
 
 /// Within this factor of ε|A||x|, a residual is put down to rounding.
 pub(crate) const NEAR_FLOOR: f64 = 10.0;
@@ -97,7 +97,7 @@ impl<T: Scalar> Equations<'_, T> {
         x: &Vector<T>,
         r: &mut Vector<T>,
     ) -> Result<()> {
-        let call = Call { operator: self.operator, op: self.op, purpose: Purpose::Product };
+        let call = Application { operator: self.operator, op: self.op, purpose: Purpose::Product };
         let Some(b) = b.filter(|_| lane.shares(call)) else { return self.residual(b, x, r) };
         lane.apply(call, x, r).await?;
         r.aypx(-T::ONE, b)
@@ -140,7 +140,7 @@ impl<T: Scalar> Equations<'_, T> {
     pub async fn precondition_in(&self, lane: Lane<'_, T>, r: &Vector<T>, z: &mut Vector<T>) -> Result<()> {
         match (self.preconditioner, self.row_weights) {
             (Some(operator), _) => {
-                lane.apply(Call { operator, op: self.op, purpose: Purpose::Precondition }, r, z).await?
+                lane.apply(Application { operator, op: self.op, purpose: Purpose::Precondition }, r, z).await?
             }
             (None, Some(weights)) => z.pointwise_product(weights, r)?,
             (None, None) => z.copy_from(r)?,

@@ -24,7 +24,7 @@ pub(crate) struct InnerRule {
 }
 
 /// What one column works in.
-struct Column<T> {
+struct ColumnWork<T> {
     b: Vector<T>,
     x: Vector<T>,
     r: Vector<T>,
@@ -32,7 +32,7 @@ struct Column<T> {
 }
 
 struct Work<T> {
-    columns: Vec<Column<T>>,
+    columns: Vec<ColumnWork<T>>,
     packed: Pool<T>,
 }
 
@@ -45,14 +45,14 @@ pub(crate) struct Nested<T: Scalar> {
     work: Mutex<Work<T>>,
 }
 
-impl<T: Scalar> Column<T> {
+impl<T: Scalar> ColumnWork<T> {
     fn new(a: &Matrix<T>) -> Result<Self> {
         let storage = Storage::new(a.context(), a.layout());
-        Ok(Column { b: a.zero_vector()?, x: a.zero_vector()?, r: a.zero_vector()?, storage })
+        Ok(ColumnWork { b: a.zero_vector()?, x: a.zero_vector()?, r: a.zero_vector()?, storage })
     }
 
     async fn solve(&mut self, system: System<'_, T>, rule: InnerRule) -> Result<()> {
-        let Column { b, x, r, storage } = self;
+        let ColumnWork { b, x, r, storage } = self;
         let norm = b.norm2()?;
         x.combine(ZERO, [])?;
         if norm == 0.0 {
@@ -83,7 +83,7 @@ impl<T: Scalar> Nested<T> {
         let Some(rule) = self.rule else { return self.preconditioner.apply_op(op, b, x) };
         let Work { columns, packed } = &mut *lock(&self.work);
         while columns.len() < b.columns() {
-            columns.push(Column::new(&self.a)?);
+            columns.push(ColumnWork::new(&self.a)?);
         }
         let columns = &mut columns[..b.columns()];
         let preconditioner = Some(&*self.preconditioner);

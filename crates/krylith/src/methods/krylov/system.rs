@@ -7,7 +7,7 @@ use crate::data::fused::{Fused, Slot};
 use crate::data::operator::Operator;
 use crate::data::pending::Pending;
 use crate::data::vector::Vector;
-use crate::methods::lockstep::{Call, Lane, Purpose, alone};
+use crate::methods::lockstep::{Application, Lane, Purpose, alone};
 use num_complex::Complex64;
 use std::cell::Cell;
 
@@ -83,7 +83,7 @@ pub(super) fn begin_dot_and_norm<T: Scalar>(a: &Vector<T>, b: &Vector<T>) -> Res
 impl<'a, T: Scalar> System<'a, T> {
     /// `y = A x`
     pub async fn apply(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        self.lane.apply(Call { operator: self.operator, op: self.op, purpose: Purpose::Product }, x, y).await?;
+        self.lane.apply(Application { operator: self.operator, op: self.op, purpose: Purpose::Product }, x, y).await?;
         if let Weighting::Scaled { weights, .. } = self.weighting { weigh(y, weights) } else { Ok(()) }
     }
 
@@ -115,7 +115,7 @@ impl<'a, T: Scalar> System<'a, T> {
         }
         let x = unscaled.as_deref().unwrap_or(x);
         let applied = match self.preconditioner {
-            Some(operator) => lane.apply(Call { operator, op: self.op, purpose }, x, y).await,
+            Some(operator) => lane.apply(Application { operator, op: self.op, purpose }, x, y).await,
             None => y.copy_from(x),
         };
         if let Weighting::Scaled { spare, .. } = &self.weighting {

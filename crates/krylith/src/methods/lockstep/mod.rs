@@ -34,13 +34,13 @@ pub(crate) enum Purpose {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Call<'a, T: Scalar> {
+pub(crate) struct Application<'a, T: Scalar> {
     pub operator: &'a dyn Operator<T>,
     pub op: Op,
     pub purpose: Purpose,
 }
 
-impl<T: Scalar> Call<'_, T> {
+impl<T: Scalar> Application<'_, T> {
     pub fn apply(self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         match self.purpose {
             Purpose::PreconditionNormalised => self.operator.apply_normalised(self.op, x, y),
@@ -56,7 +56,7 @@ impl<T: Scalar> Call<'_, T> {
 /// The arguments of a suspended [`Lane::apply`], which keeps them borrowed.
 #[derive(Clone, Copy)]
 struct Request<T: Scalar> {
-    call: Call<'static, T>,
+    call: Application<'static, T>,
     x: *const Vector<T>,
     y: *mut Vector<T>,
 }
@@ -101,7 +101,7 @@ impl<'a, T: Scalar> Lane<'a, T> {
     pub const ALONE: Self = Lane(None);
 
     /// The place for a request, if this call is made together with the other lanes.
-    fn place_for(self, call: Call<T>) -> Option<&'a Cell<Option<Request<T>>>> {
+    fn place_for(self, call: Application<T>) -> Option<&'a Cell<Option<Request<T>>>> {
         let (lockstep, number) = self.0?;
         let pays = match call.purpose {
             Purpose::Product => lockstep.sharing.products,
@@ -110,14 +110,14 @@ impl<'a, T: Scalar> Lane<'a, T> {
         (pays && call.operator.takes_columns()).then_some(&lockstep.requests[number])
     }
 
-    pub fn shares(self, call: Call<T>) -> bool {
+    pub fn shares(self, call: Application<T>) -> bool {
         self.place_for(call).is_some()
     }
 
-    pub async fn apply(self, call: Call<'_, T>, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+    pub async fn apply(self, call: Application<'_, T>, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         let Some(place) = self.place_for(call) else { return call.apply(x, y) };
         // SAFETY: only the lifetime changes, and the request is served or withdrawn before this call ends.
-        let call = unsafe { std::mem::transmute::<Call<'_, T>, Call<'static, T>>(call) };
+        let call = unsafe { std::mem::transmute::<Application<'_, T>, Application<'static, T>>(call) };
         place.set(Some(Request { call, x, y }));
         let _withdrawal = Withdrawal(place);
         give_way().await;
@@ -174,7 +174,7 @@ impl<T: Scalar> Lockstep<T> {
     }
 
     /// Makes a call for all the lanes that wait for it.
-    fn serve(&self, call: Call<T>, packed: &mut Pool<T>) -> Result<()> {
+    fn serve(&self, call: Application<T>, packed: &mut Pool<T>) -> Result<()> {
         let mut inputs = PerLane::new();
         let mut outputs = PerLane::new();
         for place in &self.requests {
@@ -226,7 +226,7 @@ mod tests {
         lockstep.run(&mut packed, columns.iter_mut().enumerate(), |lane, (number, x)| async move {
             let mut y = x.zeros_like()?;
             for _ in 0..number {
-                lane.apply(Call { operator, op: Op::Plain, purpose: Purpose::Product }, x, &mut y).await?;
+                lane.apply(Application { operator, op: Op::Plain, purpose: Purpose::Product }, x, &mut y).await?;
                 lane.overlap().await;
                 x.copy_from(&y)?;
                 if number == failing {

@@ -7,12 +7,11 @@ use super::level::Noise;
 use super::nodes::Nodes;
 use super::settings::Settings;
 use super::setup::{Setup, Storage, Task};
-use crate::backend::cpu::memory;
-use crate::base::csr::Csr;
+use crate::backend::cpu::sparse::values::converted;
 use crate::base::error::Result;
 use crate::base::forms::Forms;
 use crate::base::report::Level;
-use crate::base::scalar::{Field, Op, Scalar};
+use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
 use crate::data::matrix::bsr::{self, DistributedBsr};
 use crate::data::vector::Vector;
@@ -86,7 +85,7 @@ impl<T: Scalar> HierarchyBuilder<T> {
     fn build_with(&mut self, a: &Matrix<T>, op: Op, kept: KeptTransfers<T>) -> Result<AnyHierarchy<T>> {
         const ACCEPTED: &str = "only single precision can do harm";
         let context = a.context();
-        let rows = context.communicator().agree(in_double_precision(a))?;
+        let rows = context.communicator().agree(a.local().and_then(|local| converted(Cow::Borrowed(local))))?;
         let finest = &context.communicator().agree(DistributedBsr::of(a, &rows))?;
         let Settings { symmetry, sweeps, coarse_rows, single_precision, .. } = self.settings;
         let task = Task { context, finest, op, symmetry, sweeps, coarse_rows, noise: Noise::of::<T>() };
@@ -129,14 +128,4 @@ impl<T: Scalar> HierarchyBuilder<T> {
         };
         setup.run()
     }
-}
-
-/// This rank's rows, without a copy if they are in double precision already.
-fn in_double_precision<T: Scalar>(a: &Matrix<T>) -> Result<Cow<'_, Csr<T::Double>>> {
-    let local = a.local()?;
-    if let Some(same) = (local as &dyn std::any::Any).downcast_ref() {
-        return Ok(Cow::Borrowed(same));
-    }
-    let values = memory::collected(local.values().iter().map(|&value| Field::cast(value)))?;
-    Ok(Cow::Owned(Csr::on(local.pattern().clone(), values)))
 }

@@ -20,6 +20,15 @@ pub(super) struct Known<T> {
     pub conditioning: Arc<Conditioning<T>>,
     /// What rounding did to the last solution for which that was found.
     pub noise: Option<f64>,
+    /// The column that went by it.
+    column: usize,
+}
+
+/// A probe, and all that it depends on besides the solver.
+struct Probed<T> {
+    tolerance: f64,
+    patience: Option<usize>,
+    found: Arc<Conditioning<T>>,
 }
 
 /// It holds until the matrix or the preconditioner changes.
@@ -28,11 +37,11 @@ pub(crate) struct Knowledge<T> {
     known: Option<Known<T>>,
     /// What the next call will know.
     learnt: Cell<Option<Known<T>>>,
-    /// This call's probes, one for each depth.
-    probes: RefCell<SmallVec<[Arc<Conditioning<T>>; 1]>>,
+    /// This call's probes, which all its columns share.
+    probes: RefCell<SmallVec<[Probed<T>; 1]>>,
     diagonal: OnceCell<Vector<T>>,
-    /// Whether one solve with the factors has been too little.
-    pub(super) needs_refinement: Cell<bool>,
+    /// The solves to come that will not try one substitution alone, since that has been too little.
+    pub(super) refined_solves: Cell<usize>,
 }
 
 impl<T: Scalar> Knowledge<T> {
@@ -48,8 +57,10 @@ impl<T: Scalar> Knowledge<T> {
         self.known.as_ref().filter(|known| known.conditioning.tolerance <= 10.0 * relative)
     }
 
-    pub(super) fn learn(&self, conditioning: Arc<Conditioning<T>>, noise: Option<f64>) {
-        self.learnt.set(Some(Known { conditioning, noise }));
+    /// The first column's counts, in whatever order they end.
+    pub(super) fn learn(&self, column: usize, conditioning: Arc<Conditioning<T>>, noise: Option<f64>) {
+        let earlier = self.learnt.take().filter(|earlier| earlier.column < column);
+        self.learnt.set(Some(earlier.unwrap_or(Known { conditioning, noise, column })));
     }
 
     /// Runs the probe, unless another column has. It may overwrite the workspace's residual. Collective.
@@ -61,13 +72,16 @@ impl<T: Scalar> Knowledge<T> {
         control: &Control<T>,
     ) -> Result<Arc<Conditioning<T>>> {
         let tolerance = limiting_tolerance(relative, work.free().layout().global_len());
-        let serves = |found: &&Arc<Conditioning<T>>| found.is_dominant || found.tolerance == tolerance;
-        if let Some(found) = self.probes.borrow().iter().find(serves) {
-            return Ok(found.clone());
+        let patience = control.aside().patience;
+        let serves = |other: &&Probed<T>| {
+            other.found.is_dominant || (other.tolerance == tolerance && other.patience == patience)
+        };
+        if let Some(other) = self.probes.borrow().iter().find(serves) {
+            return Ok(other.found.clone());
         }
         let found = Arc::new(probe(equations, tolerance, work, control)?);
         if found.unresolved.is_none_or(|(_, reason)| reason != Reason::Stopped) {
-            self.probes.borrow_mut().push(found.clone());
+            self.probes.borrow_mut().push(Probed { tolerance, patience, found: found.clone() });
         }
         Ok(found)
     }

@@ -72,6 +72,8 @@ pub(crate) struct Judge<'a, T: Scalar> {
     pub rule: Rule,
     pub fields: &'a Fields<T>,
     pub knowledge: &'a Knowledge<T>,
+    /// Its number within the call.
+    pub column: usize,
 }
 
 impl<T: Scalar> Judge<'_, T> {

@@ -29,6 +29,7 @@ pub(super) struct Solve<'a, 'c, T: Scalar> {
     pub(super) b: &'a Vector<T>,
     pub(super) memory: &'a mut Memory<T>,
     pub(super) knowledge: &'a Knowledge<T>,
+    column: usize,
     /// What this solve goes by: what earlier calls found, or else what it has asked for itself.
     pub(super) conditioning: Option<Arc<Conditioning<T>>>,
     /// What rounding did to the last solution for which that was found.
@@ -60,7 +61,7 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
         memory: &'a mut Memory<T>,
         control: Control<'c, T>,
     ) -> Result<Self> {
-        let Judge { equations, rule, fields, knowledge } = *judge;
+        let Judge { equations, rule, fields, knowledge, column } = *judge;
         control.enter(StageName::Verify);
         let b_norms = equations.norms(b)?;
         let relative = rule.relative::<T>(b_norms.plain);
@@ -72,6 +73,7 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
             b,
             memory,
             knowledge,
+            column,
             conditioning: known.map(|known| known.conditioning.clone()),
             noise: known.and_then(|known| known.noise),
             control,
@@ -189,7 +191,7 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
             return Ok(Outcome { reason: Reason::Stopped, error_estimate: None, hopeless: None, ..outcome });
         }
         if let Some(conditioning) = self.conditioning.take() {
-            self.knowledge.learn(conditioning, self.noise);
+            self.knowledge.learn(self.column, conditioning, self.noise);
         }
         Ok(outcome)
     }

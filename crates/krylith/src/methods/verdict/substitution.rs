@@ -17,6 +17,9 @@ use crate::methods::krylov::equations::{NEAR_FLOOR, Norms};
 /// Plain sums of squares are accurate for norms in this range, even that of a residual.
 const SAFE_NORMS: std::ops::Range<f64> = 1e-100..1e100;
 
+/// A substitution that was too little is wasted, so this many solves pass before the next try.
+const PAUSE: usize = 32;
+
 struct Residual {
     of_b: Norms,
     norms: Norms,
@@ -65,7 +68,11 @@ impl<T: Scalar> Judge<'_, T> {
         };
         let is_on_host = b.layout().ranks() == 1 && b.context().device() == Device::Cpu;
         let is_plain = equations.has_own_factors() && self.fields.is_single() && control.callback.is_none();
-        if !(is_on_host && is_plain) || control.is_spent() || self.knowledge.needs_refinement.get() {
+        if !(is_on_host && is_plain) || control.is_spent() || control.is_interrupted() {
+            return Ok(None);
+        }
+        let refined_solves = &self.knowledge.refined_solves;
+        if refined_solves.replace(refined_solves.get().saturating_sub(1)) > 0 {
             return Ok(None);
         }
         control.enter(StageName::Iterate);
@@ -86,7 +93,7 @@ impl<T: Scalar> Judge<'_, T> {
                 control.note(outcome.relative_residual);
             }
             None => {
-                self.knowledge.needs_refinement.set(is_in_range);
+                refined_solves.set(if is_in_range { PAUSE } else { 0 });
                 x.fill(T::ZERO)?;
             }
         }
@@ -113,7 +120,7 @@ impl<T: Scalar> Judge<'_, T> {
                     let found = self.knowledge.probe(&self.equations, relative, &mut memory.work, control)?;
                     let sample = found.regular_rounding();
                     if sample.is_some() {
-                        self.knowledge.learn(found, None);
+                        self.knowledge.learn(self.column, found, None);
                     }
                     sample
                 }

@@ -1,8 +1,10 @@
 //! The threads that help a [team](super::team)'s caller.
 
+mod affinity;
 mod handover;
 mod sync;
 
+pub(super) use affinity::Affinity;
 pub(super) use handover::Turn;
 pub(crate) use sync::Backoff;
 
@@ -36,7 +38,7 @@ pub(super) struct Crew {
 
 impl Crew {
     /// Starts as many of the helpers as it can.
-    pub fn start(helpers: usize) -> Self {
+    pub fn start(helpers: usize, affinity: Option<Affinity>) -> Self {
         let mut crew = Crew {
             shared: Arc::default(),
             helpers: Vec::with_capacity(helpers),
@@ -45,13 +47,13 @@ impl Crew {
             tickets: Vec::new(),
             failure: None,
         };
-        crew.failure = (0..helpers).try_for_each(|_| crew.add_helper()).err();
+        crew.failure = (0..helpers).try_for_each(|_| crew.add_helper(affinity)).err();
         crew.tickets.resize_with(crew.helpers.len() + 1, Padded::default);
         crew.wait_until_started();
         crew
     }
 
-    fn add_helper(&mut self) -> io::Result<()> {
+    fn add_helper(&mut self, affinity: Option<Affinity>) -> io::Result<()> {
         if !has_room_for_thread(STACK) {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
@@ -59,6 +61,7 @@ impl Crew {
         let shared = self.shared.clone();
         let helper = thread::Builder::new().name(format!("krylith-{number}")).stack_size(STACK);
         let handle = helper.spawn(move || {
+            affinity.iter().for_each(Affinity::adopt);
             shared.started.fetch_add(1, Release);
             shared.handover.help(number);
         })?;

@@ -8,4 +8,4 @@ pub(in crate::backend) mod product;
 pub(in crate::backend) mod select;
 pub(in crate::backend) mod sum;
 pub(crate) mod transpose;
-pub(in crate::backend) mod values;
+pub(crate) mod values;

@@ -1,4 +1,4 @@
-//! New values on the same pattern: diagonal scaling, and zeroed rows and columns.
+//! New values on the same pattern: another type, diagonal scaling, and zeroed rows and columns.
 
 use super::bsr::Bsr;
 use crate::backend::cpu::memory;
@@ -6,6 +6,19 @@ use crate::backend::cpu::team::Team;
 use crate::base::csr::{Csr, Pattern};
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
+use std::any::Any;
+use std::borrow::Cow;
+
+/// `a` in another scalar type, without a copy if it is borrowed and has that type already.
+pub(crate) fn converted<T: Scalar, D: Scalar>(a: Cow<Csr<T>>) -> Result<Cow<Csr<D>>> {
+    if let Cow::Borrowed(a) = a
+        && let Some(same) = (a as &dyn Any).downcast_ref()
+    {
+        return Ok(Cow::Borrowed(same));
+    }
+    let values = memory::collected(a.values().iter().map(|value| value.cast()))?;
+    Ok(Cow::Owned(Csr::on(a.pattern().clone(), values)))
+}
 
 /// `entry(row, column, value)` for each entry.
 fn mapped<T: Scalar>(team: &Team, a: &Csr<T>, entry: impl Fn(usize, usize, T) -> T + Sync) -> Result<Vec<T>> {

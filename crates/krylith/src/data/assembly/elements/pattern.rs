@@ -3,13 +3,13 @@
 use super::connectivity::Mesh;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::prefetch;
+use crate::backend::cpu::sparse::accumulator::rising;
 use crate::backend::cpu::team::{Team, pieces};
 use crate::base::csr::Pattern;
 use crate::base::error::{Result, ensure, invalid};
 use crate::comm::layout::Layout;
 use crate::comm::numbering::Numbering;
 use crate::data::assembly::known::LocalPattern;
-use crate::data::assembly::sort::sort_distinct;
 use crate::data::assembly::take_front;
 use std::ops::Range;
 use std::sync::Arc;
@@ -99,7 +99,7 @@ impl Neighbours {
             }
             let keys = &mut candidates[..count];
             keys.iter_mut().for_each(|key| *key = global.position(*key));
-            sort_distinct(keys, order);
+            rising(keys, order);
             memory::reserve(&mut found.nodes, count)?;
             found.nodes.extend(order.iter().map(|&at| global.local(keys[at as usize])));
             found.counts.push(count);

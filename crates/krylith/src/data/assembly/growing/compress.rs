@@ -5,11 +5,11 @@ use super::chains::{Chains, Chunk, END, WIDTH};
 use super::columns::SettledColumns;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::prefetch;
+use crate::backend::cpu::sparse::accumulator::rising;
 use crate::backend::cpu::team::{Team, pieces};
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
-use crate::data::assembly::sort::sort_distinct;
 use crate::data::assembly::take_front;
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
@@ -57,7 +57,7 @@ impl Sorter<'_> {
             let order = self.columns.numbering.order();
             sorted.keys.iter_mut().for_each(|key| *key = order.position(self.columns.local(*key)));
         }
-        sort_distinct(&sorted.keys, &mut sorted.order);
+        rising(&sorted.keys, &mut sorted.order);
     }
 
     /// Writes an item for each entry of some rows. `item` gets a sorted row, an entry of it, and how many rows later the

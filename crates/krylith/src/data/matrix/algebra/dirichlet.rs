@@ -46,6 +46,8 @@ impl<T: Scalar> Matrix<T> {
         self.layout().check_same(x.layout(), "the vector of boundary values")?;
         self.layout().check_same(b.layout(), "the right-hand side")?;
         let width = x.columns();
+        ranks.agree_on_columns(Ok(width), "the boundary values")?;
+        ranks.agree_on_columns(Ok(b.columns()), "the right-hand side")?;
         ensure!(
             b.columns() == width,
             "the boundary values have {width} columns, but the right-hand side {}",

@@ -87,7 +87,7 @@ impl Stop {
 }
 
 /// The legs so far.
-struct Record {
+struct Trend {
     least_excess: f64,
     idle: usize,
     breakdowns: u64,
@@ -110,7 +110,7 @@ struct Legs<'a, 'c, T: Scalar> {
     control: &'a mut Control<'c, T>,
     /// The norms of the workspace's residual.
     residual: Norms,
-    record: Record,
+    trend: Trend,
 }
 
 impl<T: Scalar> Task<'_, T> {
@@ -154,7 +154,7 @@ impl<T: Scalar> Legs<'_, '_, T> {
     async fn run(&mut self, x: &mut Vector<T>, enough: f64) -> Result<Run> {
         self.control.enter(StageName::Iterate);
         let equations = self.equations;
-        let row_weights = equations.row_weights.filter(|_| self.record.weighted);
+        let row_weights = equations.row_weights.filter(|_| self.trend.weighted);
         let [r, d, extra @ ..] = self.work.outer.first(if row_weights.is_some() { 4 } else { 2 })? else {
             unreachable!()
         };
@@ -195,14 +195,14 @@ impl<T: Scalar> Legs<'_, '_, T> {
             start: x,
             scale,
             norm,
-            reduction: (self.record.caution * needed / norm).max(4.0 * T::EPSILON).max(enough),
+            reduction: (self.trend.caution * needed / norm).max(4.0 * T::EPSILON).max(enough),
             relative: self.residual.plain / self.task.reference,
             excess: norm / needed,
             drifts: equations.method.drifts(),
         };
         let monitor = &mut Monitor::new(goal, self.control);
         let storage = &mut self.work.inner;
-        let leg = Leg { system: &system, r, x: d, storage, monitor, breakdowns: self.record.breakdowns };
+        let leg = Leg { system: &system, r, x: d, storage, monitor, breakdowns: self.trend.breakdowns };
         let end = equations.method.run(leg).await?;
         let estimate = monitor.estimate;
         let lost_sign = matches!(end, End::Failed(Reason::IndefiniteMatrix | Reason::IndefinitePreconditioner));
@@ -223,36 +223,36 @@ impl<T: Scalar> Legs<'_, '_, T> {
     fn judge(&mut self, end: End, estimate: f64, x: &Vector<T>) -> Result<Option<Stop>> {
         let excess = self.aimed_excess();
         let targets = self.task.targets;
-        let record = &mut self.record;
-        let gain = excess / record.least_excess;
-        record.least_excess = record.least_excess.min(excess);
+        let trend = &mut self.trend;
+        let gain = excess / trend.least_excess;
+        trend.least_excess = trend.least_excess.min(excess);
         let failure = if let End::Failed(reason) = end { Some(reason) } else { None };
         if failure == Some(Reason::NonFinite) || !excess.is_finite() {
             return Ok(Some(Stop::Failed(Reason::NonFinite)));
         }
-        record.breakdowns += u64::from(failure == Some(Reason::Breakdown));
+        trend.breakdowns += u64::from(failure == Some(Reason::Breakdown));
         if end == End::Reached {
-            record.caution = 0.5;
+            trend.caution = 0.5;
         }
         // Slow progress counts, as long as it is at least half of what the method claims, in digits.
         let gained = gain < estimate.sqrt().clamp(0.5, 1.0 - T::EPSILON.sqrt());
-        record.idle = if gained { 0 } else { record.idle + 1 };
+        trend.idle = if gained { 0 } else { trend.idle + 1 };
         let plain = ratio(self.residual.plain, targets.plain);
-        if !record.weighted && ratio(self.residual.scaled, targets.scaled) > plain && (!gained || plain <= 1.0) {
-            record.weighted = true;
-            record.idle = 0;
-            record.least_excess = self.residual.excess(targets);
+        if !trend.weighted && ratio(self.residual.scaled, targets.scaled) > plain && (!gained || plain <= 1.0) {
+            trend.weighted = true;
+            trend.idle = 0;
+            trend.least_excess = self.residual.excess(targets);
             self.control.renew_patience();
         }
         let ends = match failure {
             None | Some(Reason::Breakdown) => {
-                (record.idle >= MOST_IDLE_LEGS).then_some(failure.unwrap_or(Reason::Stagnation))
+                (trend.idle >= MOST_IDLE_LEGS).then_some(failure.unwrap_or(Reason::Stagnation))
             }
             // Close to the answer, rounding alone can give a quadratic form the wrong sign.
             Some(Reason::IndefiniteMatrix | Reason::IndefinitePreconditioner) if gain < 1e-3 => None,
             Some(reason) => Some(reason),
         };
-        let stopped_falling = record.idle > 0 || ends.is_some_and(|reason| reason != Reason::IterationLimit);
+        let stopped_falling = trend.idle > 0 || ends.is_some_and(|reason| reason != Reason::IterationLimit);
         if stopped_falling && self.at_floor(x)? {
             // With the targets this close, another leg may yet land under them.
             let worth_a_try = ends.is_none() && self.residual.excess(targets) < 2.0;
@@ -269,15 +269,15 @@ impl<T: Scalar> Legs<'_, '_, T> {
 
     /// The excess over the targets that the legs aim for.
     fn aimed_excess(&self) -> f64 {
-        let scaled = if self.record.weighted { self.residual.scaled } else { 0.0 };
+        let scaled = if self.trend.weighted { self.residual.scaled } else { 0.0 };
         Norms { scaled, ..self.residual }.excess(self.task.targets)
     }
 
     async fn iterate(&mut self, x: &mut Vector<T>) -> Result<Stop> {
-        self.record.weighted = self.residual.plain <= self.task.targets.plain;
-        self.record.least_excess = self.aimed_excess();
+        self.trend.weighted = self.residual.plain <= self.task.targets.plain;
+        self.trend.least_excess = self.aimed_excess();
         self.control.renew_patience();
-        let mut stop = (!self.record.least_excess.is_finite()).then_some(Stop::Failed(Reason::NonFinite));
+        let mut stop = (!self.trend.least_excess.is_finite()).then_some(Stop::Failed(Reason::NonFinite));
         while !self.residual.within(self.task.targets) {
             if let Some(stop) = stop.or(self.control.is_spent().then_some(Stop::Failed(Reason::IterationLimit))) {
                 return Ok(stop);
@@ -309,8 +309,8 @@ pub(crate) async fn reach<T: Scalar>(
     work: &mut Workspace<T>,
     control: &mut Control<'_, T>,
 ) -> Result<(Stop, Norms)> {
-    let record = Record { least_excess: 0.0, idle: 0, breakdowns: 0, caution: 1.0, weighted: false };
-    let mut legs = Legs { equations, task, work, control, residual, record };
+    let trend = Trend { least_excess: 0.0, idle: 0, breakdowns: 0, caution: 1.0, weighted: false };
+    let mut legs = Legs { equations, task, work, control, residual, trend };
     let refined = if equations.factored { legs.refine(x).await? } else { None };
     let stop = match refined {
         Some(stop) => stop,
