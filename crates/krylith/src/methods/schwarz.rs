@@ -30,10 +30,12 @@ pub(crate) struct Decomposition {
     pub symmetric: bool,
 }
 
+type Hinted<'a, T> = dyn Fn(&Matrix<T>, &Hints<T>) -> Result<Node<T>> + 'a;
+
 /// What solves on each subdomain, whose matrix is on one process and may have no rows.
 #[derive(Clone, Copy)]
 pub(crate) enum Solvers<'a, T: Scalar> {
-    Any(&'a Hints<T>, &'a dyn Fn(&Matrix<T>, &Hints<T>) -> Result<Node<T>>),
+    Any(&'a Hints<T>, &'a Hinted<'a, T>),
     /// They work on a vector's local entries whatever its layout, and their errors carry a row but do not name it.
     Factors(&'a dyn Fn(&Matrix<T>) -> Result<Node<T>>),
 }

@@ -25,7 +25,7 @@ fn solutions<T: Scalar>(
     first: usize,
 ) -> (Vec<Vec<T>>, Result<Report>) {
     let place = |whole: &[T]| spread(a.context(), a.layout(), whole);
-    let guess = |k: usize| if k % 4 == 0 { values(a.shape().0, 99) } else { vec![T::ZERO; a.shape().0] };
+    let guess = |k: usize| if k.is_multiple_of(4) { values(a.shape().0, 99) } else { vec![T::ZERO; a.shape().0] };
     let mut x: Vec<_> = (first..first + b.len()).map(|k| place(&guess(k))).collect();
     let b: Vec<_> = b.iter().map(|b| place(b)).collect();
     let report = Solver::new(a, options).unwrap().solve_many(op, &b, &mut x);
