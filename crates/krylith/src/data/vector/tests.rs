@@ -137,7 +137,7 @@ pub(crate) fn columns_match<T: Scalar>(context: &Context, rows: usize, columns: 
         y.axpy_many(&[(-T::ONE, x), (T::ONE, weights), (T::from_real(0.3), x)]).unwrap();
         let mut z = x.zeros_like().unwrap();
         z.pointwise_product(weights, &y).unwrap();
-        [collect(&z), reductions(&z, x), reductions(weights, &z)].concat()
+        [collect(&z), reductions(&z, x), vec![weights.dot(&z).unwrap(), z.dot(weights).unwrap()]].concat()
     };
     let x = values::<T>(rows * columns, 1);
     let weights = values::<T>(rows, 2);
@@ -167,6 +167,8 @@ fn other_numbers_of_columns_are_errors() {
     assert_eq!(message(vector(1).axpy(1.0, &vector(2))), "one vector has 1 column and another has 2");
     assert_eq!(message(vector(3).dot(&vector(2)).map(drop)), "one vector has 3 columns and another has 2");
     assert_eq!(message(vector(2).swap(&mut vector(1))), "one vector has 2 columns and another has 1");
+    let mixed = Reductions::new().sum(&vector(1)).sum(&vector(3)).begin().map(drop);
+    assert_eq!(message(mixed), "reductions in one pass must be over as many columns, not 1 and 3");
 }
 
 #[test]
