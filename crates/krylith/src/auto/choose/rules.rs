@@ -175,7 +175,9 @@ pub(super) fn plans<T: Scalar>(request: Request, found: &Inspection) -> Vec<Plan
 
     // Where the caller's choices leave several plans alike, only the most patient is worth running.
     let mut plans = rules.plans;
-    let same = |a: &Plan, b: &Plan| a.scheme == b.scheme && !a.scheme.is_direct();
+    let same = |a: &Plan, b: &Plan| {
+        a.scheme == Scheme { restart: a.scheme.restart.max(b.scheme.restart), ..b.scheme } && !a.scheme.is_direct()
+    };
     for first in 0..plans.len() {
         while let Some(later) = (first + 1..plans.len()).find(|&later| same(&plans[first], &plans[later])) {
             let later = plans.remove(later).patience;
