@@ -63,8 +63,7 @@ pub(super) fn ties_are_mutual<T: Scalar>(a: &Matrix<T>, probes: &[Probe]) -> Res
         label if label < partition.shared => label,
         label => label + first,
     };
-    let shared: Vec<usize> = a.halo().shared.iter().map(|&row| name(row as usize)).collect();
-    let ghosts = a.halo().begin_forward(&shared)?.finish()?;
+    let ghosts = a.halo().fetch_with(name)?;
     let sums = a.context().team().map(pieces(local.rows(), ROWS_PER_TASK), |rows| {
         let mut sums = [0.0; 2];
         for row in rows.filter(|&row| name(row) != usize::MAX) {

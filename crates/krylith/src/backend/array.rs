@@ -7,6 +7,7 @@ use super::gpu::Gpu;
 use super::gpu::memory::{Buffer, Keeper};
 use super::loan::{Token, with_loan};
 use super::replica::Replica;
+use crate::backend::cpu::cuts::take_front;
 use crate::base::error::{Result, ensure};
 use bytemuck::Pod;
 use std::ptr::NonNull;
@@ -189,7 +190,7 @@ impl<T: Pod + Send + Sync> Array<T> {
             let mut rest = outputs;
             let mut lent = memory::with_capacity(count.saturating_mul(2))?;
             lent.extend((0..count).map(|column| lend(inputs[column * rows..][..rows].into())));
-            lent.extend((0..count).map(|_| lend(rest.split_off_mut(..rows).expect("a buffer for each").into())));
+            lent.extend((0..count).map(|_| lend(take_front(&mut rest, rows).into())));
             let (inputs, outputs) = lent.split_at_mut(count);
             let outcome = scope(inputs, outputs);
             outputs.iter().try_for_each(|output| unwrap(output).host().map(drop))?;

@@ -116,7 +116,12 @@ impl Halo {
 
     /// The owners' items for this rank's ghosts.
     pub fn fetch<T: Pod + Send>(&self, owned: &[T]) -> Result<Vec<T>> {
-        let packed: Vec<T> = self.shared.iter().map(|&index| owned[index as usize]).collect();
+        self.fetch_with(|index| owned[index])
+    }
+
+    /// The same, where `item` gives that of an owned index.
+    pub fn fetch_with<T: Pod + Send>(&self, item: impl Fn(usize) -> T) -> Result<Vec<T>> {
+        let packed: Vec<T> = self.shared.iter().map(|&index| item(index as usize)).collect();
         self.begin_forward(&packed)?.finish()
     }
 

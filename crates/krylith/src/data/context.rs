@@ -1,6 +1,6 @@
 //! Where work runs: a device, threads and a communicator.
 
-use crate::backend::cpu::crew::bound_cores;
+use crate::backend::cpu::crew::Affinity;
 use crate::backend::cpu::team::Team;
 use crate::backend::executor::{Device, Executor};
 use crate::backend::gpu::drivers::{Choice, DeviceInfo};
@@ -72,7 +72,7 @@ impl ContextBuilder {
     /// Opens the device. The threads start when there is first enough work for two. Collective.
     pub fn build(self) -> Result<Context> {
         let communicator = self.communicator.map_or_else(Communicator::world, Ok)?;
-        let threads = self.threads.unwrap_or_else(|| communicator.cores(bound_cores()).min(MOST_THREADS));
+        let threads = self.threads.unwrap_or_else(|| communicator.cores(Affinity::bound_cores()).min(MOST_THREADS));
         let executor = || {
             ensure!(
                 (1..=MOST_THREADS).contains(&threads),

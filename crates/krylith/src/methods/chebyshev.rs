@@ -101,13 +101,8 @@ impl<T: Scalar> Chebyshev<T> {
         let step = pass.write(step);
         let z = pass.temporary();
         let r = pass.read(r);
-        let inverse = pass.read(self.jacobi.inverse());
-        if T::IS_COMPLEX && op == Op::Adjoint {
-            pass.conjugate(z, inverse);
-            pass.multiply(z, z, r);
-        } else {
-            pass.multiply(z, inverse, r);
-        }
+        let inverse = pass.read_as(op, self.jacobi.inverse());
+        pass.multiply(z, inverse, r);
         pass.combine(step, [(weights.kept, step), (weights.added, z)]);
         pass.combine(x, [(if weights.is_first { 0.0 } else { 1.0 }, x), (1.0, step)]);
         pass.run()

@@ -94,8 +94,7 @@ struct Picker<'a> {
 impl Picker<'_> {
     /// `item` gives that of a local row. Collective.
     fn pick<I: Pod + Send>(&self, item: impl Fn(usize) -> I) -> Result<Vec<I>> {
-        let shared: Vec<I> = self.halo.shared.iter().map(|&row| item(row as usize)).collect();
-        let mut ghosts = self.halo.begin_forward(&shared)?.finish()?.into_iter();
+        let mut ghosts = self.halo.fetch_with(&item)?.into_iter();
         let picked = self.indices.iter().map(|&index| match self.owned.contains(&index) {
             true => item(index - self.owned.start),
             false => ghosts.next().expect("an item for each ghost"),

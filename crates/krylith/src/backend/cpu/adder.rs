@@ -1,6 +1,7 @@
 //! The reductions of a vector program. Each tile leaves a few partial sums, which are joined once
 //! for a whole node of the [tree](crate::base::tree_sum).
 
+use super::sparse::bsr::squared;
 use crate::backend::reduction::{MODERATE, Reduction, norm2_terms};
 use crate::backend::step::Slot;
 use crate::base::scalar::{Scalar, larger};
@@ -133,7 +134,7 @@ impl<'s> Adder<'s> {
     #[inline(always)]
     fn add_squares<T: Scalar>(&mut self, sum: usize, a: &[T]) {
         match T::IS_COMPLEX {
-            true => self.add(sum, a, a, |a, _| a.real() * a.real() + a.imag() * a.imag()),
+            true => self.add(sum, a, a, |a, _| squared(a)),
             false => self.add_products(sum, a, a),
         }
         let are_plain =

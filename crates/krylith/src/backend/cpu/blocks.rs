@@ -6,6 +6,7 @@ use super::simd::{prefetch_ahead, vectorised};
 use super::strips::for_strips;
 use super::team::{Team, pieces};
 use crate::backend::blocks::Blocking;
+use crate::backend::cpu::cuts::take_front;
 use crate::base::csr::Csr;
 use crate::base::dense::Inverter;
 use crate::base::scalar::{Op, Scalar};
@@ -36,8 +37,8 @@ fn invert_block<T: Scalar>(inverter: &mut Inverter, a: &Csr<T>, first: usize, n:
 
 pub(crate) fn invert<T: Scalar>(team: &Team, a: &Csr<T>, blocking: &Blocking, mut values: &mut [T]) -> Option<usize> {
     let tasks = pieces(blocking.count(), blocks_per_task(blocking, 1)).map(|blocks| {
-        let own = values.split_off_mut(..blocking.values(blocks.clone()).len());
-        (blocks, own.expect("values for each block"))
+        let own = take_front(&mut values, blocking.values(blocks.clone()).len());
+        (blocks, own)
     });
     let singular = team.map_with(tasks, Inverter::default, |inverter, (mut blocks, values)| {
         let start = blocking.values(blocks.clone()).start;
@@ -148,7 +149,7 @@ pub(crate) fn apply<T: Scalar>(
                 while !blocks.is_empty() {
                     let run = alike(blocking, blocks.clone());
                     let (x, values) = (&x[blocking.rows(run.clone())], &values[blocking.values(run.clone())]);
-                    let y = y.split_off_mut(..x.len()).expect("the task's rows");
+                    let y = take_front(&mut y, x.len());
                     match blocking.rows(run.start..run.start + 1).len() {
                         1 => apply_small::<T, 1>(values, op, x, y),
                         2 => apply_small::<T, 2>(values, op, x, y),

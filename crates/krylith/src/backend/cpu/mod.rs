@@ -7,6 +7,7 @@ pub(crate) mod allocator;
 pub(super) mod blocks;
 pub(super) mod columns;
 pub(crate) mod crew;
+pub(crate) mod cuts;
 pub(super) mod field;
 pub(super) mod indexed;
 mod lanes;

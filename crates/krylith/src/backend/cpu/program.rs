@@ -8,6 +8,7 @@ use super::shared::Shared;
 use super::simd::vectorised;
 use super::team::Team;
 use super::tile::{Place, TEMPORARY, TILE, Tile};
+use crate::backend::cpu::cuts::take_front;
 use crate::backend::program::{Code, Extent, Operand, Program};
 use crate::backend::reduction::{PartCount, Partials, Values};
 use crate::base::error::Result;
@@ -117,7 +118,7 @@ impl Pass<'_> {
                 // A padded task has its row even if it is empty.
                 while first < task.end || !rows.is_empty() {
                     let node = self.ending.first_node(first..task.end);
-                    let row = rows.split_off_mut(..parts.total()).expect("a row for each node");
+                    let row = take_front(&mut rows, parts.total());
                     let (sums, peaks) = row.split_at_mut(parts.sums);
                     peaks.fill(f64::NEG_INFINITY);
                     while first < node.end {

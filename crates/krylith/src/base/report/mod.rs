@@ -1,7 +1,8 @@
 //! What a solve did, and why it ended.
 
+mod text;
+
 use super::counters::Counters;
-use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::panic::RefUnwindSafe;
@@ -39,6 +40,12 @@ pub enum Reason {
     SingularBlock,
     /// The matrix is singular, and b is outside its range.
     Singular,
+}
+
+impl Reason {
+    pub(crate) fn is_delivered(self) -> bool {
+        matches!(self, Reason::Converged | Reason::PrecisionLimit)
+    }
 }
 
 impl fmt::Display for Reason {
@@ -164,7 +171,7 @@ impl Facts {
         if self.projected > 0.0 {
             notes.push(format!("removed {:.1e} of b, which lay in the null space", self.projected));
         }
-        if self.is_singular && matches!(self.reason, Reason::Converged | Reason::PrecisionLimit) {
+        if self.is_singular && self.reason.is_delivered() {
             let note =
                 "the matrix is singular, so x is not the only solution; its error is taken apart from the null space";
             notes.push(note.into());
@@ -314,55 +321,4 @@ impl Report {
             )
         })
     }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let count = |n: usize, noun: &str| format!("{n} {noun}{}", if n == 1 { "" } else { "s" });
-        let delivered = matches!(self.reason(), Reason::Converged | Reason::PrecisionLimit);
-        let verdict = if delivered { "" } else { "not solved: " };
-        writeln!(f, "{verdict}{}, after {}", self.reason(), count(self.iterations(), "iteration"))?;
-        write!(f, "  residual  {:.2e} relative", self.relative_residual())?;
-        if let Some(scaled) = self.scaled_residual() {
-            write!(f, ", {scaled:.2e} with scaled rows")?;
-        }
-        if let Some(estimate) = self.error_estimate() {
-            write!(f, "\n  error     {estimate:.1e} relative, estimated")?;
-        }
-        write!(f, "\n  solver    {}", self.method())?;
-        if self.method() != "direct" {
-            write!(f, " + {}", self.preconditioner())?;
-        }
-        if self.levels() > 0 {
-            write!(f, " ({})", count(self.levels(), "level"))?;
-        }
-        writeln!(f, " on {}, {} of {}", self.device(), count(self.ranks(), "rank"), count(self.threads(), "thread"))?;
-        writeln!(f, "  time      {:.3} s set-up, {:.3} s solve", self.setup_seconds(), self.solve_seconds())?;
-        write!(f, "  work      {:.2e} flops, {:.2e} bytes", self.flops() as f64, self.bytes() as f64)?;
-        self.notes().iter().try_for_each(|note| write!(f, "\n  note      {note}"))
-    }
-}
-
-/// Serialises and debug-prints a report as a structure of what these getters give.
-macro_rules! fields {
-    ($($name:ident)*) => {
-        impl Serialize for Report {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                let mut fields = serializer.serialize_struct("Report", [$(stringify!($name)),*].len())?;
-                $(fields.serialize_field(stringify!($name), &self.$name())?;)*
-                fields.end()
-            }
-        }
-
-        impl fmt::Debug for Report {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_struct("Report")$(.field(stringify!($name), &self.$name()))*.finish()
-            }
-        }
-    };
-}
-
-fields! {
-    converged reason iterations relative_residual scaled_residual error_estimate method preconditioner device ranks
-    threads levels setup_seconds solve_seconds flops bytes notes options hierarchy stages history
 }

@@ -39,8 +39,3 @@ impl<T: Scalar> Matrix<T> {
         assembly.into_matrix()
     }
 }
-
-/// Cuts the next `len` items off the front of a slice.
-fn take_front<'a, T>(rest: &mut &'a mut [T], len: usize) -> &'a mut [T] {
-    rest.split_off_mut(..len).expect("the parts fit the whole")
-}

@@ -120,8 +120,7 @@ impl Parts {
         let mut entries = ranks.agree(Ties::prepare(team, local, first, &a.halo().ghosts))?;
         entries.share(team, a.halo())?;
         let roots = ranks.agree(entries.local_parts(team))?;
-        let names: Vec<usize> = a.halo().shared.iter().map(|&row| first + roots[row as usize] as usize).collect();
-        let ghost_names = a.halo().begin_forward(&names)?.finish()?;
+        let ghost_names = a.halo().fetch_with(|row| first + roots[row] as usize)?;
         let mut ties = Vec::new();
         for row in (0..local.rows()).filter(|_| !ghost_names.is_empty()) {
             let ghosts = entries.of_row(row, |column| column as usize >= local.rows());

@@ -96,9 +96,7 @@ impl<T: Scalar> Nested<T> {
         b.unpack(&mut columns.iter_mut().map(|column| &mut column.b).collect::<PerLane<_>>())?;
         let lockstep = Lockstep::new(Sharing::new(self.a.context(), Some(&self.a)));
         for group in columns.chunks_mut(MOST_LANES) {
-            lockstep.run(packed, group.iter_mut(), |lane, column| {
-                column.solve(System { lane, ..system(Lane::ALONE) }, rule)
-            })?;
+            lockstep.run(packed, group.iter_mut(), |lane, column| column.solve(system(lane), rule))?;
         }
         x.pack(&columns.iter().map(|column| &column.x).collect::<PerLane<_>>())
     }

@@ -3,8 +3,9 @@
 use super::candidates::{Candidates, Origin};
 use super::diagonal::size;
 use super::level::HostLevel;
+use crate::backend::cpu::cuts::{split_by_lengths, take_front};
 use crate::backend::cpu::memory;
-use crate::backend::cpu::sparse::bsr::{Bsr, NODES_PER_TASK, fixed_or, split_by_lengths, squared};
+use crate::backend::cpu::sparse::bsr::{Bsr, NODES_PER_TASK, fixed_or, squared};
 use crate::backend::cpu::team::pieces;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
@@ -117,7 +118,7 @@ impl Coupling {
             let greater = |a: f32, b| if a > b { a } else { b };
             let lesser = |a: f32, b| if a < b { a } else { b };
             for (node, (threshold, absolute)) in run.zip(thresholds.iter_mut().zip(absolute)) {
-                let weights: &mut [f32] = rest.split_off_mut(..a.span(node).len()).expect("a weight for each block");
+                let weights: &mut [f32] = take_front(&mut rest, a.span(node).len());
                 let mut unit = 1.0;
                 match n {
                     _ if signed => unit = weigher.signed(node, weights),

@@ -3,7 +3,8 @@
 //! The columns of one call all start from what earlier calls found, so none depends on another. They share the
 //! work of a probe, whose result is the same whichever asks first.
 
-use super::probe::{Conditioning, limiting_tolerance, probe};
+use super::conditioning::Conditioning;
+use super::probe::{limiting_tolerance, probe};
 use crate::base::error::Result;
 use crate::base::report::Reason;
 use crate::base::scalar::Scalar;

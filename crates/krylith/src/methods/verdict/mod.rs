@@ -5,6 +5,7 @@
 //! is small too, or until rounding bounds it.
 
 mod compensated;
+mod conditioning;
 mod estimate;
 mod fields;
 mod knowledge;
@@ -124,6 +125,6 @@ pub(crate) struct Outcome {
 
 impl Outcome {
     pub fn is_delivered(&self) -> bool {
-        matches!(self.reason, Reason::Converged | Reason::PrecisionLimit)
+        self.reason.is_delivered()
     }
 }

@@ -1,6 +1,7 @@
 //! Shows that no solver could succeed, and why.
 
-use super::probe::{Conditioning, probe};
+use super::conditioning::Conditioning;
+use super::probe::probe;
 use crate::backend::entries::RowSummary;
 use crate::base::error::{Error, Result};
 use crate::base::report::Reason;

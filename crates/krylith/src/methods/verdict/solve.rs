@@ -1,6 +1,6 @@
 //! One solve by one solver: iterates, estimates, and decides.
 
-use super::probe::Conditioning;
+use super::conditioning::Conditioning;
 use super::singular::load_in_null_space;
 use super::{ALLOWANCE, Fields, Judge, Knowledge, Memory, Outcome, Rule};
 use crate::base::error::{Error, Result};

@@ -5,6 +5,7 @@
 
 use super::estimate::from_sample;
 use super::{ALLOWANCE, Judge, Memory, Outcome};
+use crate::backend::cpu::sparse::bsr::squared;
 use crate::backend::executor::Device;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
@@ -29,7 +30,6 @@ struct Residual {
 }
 
 fn residual<T: Scalar>(a: &Csr<T>, weights: &[T], b: &[T], x: &[T]) -> Residual {
-    let square = |value: T| value.real() * value.real() + value.imag() * value.imag();
     // This is cheaper than the modulus, and less than it by at most √2.
     let size = |value: T| if T::IS_COMPLEX { value.real().abs().max(value.imag().abs()) } else { value.real().abs() };
     let mut squares = [0.0; 5];
@@ -45,7 +45,7 @@ fn residual<T: Scalar>(a: &Csr<T>, weights: &[T], b: &[T], x: &[T]) -> Residual 
         let r = b[row] - sum;
         is_at_floor &= r.modulus() <= NEAR_FLOOR * T::EPSILON * magnitude;
         let terms = [b[row], weights[row] * b[row], r, weights[row] * r, x[row]];
-        squares = std::array::from_fn(|k| squares[k] + square(terms[k]));
+        squares = std::array::from_fn(|k| squares[k] + squared(terms[k]));
     }
     let [b_plain, b_scaled, plain, scaled, x_norm] = squares.map(f64::sqrt);
     Residual { of_b: Norms { plain: b_plain, scaled: b_scaled }, norms: Norms { plain, scaled }, x_norm, is_at_floor }

@@ -11,6 +11,10 @@ impl Affinity {
         rustix::thread::sched_getaffinity(None).ok().map(Affinity)
     }
 
+    pub fn bound_cores() -> Option<usize> {
+        Self::of_this_thread().map(|own| own.0.count() as usize)
+    }
+
     /// If the system refuses, the thread stays where it is.
     pub(super) fn adopt(&self) {
         _ = rustix::thread::sched_setaffinity(None, &self.0);
@@ -20,6 +24,10 @@ impl Affinity {
 #[cfg(not(target_os = "linux"))]
 impl Affinity {
     pub fn of_this_thread() -> Option<Self> {
+        None
+    }
+
+    pub fn bound_cores() -> Option<usize> {
         None
     }
 

@@ -4,7 +4,7 @@ mod affinity;
 mod handover;
 mod sync;
 
-pub(super) use affinity::Affinity;
+pub(crate) use affinity::Affinity;
 pub(super) use handover::Turn;
 pub(crate) use sync::Backoff;
 
@@ -99,16 +99,4 @@ impl Drop for Crew {
             handle.join().ok();
         }
     }
-}
-
-/// How many cores this thread may run on, where the system tells cheaply.
-pub(crate) fn bound_cores() -> Option<usize> {
-    #[cfg(target_os = "linux")]
-    // SAFETY: zeros are an empty set, and the call writes only to the set.
-    unsafe {
-        let mut cores: libc::cpu_set_t = std::mem::zeroed();
-        (libc::sched_getaffinity(0, size_of_val(&cores), &mut cores) == 0).then(|| libc::CPU_COUNT(&cores) as usize)
-    }
-    #[cfg(not(target_os = "linux"))]
-    None
 }

@@ -11,7 +11,8 @@ use super::block_terms::{add_mirrored, add_product, pads_triples};
 use super::output::Output;
 use super::panel::Panel;
 use super::source::{Source, Symmetry, sample};
-use super::{Format, balanced_cuts, split, task_count};
+use super::{Format, balanced_cuts, task_count};
+use crate::backend::cpu::cuts::{split, take_front};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::{prefetch_ahead, vectorised};
 use crate::base::csr::Pattern;
@@ -121,7 +122,7 @@ impl<T: Scalar, const B: usize, const LANES: usize> Blocks<T, B, LANES> {
         source.team.map(cuts.windows(2).zip(parts), |(cut, mut values)| {
             for node in cut[0]..cut[1] {
                 let (all, own) = (whole.span(node).len(), kept.span(node).len());
-                load(source, whole, node, all - own..all, values.split_off_mut(..own).expect("a row's blocks"));
+                load(source, whole, node, all - own..all, take_front(&mut values, own));
             }
         });
         Ok(Blocks {
@@ -152,7 +153,7 @@ impl<T: Scalar, const B: usize, const LANES: usize> Blocks<T, B, LANES> {
         let task = |lower: &mut _, (cut, mut images): (&[usize], &mut [u16])| {
             (cut[0] / B..cut[1] / B).all(|node| {
                 let count = left_out_before(node + 1) - left_out_before(node);
-                find(lower, node, images.split_off_mut(..count).expect("a place for each block"))
+                find(lower, node, take_front(&mut images, count))
             })
         };
         let mut images = memory::zeroed(left_out_before(self.kept.rows()))?;

@@ -6,7 +6,8 @@
 use super::output::Output;
 use super::panel::{Panel, Terms};
 use super::source::{Source, Symmetry, sample, stored};
-use super::{Format, split, task_count};
+use super::{Format, task_count};
+use crate::backend::cpu::cuts::split;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::{prefetch_ahead, vectorised};
 use crate::backend::cpu::strips::{for_strips, unrolled};

@@ -198,14 +198,6 @@ impl<T: Scalar> Product<T> for HostProduct<T> {
     }
 }
 
-/// The parts of `items` between rising cuts, the first of which is 0.
-fn split<I>(mut items: &mut [I], cuts: impl IntoIterator<Item = usize>) -> impl Iterator<Item = &mut [I]> {
-    let mut done = 0;
-    cuts.into_iter()
-        .skip(1)
-        .map(move |cut| items.split_off_mut(..cut - std::mem::replace(&mut done, cut)).expect("cuts within the items"))
-}
-
 /// How many tasks a product over this many bytes is worth. A few large ones keep the streams long.
 fn task_count(threads: usize, per_thread: usize, bytes: usize) -> usize {
     const LEAST_BYTES: usize = 48 << 10;

@@ -1,5 +1,6 @@
 //! Turns a task's row sums into its part of y.
 
+use crate::backend::cpu::cuts::take_front;
 use crate::backend::cpu::lanes::has_nan;
 use crate::backend::product::Finish;
 use crate::base::scalar::Scalar;
@@ -46,7 +47,7 @@ impl<'a, T: Scalar> Output<'a, T> {
             sums[*row as usize - rows.start] = T::ZERO;
             self.skipped = later;
         }
-        let y = self.y.split_off_mut(..sums.len()).expect("no more sums than rows");
+        let y = take_front(&mut self.y, sums.len());
         self.next = rows.end;
         match self.finish {
             Finish::Store => y.copy_from_slice(sums),

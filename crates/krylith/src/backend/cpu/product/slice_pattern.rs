@@ -2,7 +2,8 @@
 
 use super::long_rows::LONGEST_SHORT_ROW;
 use super::source::Source;
-use super::{balanced_cuts, split, task_count};
+use super::{balanced_cuts, task_count};
+use crate::backend::cpu::cuts::{split, take_front};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::{prefetch_ahead, vectorised};
 use crate::backend::cpu::team::pieces;
@@ -204,7 +205,7 @@ impl SlicePattern {
                 for (number, slice) in slices.iter().enumerate() {
                     window.prefetch_next(pattern.columns(), number);
                     let len = slice.words();
-                    window.write_words(slice, words.split_off_mut(..len).expect("the words that were counted"));
+                    window.write_words(slice, take_front(&mut words, len));
                 }
             }
         });

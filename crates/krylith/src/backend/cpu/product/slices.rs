@@ -3,12 +3,13 @@
 //! An entry takes 2 bytes of index where a slice's columns span less than 65,536, and half a byte
 //! where neighbouring rows have neighbouring columns.
 
+use super::Format;
 use super::output::Output;
 use super::panel::Panel;
 use super::slice_columns::SliceKernel;
 use super::slice_pattern::{Indexing, LANES, LARGEST_WINDOW, Slice, SlicePattern, Window};
 use super::source::{Source, stored};
-use super::{Format, split};
+use crate::backend::cpu::cuts::{split, take_front};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::{prefetch_ahead, vectorised};
 use crate::base::error::Result;
@@ -39,7 +40,7 @@ fn fill<T: Scalar>(source: &Source<T>, pattern: Arc<SlicePattern>) -> Result<Box
                     let window = Window::new(source.csr, source.skipped, rows);
                     for (number, slice) in slices.iter().enumerate() {
                         window.prefetch_next(source.csr.values(), number);
-                        let steps = steps.split_off_mut(..slice.steps as usize).expect("the steps that were counted");
+                        let steps = take_front(&mut steps, slice.steps as usize);
                         for lane in 0..LANES {
                             let values = &source.csr.values()[window.span(slice.rows[lane])];
                             steps.iter_mut().zip(values).for_each(|(step, &value)| step[lane] = stored(value));

@@ -1,5 +1,6 @@
 //! Block CSR: sparse matrices of small dense blocks. A block row is called a node.
 
+use crate::backend::cpu::cuts::split_by_lengths;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::{prefetch, prefetch_ahead};
 use crate::backend::cpu::team::{Team, pieces};
@@ -92,14 +93,6 @@ impl<'a, T> Row<'a, T> {
         prefetch_ahead(self.columns, later * size_of_val(self.columns));
         prefetch_ahead(self.values, later * size_of_val(self.values));
     }
-}
-
-/// Cuts `items` into consecutive parts of these lengths.
-pub(crate) fn split_by_lengths<T>(
-    mut items: &mut [T],
-    lengths: impl Iterator<Item = usize>,
-) -> impl Iterator<Item = &mut [T]> {
-    lengths.map(move |len| items.split_off_mut(..len).expect("lengths that fit"))
 }
 
 #[inline(always)]

@@ -2,7 +2,8 @@
 //!
 //! Each task owns a range of columns, and reads only the runs of rows that reach into it.
 
-use super::bsr::{Bsr, Tile, split_by_lengths};
+use super::bsr::{Bsr, Tile};
+use crate::backend::cpu::cuts::split_by_lengths;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::team::{Team, pieces};
 use crate::base::csr::{Csr, Pattern};

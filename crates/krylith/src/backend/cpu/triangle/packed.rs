@@ -5,6 +5,7 @@ use super::schedule::Schedule;
 use super::survey::dependencies;
 use super::sweep::{self, Operands, Shape};
 use super::window::{Stage, Window};
+use crate::backend::cpu::cuts::take_front;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::shared::Shared;
 use crate::backend::cpu::strips::WIDEST;
@@ -49,7 +50,7 @@ impl<T: Scalar> Packed<T> {
         let Schedule { form, block, windows, places, lens, .. } = &*self.schedule;
         let (area, diagonal, mut rest) = (block * block, usize::from(!form.unit), &mut self.values[..]);
         let tasks = windows.iter().map(|Window { rows, slots, .. }| {
-            let values = rest.split_off_mut(..slots.len() * area).expect("windows that tile the slots");
+            let values = take_front(&mut rest, slots.len() * area);
             (rows.clone(), slots.start, values)
         });
         let refused = team.map(tasks, |(mut rows, first_slot, values)| {

@@ -1,6 +1,7 @@
 //! The pattern of a mesh's matrix.
 
 use super::connectivity::Mesh;
+use crate::backend::cpu::cuts::take_front;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::prefetch;
 use crate::backend::cpu::sparse::accumulator::rising;
@@ -10,7 +11,6 @@ use crate::base::error::{Result, ensure, invalid};
 use crate::comm::layout::Layout;
 use crate::comm::numbering::Numbering;
 use crate::data::assembly::known::LocalPattern;
-use crate::data::assembly::take_front;
 use std::ops::Range;
 use std::sync::Arc;
 

@@ -1,10 +1,10 @@
 //! Adds a batch's values to a matrix's or a vector's.
 
 use super::batch::{Batch, Form, Positions, Task};
+use crate::backend::cpu::cuts::take_front;
 use crate::backend::cpu::simd::prefetch;
 use crate::backend::cpu::team::Team;
 use crate::base::scalar::Scalar;
-use crate::data::assembly::take_front;
 
 /// The incidences by which a prefetch runs ahead.
 const AHEAD: usize = 12;

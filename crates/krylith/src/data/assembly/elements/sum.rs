@@ -4,11 +4,11 @@ use super::ElementAssembly;
 use super::batch::{Batch, Extent, Form};
 use super::connectivity::in_element;
 use super::scatter::Scatter;
+use crate::backend::cpu::cuts::take_front;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::team::pieces;
 use crate::base::error::{Error, ErrorKind, Result, ensure, invalid};
 use crate::base::scalar::Scalar;
-use crate::data::assembly::take_front;
 use std::ops::Range;
 
 /// The pieces into which each thread's share of a batch is cut, since elements may differ in cost.

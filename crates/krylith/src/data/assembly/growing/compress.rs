@@ -3,6 +3,7 @@
 use super::GrowingRows;
 use super::chains::{Chains, Chunk, END, WIDTH};
 use super::columns::SettledColumns;
+use crate::backend::cpu::cuts::take_front;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::prefetch;
 use crate::backend::cpu::sparse::accumulator::rising;
@@ -10,7 +11,6 @@ use crate::backend::cpu::team::{Team, pieces};
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
-use crate::data::assembly::take_front;
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use std::ops::Range;

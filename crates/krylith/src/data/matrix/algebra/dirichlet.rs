@@ -28,8 +28,7 @@ impl<T: Scalar> Matrix<T> {
     pub fn zero_rows_and_columns(&mut self, rows: &[usize], diagonal: T) -> Result<()> {
         self.check_square()?;
         let mut is_fixed = self.fixed_rows(rows, diagonal)?;
-        let packed: Vec<u8> = self.halo().shared.iter().map(|&row| is_fixed[row as usize].into()).collect();
-        let ghosts = self.halo().begin_forward(&packed)?.finish()?;
+        let ghosts = self.halo().fetch_with(|row| u8::from(is_fixed[row]))?;
         self.context().communicator().agree(memory::reserve(&mut is_fixed, ghosts.len()))?;
         is_fixed.extend(ghosts.iter().map(|&mark| mark != 0));
         self.zero(&is_fixed, Some(&is_fixed), diagonal)
