@@ -19,6 +19,7 @@
 //! | choose the device, threads or ranks | [`Context`] |
 //! | make a matrix | [`Matrix`], [`Assembly`], [`ElementAssembly`], [`InputFile`], [`Problem`] |
 //! | solve many times, or with further inputs | [`Solver`], [`SolverBuilder`], [`Options`] |
+//! | get a determinant, an inertia or the factors themselves | [`Factors`] |
 //! | bring your own operator or preconditioner | [`Operator`] |
 //! | use one part alone | [`Vector`], [`Preconditioner`], [`PointBlockJacobi`], [`TriangularSolve`] |
 //! | talk between ranks | [`Communicator`], [`Layout`], [`grid`] |
@@ -104,9 +105,10 @@ pub mod memory {
 
 pub use auto::builder::{ScopedBuilder, SolverBuilder};
 pub use auto::choice::Choice;
+pub use auto::factors::{Factors, Inertia};
 pub use auto::inspect::Inspection;
 pub use auto::options::{
-    AmgOptions, Combination, CompositeOptions, IlukOptions, InnerOptions, Method, Options, PreconditionerKind,
+    AmgOptions, Combination, CompositeOptions, FactorPrecision, IlukOptions, InnerOptions, Method, Options, PreconditionerKind,
     PreconditionerOptions, SchurForm, SchurOptions, SchwarzOptions, SorOptions, Symmetry,
 };
 pub use auto::sequence::Reuse;

@@ -46,7 +46,7 @@ pub(super) fn build<T: Scalar>(spec: &Spec<T>, a: &Matrix<T>, hints: &Hints<T>) 
         }),
         Spec::Chebyshev(options) => Box::new(Chebyshev::new(a, options)?),
         Spec::Sor { omega, symmetric } => Box::new(Sor::new(a, *omega, *symmetric)?),
-        Spec::Direct(limits) => Box::new(Direct::new(a, *limits)?),
+        Spec::Direct(settings) => Box::new(Direct::new(a, settings)?),
         Spec::Incomplete(factorisation, decomposition) => {
             Box::new(Schwarz::new(a, *decomposition, Solvers::Factors(&|local| factorise(factorisation, local)))?)
         }

@@ -1,12 +1,13 @@
 //! Collects what a caller gives besides b, and makes solvers and preconditioners from it.
 
 use super::choice::{Choice, choices};
+use super::factors::Factors;
 use super::inputs::{Inputs, Map};
-use super::options::Options;
+use super::options::{FactorPrecision, Method, Options};
 use super::own::{Custom, Scope, unscoped};
 use super::solver::{ScopedSolver, Solver};
 use super::standalone::Preconditioner;
-use crate::base::error::Result;
+use crate::base::error::{Result, ensure};
 use crate::base::scalar::Scalar;
 use crate::comm::layout::Layout;
 use crate::data::context::Context;
@@ -56,6 +57,13 @@ impl<T: Scalar> Solver<T> {
     pub fn matrix_free<'a>(context: &Context, layout: &Layout, a: impl Operator<T> + 'a) -> ScopedBuilder<'a, T> {
         // SAFETY: the inputs stay in the builder or in its solver, which have the scope.
         ScopedBuilder::new(context, layout, Map::Free(unsafe { unscoped(a) }))
+    }
+}
+
+impl<T: Scalar> Factors<T> {
+    /// Factors a matrix. Of the options, those of the verdict and `memory_budget_mb` apply. Collective.
+    pub fn new(a: &Matrix<T>, options: &Options) -> Result<Self> {
+        Solver::builder(a).options(options).build_factors()
     }
 }
 
@@ -137,10 +145,18 @@ impl<'a, T: Scalar> ScopedBuilder<'a, T> {
     }
 
     /// A test that is made after every iteration, also of the solves that check an answer, which a
-    /// callback does not see. Once it is true on any rank, the solve ends on all with
+    /// callback does not see, and by any thread during a large factorisation. Once it is true on any rank, the
+    /// solve or the set-up ends on all with
     /// [`Reason::Stopped`](crate::Reason::Stopped). All ranks give one, or none does.
     pub fn interrupt(mut self, test: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        self.inputs.interrupt = Some(Box::new(test));
+        self.inputs.interrupt = Some(Arc::new(test));
+        self
+    }
+
+    /// Is told, now and then and by any thread, the share of a large factorisation that is done. On several ranks
+    /// that happens only where the factors are.
+    pub fn factor_progress(mut self, observer: impl Fn(f64) + Send + Sync + 'static) -> Self {
+        self.inputs.progress = Some(Arc::new(observer));
         self
     }
 
@@ -165,5 +181,16 @@ impl<T: Scalar> SolverBuilder<T> {
     /// Builds only the preconditioner that the solver would use. Collective.
     pub fn build_preconditioner(self) -> Result<Preconditioner<T>> {
         Preconditioner::from_inputs(self.checked()?)
+    }
+
+    /// Factors the matrix, whatever method the options name. Collective.
+    pub fn build_factors(mut self) -> Result<Factors<T>> {
+        let is_own = self.inputs.matrix().is_some() && self.inputs.pc_matrix.is_none() && self.inputs.custom.is_none();
+        ensure!(is_own, "only a matrix's own entries can be factored, with no preconditioner");
+        let options = Arc::make_mut(&mut self.inputs.options);
+        options.method = Method::Direct;
+        options.factor_precision = FactorPrecision::Double;
+        options.decouple_fixed_rows = false;
+        self.build().map(Factors)
     }
 }

@@ -1,11 +1,12 @@
 //! The automatic choice as a caller sees it, before anything is built.
 
-use super::choose::{factors_fit, plans};
+use super::choose::plans;
 use super::inputs::Inputs;
 use super::options::{Method, PreconditionerKind};
 use super::plan::{Origin, Scheme};
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
+use crate::methods::direct::Direct;
 use std::fmt;
 
 /// One of the solvers that would be tried, from [`choices`](crate::ScopedBuilder::choices).
@@ -43,7 +44,7 @@ impl fmt::Display for Choice {
 pub(super) fn choices<T: Scalar>(inputs: &Inputs<T>) -> Result<Vec<Choice>> {
     let mut kept: Vec<Choice> = Vec::new();
     for plan in plans(inputs)?.list {
-        let fits = |a| plan.is_named() || !plan.scheme.is_direct() || factors_fit(a, &inputs.options, &plan);
+        let fits = |a| plan.is_named() || !plan.scheme.is_direct() || Direct::check_limits(a, &inputs.direct_settings(plan.most_flops)).is_ok();
         if kept.iter().all(|earlier| earlier.scheme != plan.scheme) && inputs.source().is_none_or(fits) {
             let reason = match plan.origin {
                 Origin::Named => String::new(),

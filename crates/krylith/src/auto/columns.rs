@@ -136,7 +136,7 @@ impl<T: Scalar> Columns<T> {
             if !engine.is_prepared(call.op) {
                 watch.enter(StageName::Setup);
             }
-            engine.begin_call(inputs, call.op)?;
+            self.summary.has_new_engine |= engine.begin_call(inputs, call.op, call.b.len())?;
             let interruption = inputs.interrupt.as_deref().map(Interruption::new);
             let interruption = interruption.as_ref();
             self.run_round(&Round { inputs, engine, op: call.op, watch, interruption, number, is_last }, call)?;
@@ -157,7 +157,7 @@ impl<T: Scalar> Columns<T> {
             retired.push(Retired { round: number, engine: plans.engine.take().expect("it has just run"), failure });
             retired.retain(|retired| self.has_best_from(retired.round));
             self.rooms.clear();
-            self.summary.has_fallen_back = true;
+            self.summary.has_new_engine = true;
             match plans.advance(inputs, watch) {
                 Err(fault) if !is_of_the_plan(&fault) => return Err(fault),
                 Err(_) => break,

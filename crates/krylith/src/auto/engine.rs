@@ -12,6 +12,7 @@ use crate::data::matrix::Matrix;
 use crate::data::operator::Node;
 use crate::data::vector::Vector;
 use crate::methods::decoupled::Decoupled;
+use crate::methods::direct::Direct;
 use crate::methods::krylov::Krylov;
 use crate::methods::krylov::equations::Equations;
 use crate::methods::krylov::null_space::NullSpace;
@@ -29,6 +30,8 @@ pub(super) struct Engine<T: Scalar> {
     pub plan: Plan,
     /// `None` is the identity.
     pub preconditioner: Option<Node<T>>,
+    /// The same, if the method is the direct one.
+    pub factors: Option<Direct>,
     /// The matrix that the preconditioner was last built or refreshed from.
     built_from: Option<Matrix<T>>,
     /// Whether it has the solved matrix's present values.
@@ -44,6 +47,8 @@ struct Derived<T> {
     row_weights: [Option<Vector<T>>; 2],
     transposed_null_space: Option<NullSpace<T>>,
     fields: Option<Fields<T>>,
+    /// What the factors know of rounding, for the present call.
+    rounding: Option<f64>,
     /// For the plain, the transposed and the adjoint system.
     knowledge: [Knowledge<T>; 3],
 }
@@ -69,10 +74,11 @@ fn specify<T: Scalar>(inputs: &Inputs<T>, plan: &Plan) -> Result<Spec<T>> {
         symmetry: scheme.symmetry,
         is_root: true,
         memory_budget: inputs.options.memory_budget(),
+        watcher: inputs.watcher(),
         custom: inputs.custom.clone(),
     };
     match scheme.is_direct() {
-        true => Ok(site.direct(plan.most_flops)),
+        true => Ok(Spec::Direct(inputs.direct_settings(plan.most_flops))),
         false => site.resolve(&scheme.written_into(&inputs.options).pc),
     }
 }
@@ -92,9 +98,13 @@ impl<T: Scalar> Engine<T> {
         let derived = Derived::new(inputs, plan)?;
         let _span =
             tracing::info_span!("preconditioner", kind = %plan.scheme.pc, rows = inputs.layout.global_len()).entered();
+        let mut factors = None;
         let preconditioner = match (specify(inputs, plan)?, derived.source(inputs)) {
             (Spec::Custom(custom), None) => Some(Box::new(custom) as Node<T>),
             (Spec::Identity, _) | (_, None) => None,
+            (Spec::Direct(settings), Some(a)) if plan.scheme.is_direct() => {
+                Some(Box::new(factors.insert(Direct::new(a, &settings)?).clone()) as Node<T>)
+            }
             (spec, Some(a)) => Some(build(&spec, a, &inputs.hints).map_err(|error| {
                 // A matrix without two fields is bad input for `schur` only if the caller named that.
                 let is_misfit = inputs.options.pc.kind == Kind::Schur && error.kind() == ErrorKind::Unsupported;
@@ -102,7 +112,7 @@ impl<T: Scalar> Engine<T> {
             })?),
         };
         let mut engine =
-            Engine { plan: *plan, preconditioner, built_from: inputs.source().cloned(), is_current: true, derived };
+            Engine { plan: *plan, preconditioner, factors, built_from: inputs.source().cloned(), is_current: true, derived };
         engine.prepare_matrix(inputs, Op::Plain)?;
         Ok(engine)
     }
@@ -144,8 +154,10 @@ impl<T: Scalar> Engine<T> {
         self.derived.fields.is_some() && self.derived.row_weights[usize::from(op != Op::Plain)].is_some()
     }
 
-    /// Makes what the solves of one call need, if it is not there yet.
-    pub fn begin_call(&mut self, inputs: &Inputs<T>, op: Op) -> Result<()> {
+    /// Makes what the solves of one call need, if it is not there yet. Says whether the preconditioner has changed.
+    pub fn begin_call(&mut self, inputs: &Inputs<T>, op: Op, columns: usize) -> Result<bool> {
+        let has_changed = self.factors.as_ref().map_or(Ok(false), |factors| factors.expect::<T>(columns))?;
+        self.derived.rounding = self.factors.as_ref().filter(|_| op == Op::Plain).and_then(Direct::rounding);
         self.prepare_matrix(inputs, op)?;
         let derived = &mut self.derived;
         if op == Op::Transpose && derived.transposed_null_space.is_none() {
@@ -157,7 +169,7 @@ impl<T: Scalar> Engine<T> {
             derived.fields = Some(Fields::new(&inputs.context, &inputs.layout, inputs.matrix(), labels, block_size)?);
         }
         derived.knowledge[op as usize].begin_call();
-        Ok(())
+        Ok(has_changed)
     }
 
     fn method(&self, inputs: &Inputs<T>) -> Krylov {
@@ -191,6 +203,7 @@ impl<T: Scalar> Engine<T> {
             method: self.method(inputs),
             preconditioner: self.preconditioner.as_deref(),
             factored: scheme.is_direct(),
+            rounding: self.derived.rounding,
             is_own: self.is_current && inputs.pc_matrix.is_none(),
             row_weights: self.derived.row_weights[usize::from(op != Op::Plain)].as_ref(),
             null_space: match op {

@@ -6,7 +6,7 @@ use super::inputs::Inputs;
 use super::inspect::Inspection;
 use super::plan::Plan;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::report::StageName;
+use crate::base::report::{Reason, StageName};
 use crate::base::scalar::Scalar;
 use crate::methods::stopwatch::Stopwatch;
 
@@ -25,7 +25,9 @@ pub(super) struct Fallbacks<T: Scalar> {
 
 /// Whether another plan may do better.
 pub(super) fn is_of_the_plan(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotSolved(_) | ErrorKind::OutOfMemory | ErrorKind::Unsupported)
+    let kind = error.kind();
+    matches!(kind, ErrorKind::NotSolved(_) | ErrorKind::OutOfMemory | ErrorKind::Unsupported)
+        && kind != ErrorKind::NotSolved(Reason::Stopped)
 }
 
 impl<T: Scalar> Fallbacks<T> {

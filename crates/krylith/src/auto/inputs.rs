@@ -1,6 +1,6 @@
 //! What a caller gives besides b, and its checks.
 
-use super::options::Options;
+use super::options::{FactorPrecision, Options};
 use super::own::Custom;
 use crate::base::error::{Result, ensure};
 use crate::base::scalar::Scalar;
@@ -10,6 +10,7 @@ use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use crate::data::operator::{Node, Operator};
 use crate::data::vector::Vector;
+use crate::methods::direct::{self, Precision, Watcher};
 use crate::methods::hints::{Coordinates, Hints};
 use crate::methods::krylov::control::Interrupt;
 use crate::methods::krylov::null_space::NullSpace;
@@ -30,7 +31,9 @@ pub(super) struct Inputs<T: Scalar> {
     pub custom: Option<Custom<T>>,
     pub null_space: Option<NullSpace<T>>,
     pub hints: Hints<T>,
-    pub interrupt: Option<Box<Interrupt>>,
+    pub interrupt: Option<Arc<Interrupt>>,
+    /// Is told the share of a factorisation that is done.
+    pub progress: Option<Arc<dyn Fn(f64) + Send + Sync>>,
 }
 
 impl<T: Scalar> Map<T> {
@@ -54,6 +57,7 @@ impl<T: Scalar> Inputs<T> {
             null_space: None,
             hints: Hints::default(),
             interrupt: None,
+            progress: None,
         }
     }
 
@@ -64,6 +68,27 @@ impl<T: Scalar> Inputs<T> {
     /// The matrix that preconditioners are built from.
     pub fn source(&self) -> Option<&Matrix<T>> {
         self.pc_matrix.as_ref().or(self.matrix())
+    }
+
+    pub fn watcher(&self) -> Option<Watcher> {
+        let interrupt = self.interrupt.clone();
+        let progress = self.progress.clone();
+        (interrupt.is_some() || progress.is_some()).then(|| -> Watcher {
+            Arc::new(move |share| {
+                progress.iter().for_each(|progress| progress(share));
+                interrupt.as_ref().is_some_and(|interrupt| interrupt())
+            })
+        })
+    }
+
+    /// For the direct method, if it may take so many operations.
+    pub fn direct_settings(&self, most_flops: f64) -> direct::Settings {
+        let precision = match self.options.factor_precision {
+            FactorPrecision::Auto => Precision::Auto,
+            FactorPrecision::Single => Precision::Single,
+            FactorPrecision::Double => Precision::Double,
+        };
+        direct::Settings { most_bytes: self.options.memory_budget() as f64, most_flops, precision, watcher: self.watcher() }
     }
 
     /// Declares the block size on the matrices, so that their products are stored once.

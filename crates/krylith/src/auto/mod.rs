@@ -11,6 +11,7 @@ pub(crate) mod choice;
 mod choose;
 mod columns;
 mod engine;
+pub(crate) mod factors;
 mod fallbacks;
 mod inputs;
 pub(crate) mod inspect;

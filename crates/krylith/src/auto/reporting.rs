@@ -26,7 +26,7 @@ pub(super) struct Summary {
     pub record: Record,
     /// The last round that delivered a column.
     pub last_round: Option<usize>,
-    pub has_fallen_back: bool,
+    pub has_new_engine: bool,
     pub failure: Option<Failure>,
 }
 
@@ -36,7 +36,7 @@ impl Summary {
         self.record.history.clear();
         self.record.projected = 0.0;
         self.last_round = None;
-        self.has_fallen_back = false;
+        self.has_new_engine = false;
         self.failure = None;
     }
 

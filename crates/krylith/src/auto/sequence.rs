@@ -13,6 +13,7 @@ use crate::base::report::{Reason, Report, StageName};
 use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
 use crate::data::pool::Pool;
+use crate::methods::direct::Direct;
 use crate::methods::krylov::control::Progress;
 use crate::methods::stopwatch::Stopwatch;
 use crate::methods::verdict::Outcome;
@@ -108,7 +109,24 @@ impl<T: Scalar> Sequence<T> {
         }
         self.watch.pause();
         // What fails with the old structure may work with a new one; if not, that names the cause.
-        renewed.or_else(|_| self.set_up())
+        renewed.or_else(|error| match error.reason() {
+            Some(Reason::Stopped) => {
+                self.plans.engine = None;
+                Err(error)
+            }
+            _ => self.set_up(),
+        })
+    }
+
+    /// Those of the direct method, which are made now if they were put off or given up.
+    pub fn factors(&mut self) -> Result<Direct> {
+        self.plans.engine.take_if(|engine| engine.factors.as_ref().is_some_and(|factors| factors.is_lost()));
+        if self.plans.engine.is_none() {
+            let started = self.start_afresh();
+            self.watch.pause();
+            started?;
+        }
+        Ok(self.plans.engine.as_ref().and_then(|engine| engine.factors.clone()).expect("the method is the direct one"))
     }
 
     pub fn set_tolerances(&mut self, rtol: f64, atol: f64) -> Result<()> {
@@ -132,13 +150,15 @@ impl<T: Scalar> Sequence<T> {
         if let Err(fault) = self.solve_columns(&mut call) {
             self.watch.pause();
             self.description = None;
+            // Factors that were being renewed are gone.
+            self.plans.engine.take_if(|engine| engine.factors.as_ref().is_some_and(|factors| factors.is_lost()));
             return Err(fault);
         }
         let summary = &mut self.columns.summary;
         if let Some(failure) = summary.failure.take() {
             return Err(self.error_for(failure, call.b.len()));
         }
-        if summary.has_fallen_back {
+        if summary.has_new_engine {
             self.description = None;
         }
         let engine = self.plans.engine.as_ref().expect("a solve that succeeds keeps its engine");

@@ -16,6 +16,7 @@ use crate::data::matrix::Matrix;
 use crate::data::operator::{Operator, square_operator};
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
+use crate::methods::direct::Direct;
 use crate::methods::krylov::control::Progress;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -161,12 +162,7 @@ impl<'a, T: Scalar> ScopedSolver<'a, T> {
     }
 
     /// Runs a solve with these numbers of right-hand sides and solutions, once it is this thread's turn.
-    fn in_turn(
-        &self,
-        loads: usize,
-        solutions: usize,
-        solve: impl FnOnce(&mut State<T>) -> Result<Report>,
-    ) -> Result<Report> {
+    fn in_turn<R>(&self, loads: usize, solutions: usize, solve: impl FnOnce(&mut State<T>) -> Result<R>) -> Result<R> {
         // `thread::current` would leave an allocation that C programs see as a leak.
         thread_local!(static MARK: u8 = const { 0 });
         let this_thread = MARK.with(|mark| std::ptr::from_ref(mark).addr());
@@ -186,6 +182,11 @@ impl<'a, T: Scalar> ScopedSolver<'a, T> {
         self.user.store(this_thread, Relaxed);
         let _turn = Turn(&self.user);
         solve(&mut state)
+    }
+
+    /// Runs a query on the factors of the direct method, once it is this thread's turn.
+    pub(super) fn with_factors<R>(&self, query: impl FnOnce(&Direct) -> Result<R>) -> Result<R> {
+        self.in_turn(0, 0, |state| query(&state.sequence.factors()?))
     }
 
     fn headroom_with(&mut self, matrix: &Matrix<T>) -> Result<Claim> {

@@ -9,7 +9,7 @@ use crate::base::error::{Result, ensure, invalid};
 use crate::base::scalar::Scalar;
 use crate::methods::chebyshev::ChebyshevOptions;
 use crate::methods::damping::Damping;
-use crate::methods::direct::Limits;
+use crate::methods::direct::{self, Precision, Watcher};
 use crate::methods::krylov::nested::InnerRule;
 use crate::methods::schur::Triangles;
 use crate::methods::schwarz::Decomposition;
@@ -33,7 +33,7 @@ pub(super) enum Spec<T: Scalar> {
         omega: f64,
         symmetric: bool,
     },
-    Direct(Limits),
+    Direct(direct::Settings),
     /// On each rank's rows and their overlap.
     Incomplete(Factorisation, Decomposition),
     Schwarz(Decomposition, Box<Spec<T>>),
@@ -115,6 +115,7 @@ pub(super) struct Site<T: Scalar> {
     pub symmetry: Symmetry,
     pub is_root: bool,
     pub memory_budget: usize,
+    pub watcher: Option<Watcher>,
     /// The caller's own preconditioner, if it may stand here.
     pub custom: Option<Custom<T>>,
 }
@@ -134,8 +135,14 @@ impl<T: Scalar> Site<T> {
         Ok(Spec::Damped(damping, Box::new(site.undamped(options)?)))
     }
 
-    pub fn direct(&self, flops: f64) -> Spec<T> {
-        Spec::Direct(Limits { bytes: self.memory_budget as f64, flops })
+    /// Factors within a preconditioner are used many times, which repays double precision.
+    fn direct(&self) -> Spec<T> {
+        Spec::Direct(direct::Settings {
+            most_bytes: self.memory_budget as f64,
+            most_flops: f64::INFINITY,
+            precision: Precision::Double,
+            watcher: self.watcher.clone(),
+        })
     }
 
     fn undamped(&self, options: &PreconditionerOptions) -> Result<Spec<T>> {
@@ -150,7 +157,7 @@ impl<T: Scalar> Site<T> {
             Kind::Jacobi => Spec::Jacobi { definite: self.method == Method::Minres },
             Kind::PointBlockJacobi => Spec::PointBlockJacobi,
             Kind::Chebyshev => Spec::Chebyshev(options.chebyshev.clone()),
-            Kind::Direct => self.direct(f64::INFINITY),
+            Kind::Direct => self.direct(),
             Kind::Ilu0 => lu(0),
             Kind::Iluk => {
                 let level = options.iluk.level;
@@ -246,7 +253,7 @@ impl<T: Scalar> Site<T> {
             Site { method: method.unwrap_or(self.method), symmetry: Symmetry::Auto, is_root: false, ..self.clone() };
         if method == Some(Method::Direct) {
             pc.check_suits(Method::Direct)?;
-            return Ok(site.direct(f64::INFINITY));
+            return Ok(site.direct());
         }
         let kind = if pc.kind == Kind::Auto { by_default } else { pc.kind };
         let preconditioner = site.resolve(&PreconditionerOptions { kind, ..pc.clone() })?;

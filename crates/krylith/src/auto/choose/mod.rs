@@ -12,7 +12,6 @@ use super::options::{Method, Options, PreconditionerKind as Kind, Preconditioner
 use super::plan::{Origin, Plan, Scheme, Why};
 use crate::base::error::{Result, ensure};
 use crate::base::scalar::Scalar;
-use crate::data::matrix::Matrix;
 
 /// What to try, in order, and the inspection if they were chosen from one.
 pub(super) struct Plans {
@@ -127,12 +126,6 @@ fn is_composed(pc: &PreconditionerOptions) -> bool {
 /// Whether the caller's own preconditioner has a place in this tree.
 fn names_custom(pc: &PreconditionerOptions) -> bool {
     pc.count(&[Kind::Custom]) > 0
-}
-
-/// Whether a plan's factors would be within its limits. Collective.
-pub(super) fn factors_fit<T: Scalar>(a: &Matrix<T>, options: &Options, plan: &Plan) -> bool {
-    let limits = crate::methods::direct::Limits { bytes: options.memory_budget() as f64, flops: plan.most_flops };
-    crate::methods::direct::Direct::check_limits(a, limits).is_ok()
 }
 
 /// What to try after everything has failed.

@@ -6,7 +6,7 @@ mod text;
 mod words;
 
 pub use preconditioner::*;
-pub use words::{Combination, Method, PreconditionerKind, SchurForm, Symmetry};
+pub use words::{Combination, FactorPrecision, Method, PreconditionerKind, SchurForm, Symmetry};
 
 use crate::base::error::{Result, ensure};
 use crate::base::scalar::Scalar;
@@ -64,6 +64,8 @@ pub struct Options {
     /// The most memory, in MB, for the factors of the direct solver, of ILU(k) or of a fallback, and for the vectors
     /// of right-hand sides that are solved together. Default 4096.
     pub memory_budget_mb: usize,
+    /// What the direct method holds its dense factors in. The answer is as accurate in either.
+    pub factor_precision: FactorPrecision,
     /// The preconditioner. In TOML, `pc = "amg"` is short for `pc.kind = "amg"`.
     #[serde(deserialize_with = "shorthand::one")]
     pub pc: PreconditionerOptions,
@@ -86,6 +88,7 @@ impl Default for Options {
             block_size: None,
             decouple_fixed_rows: false,
             memory_budget_mb: 4096,
+            factor_precision: FactorPrecision::Auto,
             pc: PreconditionerOptions::default(),
         }
     }

@@ -150,6 +150,19 @@ words! {
 }
 
 words! {
+    /// The precision of the direct method's factors.
+    FactorPrecision {
+        /// Single where that is faster or alone fits the memory budget, and double for many solves.
+        #[default]
+        Auto = "auto",
+        /// Half the memory, and several substitutions for each solve. It fails if the condition number is past 10⁷ or so.
+        Single = "single",
+        /// One substitution for each solve, and the same bits for each from the first on.
+        Double = "double",
+    }
+}
+
+words! {
     /// How a matrix relates to its transpose.
     Symmetry {
         /// Found by a test, where it matters.

@@ -1,6 +1,7 @@
 //! Kernels on threads and SIMD.
 //!
-//! None fuses a multiplication with an addition, so the vector and scalar paths round alike.
+//! None fuses a multiplication with an addition, so the vector and scalar paths round alike. Only faer's dense
+//! products, in the supernodal factorisation, do.
 
 mod adder;
 pub(crate) mod allocator;
@@ -24,6 +25,8 @@ pub(crate) mod simd;
 mod slicing;
 pub(crate) mod sparse;
 mod strips;
+pub(crate) mod supernodal;
+pub(crate) mod tasks;
 pub(crate) mod team;
 mod tile;
 pub(super) mod triangle;

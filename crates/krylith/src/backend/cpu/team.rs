@@ -163,6 +163,23 @@ impl Team {
         });
     }
 
+    /// The same, with each piece's result in `results`.
+    pub fn for_pieces_with_results<T: Send, R: Send>(
+        &self,
+        out: &mut [T],
+        piece: usize,
+        results: &mut [R],
+        task: impl Fn(Range<usize>, &mut [T]) -> R + Sync,
+    ) {
+        let results = Shared::new(results);
+        self.for_pieces(out, piece, |indices, part| {
+            let number = indices.start / piece;
+            // SAFETY: each piece has a number of its own.
+            let result = unsafe { results.write(number..number + 1) };
+            result[0] = task(indices, part);
+        });
+    }
+
     /// Sets `out[i]` to `item(i)`.
     pub fn fill<T: Send>(&self, out: &mut [T], item: impl Fn(usize) -> T + Sync) {
         self.for_pieces(out, 1 << 14, |indices, part| {

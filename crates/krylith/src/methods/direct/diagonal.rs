@@ -1,64 +1,106 @@
 //! Rows whose diagonal is too small for a pivot, such as the constraints of a saddle point.
 
-use crate::base::csr::{Csr, Pattern};
+use crate::backend::cpu::sparse::residual::size;
+use crate::backend::cpu::team::Team;
+use crate::base::csr::Csr;
+use crate::base::error::Result;
 use crate::base::scalar::Scalar;
-use crate::methods::ordering::inverse;
-use crate::methods::ordering::scaling::{Scaling, size};
+use crate::base::csr::Pattern;
+use crate::methods::ordering::nodes::Nodes;
+use crate::methods::ordering::pattern::from_rows;
+use crate::methods::ordering::scaling::{Scaling, diagonal_size, largest_in_row};
+use crate::methods::ordering::{by_rows, inverse};
 
 /// Shares of a scaled row's largest entry: a diagonal below the first is weak, and an entry from
 /// the second on is large enough to strengthen it.
-const WEAK: f64 = 1e-3;
-const LARGE: f64 = 0.05;
+const WEAK: f64 = 0.02;
+const LARGE: f64 = 0.1;
 
 pub(super) struct WeakRows {
+    pub count: usize,
+    /// Those whose diagonal is not zero. Many of them may only show a poor scaling.
+    pub nonzero: usize,
+    /// Those for which no support of their own is found.
+    pub stranded: usize,
     /// For each weak row, the other rows whose elimination gives it a good diagonal.
     supports: Pattern,
-    /// The weak rows that have none.
-    pub stranded: usize,
 }
 
 impl WeakRows {
     /// `None` if there are none.
-    pub fn find<T: Scalar>(a: &Csr<T>, scaling: &Scaling) -> Option<Self> {
-        let scaled = |row: usize| a.pairs(row).map(|(at, value)| (at, size(value) * scaling.columns[at as usize]));
-        let largest = |row: usize| scaled(row).fold(0.0, |most, entry| if entry.1 > most { entry.1 } else { most });
-        let diagonal = |row: usize| scaled(row).find(|entry| entry.0 as usize == row).map_or(0.0, |entry| entry.1);
-        let is_weak = |row: usize| diagonal(row) < WEAK * largest(row);
-        if !(0..a.rows()).any(is_weak) {
-            return None;
+    pub fn find<T: Scalar>(team: &Team, a: &Csr<T>, scaling: &Scaling) -> Result<Option<Self>> {
+        let factors = &scaling.columns;
+        let largest = |row: usize| largest_in_row(a, row, |column| factors[column]);
+        let weak = by_rows(team, a.rows(), |row| diagonal_size(a, row) * factors[row] < WEAK * largest(row));
+        if !weak.contains(&true) {
+            return Ok(None);
         }
-        let weak: Vec<bool> = (0..a.rows()).map(is_weak).collect();
-        let mut starts = vec![0];
-        let mut supports = Vec::new();
-        let mut stranded = 0;
-        for row in 0..a.rows() {
+        let supports = from_rows(team, a.rows(), |row, out| {
             if weak[row] {
                 let least = LARGE * largest(row);
-                let large = scaled(row).filter(|&(column, size)| size >= least && !weak[column as usize]);
-                supports.extend(large.map(|entry| entry.0));
-                stranded += usize::from(supports.len() == starts[row]);
+                let supports = |&(at, value): &(u32, T)| size(value) * factors[at as usize] >= least && !weak[at as usize];
+                out.extend(a.pairs(row).filter(supports).map(|entry| entry.0));
             }
-            starts.push(supports.len());
+        })?;
+        let mut found = WeakRows { count: 0, nonzero: 0, stranded: 0, supports };
+        let mut taken = vec![false; a.rows()];
+        for row in (0..a.rows()).filter(|&row| weak[row]) {
+            let free = found.supports.columns_of(row).iter().find(|&&support| !taken[support as usize]);
+            free.into_iter().for_each(|&support| taken[support as usize] = true);
+            found.count += 1;
+            found.nonzero += usize::from(diagonal_size(a, row) > 0.0);
+            found.stranded += usize::from(free.is_none());
         }
-        Some(WeakRows { supports: Pattern::new(a.rows(), starts, supports), stranded })
+        Ok(Some(found))
     }
 
-    /// Moves each weak row to just after a support, if it comes before it. Rows take different
+    /// Whether an order alone gives nearly all of them a pivot. Delays see to the rest.
+    pub fn are_supported(&self) -> bool {
+        self.stranded <= self.supports.rows() / 100
+    }
+
+    /// Moves the node of each weak row to just after a support, if it comes before it. Rows take different
     /// supports where they can, since one can mend only one diagonal.
-    pub fn postpone(&self, order: &mut [u32]) {
-        if self.supports.entries() == 0 {
-            return;
-        }
+    pub fn postpone(&self, nodes: &Nodes, order: &mut [u32]) {
         let places = inverse(order);
-        let (mut turns, mut taken) = (vec![0; order.len()], vec![false; order.len()]);
-        for row in order.iter().map(|&row| row as usize) {
-            let supports = self.supports.columns_of(row).iter().map(|&support| support as usize);
-            turns[row] = 2 * places[row];
-            if let Some(support) = supports.min_by_key(|&support| (taken[support], places[support])) {
-                taken[support] = true;
-                turns[row] = turns[row].max(2 * places[support] + 1);
+        let place = |row: u32| places[nodes.node_of(row as usize)];
+        let mut weak: Vec<u32> = (0..self.supports.rows() as u32).collect();
+        weak.retain(|&row| !self.supports.columns_of(row as usize).is_empty());
+        weak.sort_by_cached_key(|&row| place(row));
+        let mut turns: Vec<u32> = places.iter().map(|&place| 2 * place).collect();
+        let mut taken = vec![false; self.supports.rows()];
+        for row in weak {
+            let supports = self.supports.columns_of(row as usize).iter();
+            if let Some(&support) = supports.min_by_key(|&&support| (taken[support as usize], place(support))) {
+                taken[support as usize] = true;
+                let turn = &mut turns[nodes.node_of(row as usize)];
+                *turn = if place(support) > place(row) { (2 * place(support) + 1).max(*turn) } else { *turn };
             }
         }
-        order.sort_by_key(|&row| turns[row as usize]);
+        order.sort_by_key(|&node| turns[node as usize]);
     }
+}
+
+/// Cuts the cycles of a matching into pairs of rows, for 2 × 2 pivots, after Duff and Pralet. In a cycle of
+/// odd length the row with the largest scaled diagonal is left over.
+pub(super) fn pairs<T: Scalar>(a: &Csr<T>, scaling: &Scaling, matched: &[u32]) -> Vec<[u32; 2]> {
+    let diagonal = |row: u32| diagonal_size(a, row as usize) * scaling.rows[row as usize].powi(2);
+    let mut is_seen = vec![false; matched.len()];
+    let mut pairs = Vec::new();
+    let mut cycle = Vec::new();
+    for origin in 0..matched.len() as u32 {
+        let mut row = origin;
+        cycle.clear();
+        while !std::mem::replace(&mut is_seen[row as usize], true) {
+            cycle.push(row);
+            row = matched[row as usize];
+        }
+        if cycle.len() % 2 == 1 {
+            let best = (0..cycle.len()).max_by(|&i, &j| diagonal(cycle[i]).total_cmp(&diagonal(cycle[j])));
+            cycle.rotate_left(best.map_or(0, |best| best + 1));
+        }
+        let is_tied = |pair: &&[u32; 2]| a.columns_of(pair[0] as usize).binary_search(&pair[1]).is_ok();
+        pairs.extend(cycle.as_chunks::<2>().0.iter().filter(is_tied));
+    }
+    pairs
 }

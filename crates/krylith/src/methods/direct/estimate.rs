@@ -1,7 +1,8 @@
 //! Low estimates of a factorisation's cost from small samples, so that a matrix far past the limits
 //! is refused before it is gathered or ordered.
 
-use super::limits::Limits;
+use super::limits::{Cost, Limits};
+use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::scalar::Scalar;
@@ -9,13 +10,15 @@ use crate::comm::layout::MOST_LOCAL_ROWS;
 use crate::data::matrix::Matrix;
 use crate::methods::ordering::NONE;
 use crate::methods::ordering::elimination::Elimination;
-use crate::methods::ordering::graph::{induced, symmetrised};
+use crate::methods::ordering::graph::Graph;
+use crate::methods::ordering::pattern::{induced, symmetrised};
 use crate::methods::ordering::minimum_degree::minimum_degree;
 
 const SMALLEST_SAMPLE: usize = 512;
 const LARGEST_SAMPLE: usize = 1 << 15;
 /// The matrix has at least so many times the rows of a sample.
 const LARGEST_SHARE: usize = 16;
+const LARGEST_NEIGHBOURHOOD: usize = 1000;
 
 /// The entries and multiply-adds of one triangular factor, per row.
 #[derive(Clone, Copy)]
@@ -38,28 +41,29 @@ pub(super) fn screen<T: Scalar>(a: &Matrix<T>, limits: Limits) -> Result<()> {
         let message = format!("{rows} rows are past the direct solver's limit of {MOST_LOCAL_ROWS}");
         return Err(Error::new(ErrorKind::OutOfMemory, message));
     }
-    let (entry_bytes, step_flops) = if T::IS_COMPLEX { (16.0, 8.0) } else { (8.0, 2.0) };
-    let copies = a.entry_count() as f64 * (2.0 * entry_bytes + 4.0);
-    limits.admit(copies, 0.0, "more than")?;
+    let copies = Cost::of_bytes(a.entry_count() * (size_of::<T::Double>() + 4));
+    limits.admit(copies, "more than")?;
     if rows / LARGEST_SHARE < SMALLEST_SAMPLE {
         return Ok(());
     }
+    let unit = Cost::supernodal::<T>(1.0, 1.0, 0.0);
+    let entry_bytes = unit.bytes - if limits.allows_single { unit.single_saving } else { 0.0 };
     let allowed = PerRow {
-        entries: (limits.bytes - copies) / entry_bytes / rows as f64,
-        work: limits.flops / step_flops / rows as f64,
+        entries: (limits.bytes - copies.bytes) / entry_bytes / rows as f64,
+        work: limits.flops / unit.flops / rows as f64,
     };
-    let found = ranks.agree(a.local().and_then(|local| excessive(local, rows, allowed)))?;
+    let found = ranks.agree(a.local().and_then(|local| excessive(a.context().team(), local, rows, allowed)))?;
     let own = found.map_or([0.0; 2], |row| [row.entries, row.work].map(|cost| cost * a.layout().local_len() as f64));
     let [entries, work] = ranks.fold(own, |a: [f64; 2], b| [a[0] + b[0], a[1] + b[1]])?;
-    limits.admit(copies + entries * entry_bytes, work * step_flops, "by estimate more than")
+    limits.admit(copies + Cost::supernodal::<T>(entries, work, 0.0), "by estimate more than")
 }
 
 /// The cost, if samples of a rank's rows show it to be above `allowed`. Three places must agree,
 /// since a matrix may be dense in only a part.
-fn excessive(local: &Pattern, global_rows: usize, allowed: PerRow) -> Result<Option<PerRow>> {
+fn excessive(team: &Team, local: &Pattern, global_rows: usize, allowed: PerRow) -> Result<Option<PerRow>> {
     let mut lowest = PerRow { entries: f64::INFINITY, work: f64::INFINITY };
     for sixths in [3, 1, 5] {
-        let Some(cost) = excessive_near(local, local.rows() * sixths / 6, global_rows, allowed)? else {
+        let Some(cost) = excessive_near(team, local, local.rows() * sixths / 6, global_rows, allowed)? else {
             return Ok(None);
         };
         lowest = PerRow { entries: lowest.entries.min(cost.entries), work: lowest.work.min(cost.work) };
@@ -70,14 +74,13 @@ fn excessive(local: &Pattern, global_rows: usize, allowed: PerRow) -> Result<Opt
 /// Orders neighbourhoods of a row that grow fourfold. On a plane mesh each step adds a constant to
 /// the entries per row and doubles the work; in space it multiplies them by 1.6 and 4. A part of the
 /// last step's growth is assumed for the rest of the way.
-fn excessive_near(local: &Pattern, origin: usize, global_rows: usize, allowed: PerRow) -> Result<Option<PerRow>> {
+fn excessive_near(team: &Team, local: &Pattern, origin: usize, global_rows: usize, allowed: PerRow) -> Result<Option<PerRow>> {
     let mut ball = Ball::new(local, origin);
     let mut size = SMALLEST_SAMPLE;
     let mut previous = None::<PerRow>;
     while size <= LARGEST_SAMPLE.min(local.rows()).min(global_rows / LARGEST_SHARE) {
-        let graph = symmetrised(&ball.grown_to(size))?;
-        let elimination = Elimination::new(&graph, &minimum_degree(&graph)?);
-        let sample = PerRow { entries: elimination.entries() / size as f64, work: elimination.work() / size as f64 };
+        let elimination = ball.elimination(team, size)?;
+        let sample = PerRow { entries: elimination.entries / size as f64, work: elimination.work / size as f64 };
         let steps = (global_rows as f64 / size as f64).log(4.0);
         let low = previous.map_or(sample, |previous| PerRow {
             entries: sample.entries + 0.5 * steps * (sample.entries - previous.entries).max(0.0),
@@ -96,7 +99,7 @@ fn excessive_near(local: &Pattern, origin: usize, global_rows: usize, allowed: P
 }
 
 /// The rows nearest to one, found breadth first.
-struct Ball<'a> {
+pub(super) struct Ball<'a> {
     pattern: &'a Pattern,
     rows: Vec<u32>,
     /// Counted from 1, so that untouched pages of zeros stand for the rows outside.
@@ -107,15 +110,17 @@ struct Ball<'a> {
 }
 
 impl<'a> Ball<'a> {
-    fn new(pattern: &'a Pattern, origin: usize) -> Self {
+    pub fn new(pattern: &'a Pattern, origin: usize) -> Self {
         Ball { pattern, rows: Vec::new(), places: vec![0; pattern.rows()], expanded: 0, origin }
     }
 
-    /// The pattern among its first `size` rows, which must not be more than there are.
-    fn grown_to(&mut self, size: usize) -> Pattern {
+    /// Orders its first `size` rows, which must not be more than there are.
+    pub fn elimination(&mut self, team: &Team, size: usize) -> Result<Elimination> {
         while self.rows.len() < size {
             let mut fresh = [NONE];
             let next = match self.rows.get(self.expanded) {
+                // A dense row would fill the sample with rows that have nothing else in common.
+                Some(&row) if self.pattern.span(row as usize).len() > LARGEST_NEIGHBOURHOOD => &[],
                 Some(&row) => self.pattern.columns_of(row as usize),
                 None => {
                     fresh[0] = self.origin as u32;
@@ -132,6 +137,7 @@ impl<'a> Ball<'a> {
             }
         }
         let place = |row: u32| self.places.get(row as usize)?.checked_sub(1).filter(|&place| (place as usize) < size);
-        induced(self.pattern, &self.rows[..size], place)
+        let graph = Graph::new(team, &*symmetrised(team, &induced(team, self.pattern, &self.rows[..size], place)?)?)?;
+        Ok(Elimination::new(&graph, &minimum_degree(&graph)))
     }
 }

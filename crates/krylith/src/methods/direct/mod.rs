@@ -1,64 +1,75 @@
-//! The sparse direct solver: faer's L D Lᴴ or L U in double precision, on the first rank's CPU.
+//! The sparse direct solver, on the first rank's CPU.
+//!
+//! A [plan](plan) scales the matrix, puts good pivots on its diagonal, and splits it into [blocks](block). Each is
+//! [ordered](order), and factored by [supernodes] or, with little fill, [entry by entry](simplicial).
 
+mod answers;
+mod block;
 mod diagonal;
 mod estimate;
 mod factors;
-mod ladder;
-mod ldl;
 mod limits;
-mod lu;
 mod notes;
+mod order;
 mod plan;
-mod substitution;
+mod queries;
+mod refinement;
+mod settings;
+mod simplicial;
+mod solver;
+mod supernodes;
 mod symmetry;
 mod whole;
 
 #[cfg(test)]
 mod tests;
 
-pub(crate) use limits::Limits;
+pub(crate) use factors::Part;
+pub(crate) use queries::Factor;
+pub(crate) use settings::{Precision, Settings, Watcher};
 
 use crate::backend::cpu::memory;
 use crate::backend::executor::Device;
 use crate::base::csr::Csr;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result, ensure};
 use crate::base::lock;
 use crate::base::scalar::{Op, Scalar};
 use crate::comm::layout::Layout;
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
-use crate::data::operator::Operator;
+use crate::data::operator::{Operator, square_operator};
 use crate::data::vector::Vector;
-use notes::Note;
-use std::borrow::Cow;
-use std::sync::Mutex;
-use whole::{Solver, Whole};
+use std::sync::{Arc, Mutex};
+use whole::{Given, Whole};
 
-/// The inverse of a matrix, up to rounding and any replaced pivots.
+/// The inverse of a matrix, up to rounding and any replaced pivots. Its clones share their factors.
+#[derive(Clone)]
 pub(crate) struct Direct {
+    context: Context,
     layout: Layout,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
     /// On the first rank only.
-    solver: Option<Mutex<Solver>>,
-    place: &'static str,
-    notes: Notes,
-}
-
-enum Notes {
-    Own(Vec<Note>),
-    /// The first rank's, a line each.
-    Received(String),
-}
-
-fn lines(notes: &[Note]) -> String {
-    notes.iter().map(|note| format!("{note}\n")).collect()
+    solver: Option<Box<dyn Whole>>,
+    is_lost: bool,
+    /// The multiply-adds of a substitution.
+    solve_work: usize,
+    rounding: Option<f64>,
+    /// The summary as text, on several ranks.
+    received: Option<String>,
+    /// Vectors in single precision are solved for in these.
+    doubles: [Vec<f64>; 2],
 }
 
 /// The whole matrix, on the first rank. Collective.
-fn gathered<T: Scalar>(a: &Matrix<T>) -> Result<Option<Whole<'_>>> {
+fn gathered<T: Scalar>(a: &Matrix<T>) -> Result<Option<Given>> {
     let ranks = a.context().communicator();
     let local = ranks.agree(a.local())?;
     if ranks.size() == 1 {
-        return Whole::new(Cow::Borrowed(local)).map(Some);
+        return Given::new(a, None).map(Some);
     }
     // The first rank holds the parts and their concatenation.
     let bytes = 2 * (a.entry_count() * (size_of::<u32>() + size_of::<T>()) + 2 * a.shape().0 * size_of::<usize>());
@@ -69,107 +80,155 @@ fn gathered<T: Scalar>(a: &Matrix<T>) -> Result<Option<Whole<'_>>> {
     let mut starts = vec![0];
     lengths.into_iter().for_each(|length: usize| starts.push(starts[starts.len() - 1] + length));
     let whole = Csr::new(a.shape().1, starts, columns, values);
-    ranks.agree((ranks.rank() == 0).then(|| Whole::new(Cow::Owned(whole))).transpose())
+    ranks.agree((ranks.rank() == 0).then(|| Given::new(a, Some(whole))).transpose())
 }
 
-/// The matrix and a solver that has analysed it, on the first rank. Collective.
-fn analysed<T: Scalar>(a: &Matrix<T>, limits: Limits) -> Result<Option<(Whole<'_>, Solver)>> {
+/// A solver that has analysed the matrix, on the first rank. Collective.
+fn analysed<T: Scalar>(a: &Matrix<T>, settings: &Settings) -> Result<Option<Box<dyn Whole>>> {
     a.check_square()?;
-    estimate::screen(a, limits)?;
-    let analysed = gathered(a)?.map(|whole| {
-        let solver = Solver::new(a.context().team(), &whole, limits)?;
-        Ok((whole, solver))
-    });
-    a.context().communicator().agree(analysed.transpose())
+    estimate::screen(a, settings.limits())?;
+    let solver = gathered(a)?.map(|given| given.analysed(a.context().team(), settings.clone()));
+    a.context().communicator().agree(solver.transpose())
 }
 
-/// Where the factors are, if that is not where the matrix is.
-fn place(context: &Context) -> &'static str {
-    match (context.communicator().size(), context.device()) {
-        (1, Device::Cpu) => "",
-        (1, _) => " on the CPU",
-        _ => " with the matrix gathered on the CPU of rank 0",
+impl State {
+    /// Solves for whole vectors on the first rank, and does nothing on the others.
+    fn solve<T: Scalar>(&mut self, context: &Context, part: Part, op: Op, columns: usize, b: &[T], x: &mut [T]) -> Result<()> {
+        let Some(solver) = &mut self.solver else { return Ok(()) };
+        let team = context.team();
+        let passes = if T::IS_SINGLE {
+            let [load, solution] = &mut self.doubles;
+            let parts: &[f32] = bytemuck::cast_slice(b);
+            for buffer in [&mut *load, &mut *solution] {
+                memory::reserve(buffer, parts.len().saturating_sub(buffer.len()))?;
+                buffer.resize(parts.len(), 0.0);
+            }
+            team.fill(load, |at| parts[at].into());
+            let passes = solver.solve(team, part, op, columns, load, solution)?;
+            team.fill(bytemuck::cast_slice_mut(x), |at| solution[at] as f32);
+            passes
+        } else {
+            solver.solve(team, part, op, columns, bytemuck::cast_slice(b), bytemuck::cast_slice_mut(x))?
+        };
+        let read = passes.div_ceil(columns.max(1)) * self.solve_work;
+        context.executor().tally.kernel::<T>(passes * self.solve_work, read * size_of::<T::Double>());
+        Ok(())
     }
 }
 
 impl Direct {
     /// Fails before it allocates the factors if they would pass the limits. Collective.
-    pub fn new<T: Scalar>(a: &Matrix<T>, limits: Limits) -> Result<Self> {
-        let (whole, solver) = analysed(a, limits)?.unzip();
-        let mut direct = Direct {
-            layout: a.layout().clone(),
-            solver: solver.map(Mutex::new),
-            place: place(a.context()),
-            notes: Notes::Own(Vec::new()),
-        };
-        direct.factor(a.context(), whole)?;
+    pub fn new<T: Scalar>(a: &Matrix<T>, settings: &Settings) -> Result<Self> {
+        let state = State { solver: analysed(a, settings)?, ..State::default() };
+        let direct = Direct { context: a.context().clone(), layout: a.layout().clone(), state: Arc::new(Mutex::new(state)) };
+        direct.on_first_rank(|solver| solver.factor(a.context().team()))?;
+        direct.publish::<T>()?;
         Ok(direct)
     }
 
     /// Fails as [`new`](Self::new) would, but factors nothing. Collective.
-    pub fn check_limits<T: Scalar>(a: &Matrix<T>, limits: Limits) -> Result<()> {
-        analysed(a, limits).map(drop)
+    pub fn check_limits<T: Scalar>(a: &Matrix<T>, settings: &Settings) -> Result<()> {
+        analysed(a, settings).map(drop)
     }
 
-    fn factor(&mut self, context: &Context, whole: Option<Whole>) -> Result<()> {
-        let notes = self.solver.as_ref().zip(whole).map_or(Ok(Vec::new()), |(solver, whole)| {
-            lock(solver).factor(context.team(), &context.executor().tally, &whole)
-        });
-        let ranks = context.communicator();
-        let notes = ranks.agree(notes)?;
-        self.notes = match ranks.size() {
-            1 => Notes::Own(notes),
-            _ => Notes::Received(String::from_utf8_lossy(&ranks.broadcast(lines(&notes).into_bytes(), 0)?).into()),
-        };
+    /// Gives the other ranks the default, or the same error. Collective.
+    fn on_first_rank<R: Default>(&self, call: impl FnOnce(&mut dyn Whole) -> Result<R>) -> Result<R> {
+        let mut state = lock(&self.state);
+        let outcome = state.solver.as_deref_mut().map_or_else(|| Ok(R::default()), |solver| call(solver));
+        self.context.communicator().agree(outcome).or_else(|error| self.after(error, &mut state))
+    }
+
+    /// Notes whether an error, which all ranks have, has cost the factors. Collective.
+    fn after<R>(&self, error: Error, state: &mut State) -> Result<R> {
+        state.is_lost = self.context.communicator().any(state.solver.as_ref().is_some_and(|solver| solver.summary().is_none()))?;
+        Err(error)
+    }
+
+    /// Whether a factorisation has failed or was stopped, and left no factors.
+    pub fn is_lost(&self) -> bool {
+        lock(&self.state).is_lost
+    }
+
+    /// Counts new factors, and tells all ranks of them. Collective.
+    fn publish<T: Scalar>(&self) -> Result<()> {
+        let mut state = lock(&self.state);
+        let summary = state.solver.as_ref().and_then(|solver| solver.summary());
+        if let Some(summary) = summary {
+            state.solve_work = summary.solve_work;
+            self.context.executor().tally.kernel::<T>(summary.work as usize, summary.entries * size_of::<T::Double>());
+        }
+        let ranks = self.context.communicator();
+        state.rounding = summary.and_then(|summary| summary.rounding);
+        if ranks.size() > 1 {
+            state.rounding = ranks.broadcast(Vec::from_iter(state.rounding), 0)?.pop();
+            let text = ranks.broadcast(summary.map(|summary| summary.to_string()).unwrap_or_default().into_bytes(), 0)?;
+            state.received = Some(String::from_utf8_lossy(&text).into());
+        }
         Ok(())
     }
 
-    /// Solves for whole vectors on the first rank, and does nothing on the others.
-    fn solve<T: Scalar>(&self, context: &Context, op: Op, b: &[T], x: &mut [T]) {
-        self.solver.iter().for_each(|solver| lock(solver).solve(&context.executor().tally, op, b, x));
+    /// Is told of a call with so many right-hand sides, and may factor again in double precision. Says whether it
+    /// did. Collective.
+    pub fn expect<T: Scalar>(&self, columns: usize) -> Result<bool> {
+        let has_changed = self.on_first_rank(|solver| solver.expect(self.context.team(), columns))?;
+        let has_changed = self.context.communicator().any(has_changed)?;
+        if has_changed { self.publish::<T>().map(|()| true) } else { Ok(false) }
+    }
+
+    /// The share of a known solution that a plain solve in double precision gets wrong, if it has found that.
+    pub fn rounding(&self) -> Option<f64> {
+        lock(&self.state).rounding
+    }
+
+    /// Solves with the matrix, or with one of its factors. Collective.
+    pub fn solve<T: Scalar>(&self, part: Part, op: Op, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
+        let context = b.context();
+        let ranks = context.communicator();
+        let columns = b.columns();
+        let op = op.for_scalar::<T>();
+        [b, x].into_iter().try_for_each(|vector| self.layout.check_same(vector.layout(), "a vector"))?;
+        ensure!(x.columns() == columns, "the vectors have {columns} and {} columns", x.columns());
+        let mut state = lock(&self.state);
+        if ranks.size() == 1 {
+            return state.solve(context, part, op, columns, b.as_slice()?, x.as_mut_slice()?).or_else(|error| self.after(error, &mut state));
+        }
+        let right = ranks.gather(ranks.agree(b.as_slice())?.to_vec(), 0)?;
+        let solve = |mut solution: Vec<T>| state.solve(context, part, op, columns, &right, &mut solution).map(|()| solution);
+        let solution = ranks.agree(memory::zeroed(right.len()).and_then(solve)).or_else(|error| self.after(error, &mut state))?;
+        x.array_mut().write_at(0, &self.scattered(&solution, columns)?)
+    }
+
+    /// This rank's rows of the first rank's items, of which each row has so many. Collective.
+    fn scattered<V: bytemuck::Pod + Send>(&self, whole: &[V], each: usize) -> Result<Vec<V>> {
+        let ranks = self.context.communicator();
+        let part = |rank: usize| whole[self.layout.owned_by(rank).start * each..self.layout.owned_by(rank).end * each].to_vec();
+        let readers = 0..if ranks.rank() == 0 { ranks.size() } else { 0 };
+        Ok(ranks.exchange(readers.map(|rank| (rank, part(rank))))?.pop().map_or_else(Vec::new, |parcel| parcel.1))
     }
 }
 
 impl<T: Scalar> Operator<T> for Direct {
-    fn apply(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        self.apply_op(Op::Plain, x, y)
-    }
-
-    fn domain(&self) -> Option<&Layout> {
-        Some(&self.layout)
-    }
+    square_operator!(|this| &this.layout);
 
     fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        let context = x.context();
-        let ranks = context.communicator();
-        let layout = &self.layout;
-        for vector in [x, y] {
-            layout.check_same(vector.layout(), "a vector")?;
-            vector.check_one_column("a vector for the direct solver")?;
-        }
-        if ranks.size() == 1 {
-            self.solve(context, op, x.as_slice()?, y.as_mut_slice()?);
-            return Ok(());
-        }
-        let right = ranks.gather(ranks.agree(x.as_slice())?.to_vec(), 0)?;
-        let mut solution = ranks.agree(memory::zeroed(right.len()))?;
-        self.solve(context, op, &right, &mut solution);
-        let readers = 0..if ranks.rank() == 0 { ranks.size() } else { 0 };
-        for (_, part) in ranks.exchange(readers.map(|rank| (rank, solution[layout.owned_by(rank)].to_vec())))? {
-            y.array_mut().write_at(0, &part)?;
-        }
-        Ok(())
+        self.solve(Part::Whole, op, x, y)
     }
 
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
-        self.factor(a.context(), gathered(a)?)
+        let given = gathered(a)?;
+        self.on_first_rank(|solver| given.map_or(Ok(()), |given| solver.update(a.context().team(), given)))?;
+        self.publish::<T>()
     }
 
     fn notes(&self) -> Vec<String> {
-        let text = match &self.notes {
-            Notes::Own(notes) => &lines(notes),
-            Notes::Received(text) => text,
+        let place = match (self.context.communicator().size(), self.context.device()) {
+            (1, Device::Cpu) => "",
+            (1, _) => " on the CPU",
+            _ => " with the matrix gathered on the CPU of rank 0",
         };
-        format!("direct solver{}: {text}", self.place).lines().map(String::from).collect()
+        let state = lock(&self.state);
+        let own = || state.solver.as_ref().and_then(|solver| solver.summary()).map(|summary| summary.to_string());
+        let text = state.received.clone().or_else(own).unwrap_or_default();
+        format!("direct solver{place}: {text}").lines().map(String::from).collect()
     }
 }

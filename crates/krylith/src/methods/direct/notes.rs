@@ -1,45 +1,72 @@
 //! What a report says of the factors. It becomes text only when it is read.
 
-use super::ladder::SHIFT;
-use crate::base::error::Error;
+use super::factors::Factors;
+use crate::backend::cpu::supernodal::{Double, Pivots, Symmetry};
 use std::fmt;
 
-#[derive(Clone)]
-pub(super) enum Note {
-    Factors {
-        name: &'static str,
-        ordering: &'static str,
-        entries: usize,
-    },
-    GaveUp {
-        name: &'static str,
-    },
-    /// Why there are no sturdier factors.
-    Inaccurate(Error),
-    Shifted,
-    Replaced {
-        count: usize,
-        first_row: usize,
-    },
+#[derive(Clone, Copy)]
+pub(super) struct Summary {
+    name: &'static str,
+    ordering: &'static str,
+    is_matched: bool,
+    blocks: usize,
+    is_single: bool,
+    pivots: Pivots,
+    pub entries: usize,
+    /// Multiply-adds: those that made the factors, and those of one substitution.
+    pub work: f64,
+    pub solve_work: usize,
+    /// The share of a known solution that a solve gets wrong, if that has been found.
+    pub rounding: Option<f64>,
 }
 
-impl fmt::Display for Note {
+impl Summary {
+    pub fn new<T: Double>(factors: &Factors<T>, rounding: Option<f64>) -> Self {
+        let Factors { plan, pivots, entries, .. } = factors;
+        let is_definite = pivots.positive == factors.orders[0].len() && pivots.replaced() == 0;
+        let largest = plan.blocks.iter().max_by_key(|block| block.lines.len());
+        Summary {
+            name: match plan.symmetry {
+                Symmetry::Hermitian if is_definite => "Cholesky",
+                Symmetry::Hermitian => "LDL",
+                Symmetry::ComplexSymmetric => "complex symmetric LDL",
+                Symmetry::General => "LU",
+            },
+            ordering: largest.map_or("the given", |block| block.ordering),
+            is_matched: plan.is_matched,
+            blocks: plan.blocks.len(),
+            is_single: factors.is_single,
+            pivots: *pivots,
+            entries: *entries,
+            work: plan.cost.work,
+            solve_work: 2 * entries / plan.symmetry.triangles(),
+            rounding,
+        }
+    }
+}
+
+impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Note::Factors { name, ordering, entries } => {
-                write!(f, "{name} in {ordering} order, with about {entries} entries")
+        let Summary { name, ordering, blocks, entries, work, pivots, .. } = *self;
+        write!(f, "{name}{}", if self.is_matched { " after a matching" } else { "" })?;
+        if blocks > 1 {
+            write!(f, " on {blocks} diagonal blocks")?;
+        }
+        write!(f, " in {ordering} order, with about {entries} entries and {work:.2e} multiply-adds")?;
+        if self.is_single {
+            write!(f, ", in single precision with refinement")?;
+        }
+        if pivots.delayed + pivots.pairs > 0 {
+            write!(f, "\ndelayed a pivot {} time(s), and took {} pair(s) of pivots", pivots.delayed, pivots.pairs)?;
+        }
+        let row = u64::from(pivots.first_replaced) + 1;
+        match (pivots.zero, pivots.perturbed) {
+            (0, 0) => Ok(()),
+            (zero, 0) => write!(f, "\nthe matrix is singular: replaced {zero} zero pivot(s), one in row {row}"),
+            _ => {
+                let count = pivots.replaced();
+                write!(f, "\nperturbed {count} small pivot(s), one in row {row}, since delaying them would cost too much")
             }
-            Note::GaveUp { name } => write!(f, "gave up on {name}, which was not accurate"),
-            Note::Inaccurate(refusal) => write!(f, "the factors are not accurate, and for sturdier ones {refusal}"),
-            Note::Shifted => write!(
-                f,
-                "the matrix is singular, so its scaled diagonal was shifted by {SHIFT:e}, or set to 1 where it was zero"
-            ),
-            Note::Replaced { count, first_row } => write!(
-                f,
-                "replaced {count} zero pivot(s), the first in row {} (the matrix is singular, or needs pivoting)",
-                first_row + 1
-            ),
         }
     }
 }

@@ -1,189 +1,233 @@
-//! One way to factor a matrix: its scaling, its order, and the analysis that new values reuse.
+//! The analysis that new values reuse: a scaling, the rows and columns in order, and the blocks on the diagonal.
 
-use super::diagonal::WeakRows;
-use super::factors::{Double, Factors, Wide};
-use super::ldl::{Ldl, RealForm};
-use super::limits::Limits;
-use super::lu::{Lu, Pivoting};
-use super::symmetry::Symmetry;
-use crate::backend::cpu::sparse::transpose::transpose_pattern;
-use crate::backend::cpu::team::Team;
+use super::block::{Block, Request};
+use super::diagonal::{WeakRows, pairs};
+use super::limits::{Cost, Limits};
+use super::order::Remedy;
+use super::symmetry::Mirroring;
+use crate::backend::cpu::supernodal::{Double, LOWER, Symmetry, UPPER};
+use crate::backend::cpu::team::{Team, pieces};
 use crate::base::csr::{Csr, Pattern};
 use crate::base::error::Result;
-use crate::methods::ordering::dissection::nested_dissection;
-use crate::methods::ordering::elimination::Elimination;
-use crate::methods::ordering::graph::{induced, stars, symmetrised, without_diagonal};
-use crate::methods::ordering::inverse;
+use crate::base::scalar::{Scalar, power_of_two_near};
 use crate::methods::ordering::matching::Matching;
-use crate::methods::ordering::minimum_degree::{column_minimum_degree, minimum_degree};
+use crate::methods::ordering::pattern::{from_rows, induced, symmetrised};
 use crate::methods::ordering::scaling::Scaling;
+use crate::methods::ordering::triangular::Blocks;
+use crate::methods::ordering::{PIECE, inverse, lap};
+use std::borrow::Cow;
 
 /// A pattern with this share of mirrored entries keeps its diagonal: a matching would spoil its symmetry.
 const MIRRORED_ENOUGH: f64 = 0.9;
-/// Up to this many multiply-adds per entry, the given order is cheaper than finding another.
-const NARROW: f64 = 8.0;
-/// Nested dissection is tried above this many operations per edge, where it saves more time than it takes.
-const WORTH_DISSECTING: f64 = 20_000.0;
-/// It seldom divides the entries by more than this, or the operations by more than its square.
-const MOST_GAIN: f64 = 2.5;
+/// But up to one weak row in so many, a matching is cheap and does little harm.
+const FEW_WEAK: usize = 50;
+/// Blocks up to this size are factored as they come.
+const SMALL_BLOCK: usize = 16;
 /// Orders, scalings and work vectors.
 const BYTES_PER_ROW: usize = 120;
 
-/// From the cheapest to the sturdiest.
+/// What an analysis may do. A solver withdraws one freedom or another when factors fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Ldl(Symmetry),
-    /// Pivots near the diagonal, as it is or after a matching.
-    Lu {
-        matched: bool,
-    },
-    /// Pivots anywhere, in an order of the columns that bounds the fill whatever they are.
-    PartialPivoting,
+pub(super) struct Approach {
+    /// Whether the diagonal may be trusted without a matching.
+    pub trusts_diagonal: bool,
+    pub splits_blocks: bool,
+    pub may_be_simplicial: bool,
+    pub drops_zeros: bool,
+    /// Whether the factors' pattern may lack places of the diagonal.
+    pub omits_diagonal: bool,
 }
 
-pub(super) struct Plan<T> {
-    pub kind: Kind,
-    pub scaling: Scaling,
-    /// The matrix's row and column at each place of the factors.
-    pub rows: Vec<u32>,
-    pub columns: Vec<u32>,
-    pub ordering: &'static str,
-    pub multiply_adds: f64,
-    pub factors: Box<dyn Factors<T>>,
-}
-
-/// Real operations per multiply-add, and bytes per entry, of the Cholesky factor of a pattern.
-#[derive(Clone, Copy)]
-struct Rates {
-    flops: f64,
-    bytes: f64,
-}
-
-impl Kind {
-    /// How many times the cost of one triangle it has.
-    pub fn triangles(self) -> usize {
-        if self == Kind::Ldl(Symmetry::Hermitian) { 1 } else { 2 }
-    }
-
-    fn rates<T: Double>(self) -> Rates {
-        let triangles = self.triangles() as f64;
-        Rates { flops: triangles * if T::IS_COMPLEX { 8.0 } else { 2.0 }, bytes: triangles * size_of::<T>() as f64 }
-    }
-}
-
-/// The cheapest order that is worth finding, and its name.
-fn best_order(
-    team: &Team,
-    graph: &Pattern,
-    weak: Option<&WeakRows>,
-    rates: Rates,
-    limits: Limits,
-) -> Result<(Elimination, &'static str)> {
-    let eliminate = |mut order: Vec<u32>| {
-        weak.iter().for_each(|weak| weak.postpone(&mut order));
-        Elimination::new(graph, &order)
+impl Approach {
+    pub const FREE: Approach = Approach {
+        trusts_diagonal: true,
+        splits_blocks: true,
+        may_be_simplicial: true,
+        drops_zeros: true,
+        omits_diagonal: true,
     };
-    let reach = |vertex: usize| graph.columns_of(vertex).iter().map(|&other| vertex.abs_diff(other as usize)).max();
-    let within_band: f64 = (0..graph.rows()).map(|vertex| (reach(vertex).unwrap_or(0) as f64).powi(2) / 2.0).sum();
-    if within_band <= NARROW * graph.entries() as f64 {
-        return Ok((eliminate((0..graph.rows() as u32).collect()), "the given"));
+}
+
+pub(super) struct Plan<T: Double> {
+    pub approach: Approach,
+    pub symmetry: Symmetry,
+    pub is_matched: bool,
+    pub scaling: Scaling,
+    /// The matrix's row and its column at each line, and the line of each.
+    pub orders: [Vec<u32>; 2],
+    pub places: [Vec<u32>; 2],
+    /// The matrix is block lower triangular.
+    pub blocks: Vec<Block<T>>,
+    pub cost: Cost,
+    /// The stored entries that were zero and have been left out.
+    zeros: Vec<usize>,
+}
+
+/// How the rows meet the columns, before any order is found.
+struct Pairing {
+    scaling: Scaling,
+    /// The row that goes with each column, unless it is its own.
+    rows: Option<Vec<u32>>,
+    /// Whether every column then has its diagonal entry.
+    has_diagonal: bool,
+    is_matched: bool,
+    remedy: Remedy,
+}
+
+impl Pairing {
+    fn unmatched(scaling: Scaling, weak: Option<WeakRows>) -> Self {
+        let has_diagonal = weak.is_none();
+        Pairing { scaling, rows: None, has_diagonal, is_matched: false, remedy: weak.map_or(Remedy::None, Remedy::Supports) }
     }
-    let by_degree = eliminate(minimum_degree(graph)?);
-    let bytes = by_degree.entries() * rates.bytes;
-    let flops = by_degree.work() * rates.flops;
-    limits.admit(bytes / MOST_GAIN, flops / (MOST_GAIN * MOST_GAIN), "by estimate more than")?;
-    if flops > WORTH_DISSECTING * graph.entries() as f64 || 1.5 * bytes > limits.bytes {
-        let dissected = eliminate(nested_dissection(team, graph)?);
-        if dissected.work() < by_degree.work() {
-            return Ok((dissected, "nested dissection"));
+
+    fn symmetric<T: Scalar>(team: &Team, a: &Csr<T>, approach: Approach) -> Result<Self> {
+        let scaling = Scaling::symmetric(team, a);
+        let weak = WeakRows::find(team, a, &scaling)?;
+        if approach.trusts_diagonal && weak.as_ref().is_none_or(WeakRows::are_supported) {
+            return Ok(Self::unmatched(scaling, weak));
         }
+        let matching = Matching::new(team, a);
+        let Scaling { rows, columns } = &matching.scaling;
+        let means = rows.iter().zip(columns).map(|(row, column)| power_of_two_near(row.sqrt() * column.sqrt()));
+        let means: Vec<f64> = means.collect();
+        let scaling = if matching.is_complete { Scaling { rows: means.clone(), columns: means } } else { scaling };
+        let remedy = Remedy::Pairs(pairs(a, &scaling, &matching.rows));
+        Ok(Pairing { scaling, rows: None, has_diagonal: false, is_matched: true, remedy })
     }
-    Ok((by_degree, "minimum degree"))
+
+    fn general<T: Scalar>(team: &Team, a: &Csr<T>, is_mirrored: bool, approach: Approach) -> Result<Self> {
+        let few = a.rows() / FEW_WEAK;
+        let is_saddle = |weak: &WeakRows| approach.trusts_diagonal && is_mirrored && weak.count > few && weak.are_supported();
+        let scaling = Scaling::equilibrating(team, a);
+        let weak = WeakRows::find(team, a, &scaling)?;
+        if approach.trusts_diagonal && weak.as_ref().is_none_or(|weak| is_saddle(weak) && weak.nonzero <= few) {
+            return Ok(Self::unmatched(scaling, weak));
+        }
+        let Matching { rows, scaling, is_complete } = Matching::new(team, a);
+        let moved = (0..).zip(&rows).filter(|(column, row)| column != *row).count();
+        if is_mirrored && moved > few
+            && let Some(weak) = WeakRows::find(team, a, &scaling)?.filter(is_saddle)
+        {
+            return Ok(Self::unmatched(scaling, Some(weak)));
+        }
+        let rows = (moved > 0).then_some(rows);
+        Ok(Pairing { scaling, rows, has_diagonal: is_complete, is_matched: true, remedy: Remedy::None })
+    }
+}
+
+/// The pattern that is analysed, and the stored entries that it leaves out.
+fn analysed_pattern<'a, T: Scalar>(team: &Team, a: &'a Csr<T>, approach: Approach) -> Result<(Cow<'a, Pattern>, Vec<usize>)> {
+    let is_dropped = |row: usize, at: usize| approach.drops_zeros && a.values()[at] == T::ZERO && a.columns()[at] as usize != row;
+    let zeros_in = |rows: std::ops::Range<usize>| -> Vec<usize> {
+        let has_any = a.values()[a.span_of(&rows)].iter().fold(false, |any, &value| any | (value == T::ZERO));
+        rows.take_while(|_| has_any).flat_map(|row| a.span(row).filter(move |&at| is_dropped(row, at))).collect()
+    };
+    let zeros = team.map(pieces(a.rows(), PIECE), zeros_in).concat();
+    if zeros.is_empty() && approach.omits_diagonal {
+        return Ok((Cow::Borrowed(a), zeros));
+    }
+    let pattern = from_rows(team, a.rows(), |row, out| {
+        let start = out.len();
+        out.extend(a.span(row).filter(|&at| !is_dropped(row, at)).map(|at| a.columns()[at]));
+        if !approach.omits_diagonal && let Err(at) = out[start..].binary_search(&(row as u32)) {
+            out.insert(start + at, row as u32);
+        }
+    })?;
+    Ok((Cow::Owned(pattern), zeros))
 }
 
 impl<T: Double> Plan<T> {
-    /// The cheapest that is likely to be stable.
-    pub fn first(team: &Team, a: &Csr<T>, limits: Limits) -> Result<Self> {
-        let scaling = Scaling::symmetric(a);
-        let (symmetry, mirrored) = Symmetry::of(team, a, &scaling)?;
-        let (kind, scaling) = match symmetry {
-            Symmetry::General if mirrored < MIRRORED_ENOUGH => return Self::matched(team, a, limits),
-            Symmetry::General => (Kind::Lu { matched: false }, Scaling::equilibrating(a)),
-            _ => (Kind::Ldl(symmetry), scaling),
-        };
-        let weak = WeakRows::find(a, &scaling);
-        if weak.as_ref().is_some_and(|weak| weak.stranded > a.rows() / 100) {
-            return Self::matched(team, a, limits);
+    /// For a square matrix with rising rows. `held` is the memory of its copy, if it is one.
+    pub fn new(team: &Team, a: &Csr<T>, approach: Approach, limits: Limits, held: usize) -> Result<Self> {
+        lap("");
+        let Mirroring { symmetry, is_complete } = Mirroring::of(team, a)?;
+        lap("symmetry");
+        let is_general = symmetry == Symmetry::General;
+        let (pattern, zeros) = analysed_pattern(team, a, approach)?;
+        let closure = if is_complete && zeros.is_empty() { Cow::Borrowed(&*pattern) } else { symmetrised(team, &pattern)? };
+        let unmirrored = closure.entries() - pattern.entries();
+        let is_mirrored = unmirrored as f64 <= (1.0 - MIRRORED_ENOUGH) * pattern.entries().saturating_sub(a.rows()) as f64;
+        lap("pattern");
+        let Pairing { mut scaling, rows, has_diagonal, is_matched, remedy } =
+            if is_general { Pairing::general(team, a, is_mirrored, approach)? } else { Pairing::symmetric(team, a, approach)? };
+        if is_general {
+            scaling.fit_rows(team, a);
         }
-        let graph = if mirrored == 1.0 { without_diagonal(a)? } else { symmetrised(a)? };
-        let order = best_order(team, &graph, weak.as_ref(), kind.rates::<T>(), limits)?;
-        Self::analysed(kind, a, (scaling, None), &graph, order, limits)
-    }
+        lap("pairing");
+        let transposed = if is_general { a.entries() * (4 + size_of::<T>()) } else { 0 };
+        let spent = Cost::of_bytes(held + transposed + a.rows() * BYTES_PER_ROW + zeros.len() * size_of::<usize>());
+        let may_be_simplicial = approach.may_be_simplicial;
+        let mut request = Request { symmetry, may_be_simplicial, limits, spent };
 
-    /// A sturdier plan, if there is one.
-    pub fn next(&self, team: &Team, a: &Csr<T>, limits: Limits) -> Option<Result<Self>> {
-        match self.kind {
-            Kind::Ldl(_) | Kind::Lu { matched: false } => Some(Self::matched(team, a, limits)),
-            Kind::Lu { matched: true } => Some(Self::partial_pivoting(team, a, limits)),
-            Kind::PartialPivoting => None,
-        }
-    }
-
-    fn matched(team: &Team, a: &Csr<T>, limits: Limits) -> Result<Self> {
-        let kind = Kind::Lu { matched: true };
-        let Matching { rows, scaling } = Matching::new(a);
-        let graph = symmetrised(&induced(a, &rows, Some))?;
-        let order = best_order(team, &graph, None, kind.rates::<T>(), limits)?;
-        Self::analysed(kind, a, (scaling, Some(rows)), &graph, order, limits)
-    }
-
-    fn partial_pivoting(team: &Team, a: &Csr<T>, limits: Limits) -> Result<Self> {
-        let order = column_minimum_degree(&transpose_pattern(team, a)?)?;
-        let graph = symmetrised(&stars(a, &inverse(&order))?)?;
-        let order = (Elimination::new(&graph, &order), "column minimum degree");
-        // The pivots ignore the matching, but the shift of a singular matrix follows it.
-        let rows = Matching::new(a).rows;
-        Self::analysed(Kind::PartialPivoting, a, (Scaling::equilibrating(a), Some(rows)), &graph, order, limits)
-    }
-
-    fn analysed(
-        kind: Kind,
-        a: &Csr<T>,
-        (scaling, matched_rows): (Scaling, Option<Vec<u32>>),
-        graph: &Pattern,
-        (elimination, ordering): (Elimination, &'static str),
-        limits: Limits,
-    ) -> Result<Self> {
-        let rates = kind.rates::<T>();
-        let work = elimination.work();
-        let copies = (a.entries() * (2 * size_of::<T>() + 4) + a.rows() * BYTES_PER_ROW) as f64;
-        limits.admit(copies + elimination.entries() * rates.bytes, work * rates.flops, "more than")?;
-        let columns = elimination.order;
-        let lower = Wide::triangle(graph, &columns, &inverse(&columns))?;
-        let factors: Box<dyn Factors<T>> = match kind {
-            Kind::Ldl(Symmetry::ComplexSymmetric) if T::IS_COMPLEX => Box::new(RealForm::<T>::new(lower)?),
-            Kind::Ldl(_) => Box::new(Ldl::<T>::new(lower)?),
-            Kind::Lu { .. } => Box::new(Lu::<T>::new(lower, Pivoting::Local)?),
-            Kind::PartialPivoting => Box::new(Lu::<T>::new(lower, Pivoting::Partial)?),
+        let may_split = is_general && approach.splits_blocks && has_diagonal && (rows.is_some() || unmirrored > 0);
+        let is_permuted = rows.is_some();
+        let rows = rows.unwrap_or_else(|| (0..a.rows() as u32).collect());
+        let split = may_split.then(|| Blocks::new(&pattern, &rows)).filter(|found| found.ends.len() > 1);
+        lap("blocks");
+        let (blocks, columns) = match split {
+            Some(found) => Self::analyse_blocks(team, &pattern, &rows, found, &mut request)?,
+            None => {
+                let matched = is_permuted.then(|| induced(team, &pattern, &rows, Some)).transpose()?;
+                let closure = matched.as_ref().map_or(Ok(closure), |matched| symmetrised(team, matched))?;
+                let (block, order) = Block::analyse(team, &closure, 0, &remedy, request)?;
+                request.spent = request.spent + block.cost;
+                (vec![block], order)
+            }
         };
-        limits.admit(copies + factors.bytes(), 0.0, "about")?;
-        let rows = columns.iter().map(|&at| matched_rows.as_ref().map_or(at, |rows| rows[at as usize])).collect();
-        Ok(Plan { kind, scaling, rows, columns, ordering, multiply_adds: work * kind.triangles() as f64, factors })
+        let orders: [Vec<u32>; 2] = [columns.iter().map(|&column| rows[column as usize]).collect(), columns];
+        let column_places = inverse(&orders[UPPER]);
+        let places = [if is_permuted { inverse(&orders[LOWER]) } else { column_places.clone() }, column_places];
+        lap("places");
+        Ok(Plan { approach, symmetry, is_matched, scaling, orders, places, blocks, cost: request.spent, zeros })
+    }
+
+    /// Gives the columns in order too.
+    fn analyse_blocks(
+        team: &Team,
+        pattern: &Pattern,
+        rows: &[u32],
+        Blocks { mut columns, ends }: Blocks,
+        request: &mut Request,
+    ) -> Result<(Vec<Block<T>>, Vec<u32>)> {
+        let places = inverse(&columns);
+        let mut blocks = Vec::new();
+        let mut ends = ends.into_iter().map(|end| end as usize).peekable();
+        let mut start = 0;
+        while let Some(mut end) = ends.next() {
+            let is_small = end - start <= SMALL_BLOCK;
+            while let Some(next) = ends.next_if(|&next| is_small && next - end <= SMALL_BLOCK) {
+                end = next;
+            }
+            let own_rows: Vec<u32> = columns[start..end].iter().map(|&column| rows[column as usize]).collect();
+            let block = if is_small {
+                Block::of_small_ones(start..end, own_rows.iter().map(|&row| pattern.span(row as usize).len()).sum())
+            } else {
+                let own = induced(team, pattern, &own_rows, |column| places[column as usize].checked_sub(start as u32))?;
+                let (block, order) = Block::analyse(team, &*symmetrised(team, &own)?, start, &Remedy::None, *request)?;
+                let ordered: Vec<u32> = order.iter().map(|&at| columns[start + at as usize]).collect();
+                columns[start..end].copy_from_slice(&ordered);
+                block
+            };
+            request.spent = request.spent + block.cost;
+            blocks.push(block);
+            start = end;
+        }
+        request.limits.admit(request.spent, "about")?;
+        Ok((blocks, columns))
+    }
+
+    /// Whether new values are still zero where the analysis took them to be.
+    pub fn covers(&self, a: &Csr<T>) -> bool {
+        self.zeros.iter().all(|&at| a.values()[at] == T::ZERO)
     }
 
     /// Scales new values, and says whether they still have the symmetry that the plan needs.
     pub fn adapt(&mut self, team: &Team, a: &Csr<T>) -> Result<bool> {
-        self.scaling = match self.kind {
-            Kind::Ldl(_) => Scaling::symmetric(a),
-            Kind::Lu { matched: true } => Matching::new(a).scaling,
-            Kind::Lu { matched: false } | Kind::PartialPivoting => Scaling::equilibrating(a),
-        };
-        let Kind::Ldl(symmetry) = self.kind else { return Ok(true) };
-        Ok(Symmetry::of(team, a, &self.scaling)?.0 == symmetry)
-    }
-
-    /// The matrix that is factored.
-    pub fn arranged(&self, a: &Csr<T>) -> Result<Csr<T>> {
-        self.scaling.arrange(a, &self.rows, &inverse(&self.columns))
+        match self.symmetry {
+            symmetry if Mirroring::of(team, a)?.symmetry != symmetry => return Ok(false),
+            Symmetry::General => self.scaling.fit_rows(team, a),
+            _ => self.scaling = Scaling::symmetric(team, a),
+        }
+        Ok(true)
     }
 }

@@ -63,6 +63,8 @@ pub(crate) struct Equations<'a, T: Scalar> {
     pub preconditioner: Option<&'a dyn Operator<T>>,
     /// Whether the preconditioner is a complete factorisation.
     pub factored: bool,
+    /// The share of a known solution that it gets wrong, if it has found that itself.
+    pub rounding: Option<f64>,
     /// Whether it was built from this very matrix, and not from an earlier or a simpler one.
     pub is_own: bool,
     /// The reciprocal of each row's largest entry, if the entries are known.

@@ -1,18 +1,23 @@
 //! The elimination tree of an ordered graph, and the size of its factor, in near-linear time.
 
+use super::graph::Graph;
 use super::{NONE, inverse};
-use crate::base::csr::Pattern;
+use crate::backend::cpu::memory;
 
 /// Vertices are numbered by their place in `order`, in which each subtree is one run.
 pub(crate) struct Elimination {
     pub order: Vec<u32>,
-    /// The entries of each column of the Cholesky factor, its diagonal included.
+    pub parents: Vec<u32>,
+    /// For each vertex the entries in its first column of the Cholesky factor, the diagonal included.
     pub counts: Vec<u32>,
+    /// Those of the whole factor, and the multiply-adds that make it.
+    pub entries: f64,
+    pub work: f64,
 }
 
 impl Elimination {
     /// Rearranges `order` into a postorder, which has the same fill.
-    pub fn new(graph: &Pattern, order: &[u32]) -> Self {
+    pub fn new(graph: &Graph, order: &[u32]) -> Self {
         let parents = tree(graph, order);
         let places = postorder(&parents);
         let visits = inverse(&places);
@@ -20,27 +25,25 @@ impl Elimination {
         let renamed = |&k: &u32| places.get(parents[k as usize] as usize).copied().unwrap_or(NONE);
         let parents: Vec<u32> = visits.iter().map(renamed).collect();
         let counts = column_counts(graph, &order, &parents);
-        Elimination { order, counts }
-    }
-
-    /// The entries of the Cholesky factor.
-    pub fn entries(&self) -> f64 {
-        self.counts.iter().map(|&count| f64::from(count)).sum()
-    }
-
-    /// The multiply-adds that make it.
-    pub fn work(&self) -> f64 {
-        self.counts.iter().map(|&count| f64::from(count) * f64::from(count) / 2.0).sum()
+        let mut entries = 0.0;
+        let mut work = 0.0;
+        for (&vertex, &count) in order.iter().zip(&counts) {
+            let weight = f64::from(graph.weight(vertex as usize));
+            let mean = f64::from(count) - (weight - 1.0) / 2.0;
+            entries += weight * mean;
+            work += weight * (mean * mean + (weight * weight - 1.0) / 12.0) / 2.0;
+        }
+        Elimination { order, parents, counts, entries, work }
     }
 }
 
 /// Liu's algorithm, with path compression.
-fn tree(graph: &Pattern, order: &[u32]) -> Vec<u32> {
+fn tree(graph: &Graph, order: &[u32]) -> Vec<u32> {
     let places = inverse(order);
     let mut parents = vec![NONE; order.len()];
     let mut shortcuts = vec![NONE; order.len()];
     for (k, &vertex) in (0..).zip(order) {
-        for &other in graph.columns_of(vertex as usize) {
+        for &other in graph.neighbours(vertex as usize) {
             let mut node = places[other as usize];
             while node < k {
                 let above = std::mem::replace(&mut shortcuts[node as usize], k);
@@ -74,69 +77,43 @@ fn postorder(parents: &[u32]) -> Vec<u32> {
 }
 
 /// After Gilbert, Ng and Peyton. A row of the factor is a union of paths in the tree. Marking each
-/// of its leaves with 1, and with −1 the places where paths join or the row ends, makes a column's
+/// of its leaves with its weight, and with the negative the places where paths join or the row ends, makes a column's
 /// count the sum of the marks in its subtree.
-fn column_counts(graph: &Pattern, order: &[u32], parents: &[u32]) -> Vec<u32> {
+fn column_counts(graph: &Graph, order: &[u32], parents: &[u32]) -> Vec<u32> {
     let n = order.len();
     let places = inverse(order);
     let mut firsts: Vec<u32> = (0..n as u32).collect();
     let mut joined = firsts.clone();
-    let mut marks = vec![0i64; n];
+    let mut marks = memory::scratch::<i32>(n);
     let mut last_entries = vec![NONE; n];
     for column in 0..n {
-        marks[column] += i64::from(firsts[column] as usize == column);
-        let rows = graph.columns_of(order[column] as usize).iter().map(|&other| places[other as usize] as usize);
-        for row in rows.filter(|&row| row > column) {
+        let own = graph.weight(order[column] as usize) as i32;
+        marks[column] += if firsts[column] as usize == column { own } else { 0 };
+        for &other in graph.neighbours(order[column] as usize) {
+            let row = places[other as usize] as usize;
+            if row < column {
+                continue;
+            }
+            let weight = graph.weight(other as usize) as i32;
             let last = std::mem::replace(&mut last_entries[row], column as u32);
             if last == NONE {
-                marks[column] += 1;
+                marks[column] += weight;
             } else if last < firsts[column] {
                 let mut meeting = last as usize;
                 while joined[meeting] as usize != meeting {
                     joined[meeting] = joined[joined[meeting] as usize];
                     meeting = joined[meeting] as usize;
                 }
-                marks[column] += 1;
-                marks[meeting] -= 1;
+                marks[column] += weight;
+                marks[meeting] = marks[meeting].wrapping_sub(weight);
             }
         }
         if parents[column] != NONE {
             let parent = parents[column] as usize;
             joined[column] = parents[column];
             firsts[parent] = firsts[parent].min(firsts[column]);
-            marks[parent] += marks[column] - 1;
+            marks[parent] = marks[parent].wrapping_add(marks[column] - own);
         }
     }
     marks.into_iter().map(|count| count as u32).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::base::random::hash;
-    use crate::methods::ordering::graph::symmetrised;
-    use crate::testing::{Reference, alone};
-    use std::collections::BTreeSet;
-
-    #[test]
-    fn counts_match_a_plain_elimination() {
-        for seed in 0..20 {
-            let a = Reference::<f64>::random(60, 1 + seed as usize % 4, seed).matrix(&alone(1));
-            let graph = symmetrised(a.local().unwrap()).unwrap();
-            let mut order: Vec<u32> = (0..60).collect();
-            order.sort_by_key(|&vertex| hash(seed, vertex.into()));
-            let found = Elimination::new(&graph, &order);
-            let places = inverse(&found.order);
-            let mut columns = vec![BTreeSet::new(); 60];
-            for k in 0..60 {
-                let mut below = std::mem::take(&mut columns[k]);
-                below.extend(graph.columns_of(found.order[k] as usize).iter().map(|&other| places[other as usize]));
-                below.retain(|&row| row as usize > k);
-                assert_eq!(found.counts[k], below.len() as u32 + 1);
-                if let Some(&parent) = below.first() {
-                    columns[parent as usize].extend(below);
-                }
-            }
-        }
-    }
 }

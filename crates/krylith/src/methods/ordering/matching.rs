@@ -2,24 +2,29 @@
 //! and Duff and Koster: an assignment problem on the entries' logarithms, solved by shortest
 //! augmenting paths. Its dual variables scale the matched entries to about 1, and no others above.
 
-use super::NONE;
-use super::scaling::{Scaling, largest_in_row, size};
+use super::{NONE, PIECE, by_rows};
+use super::scaling::{Scaling, largest_in_row};
+use crate::backend::cpu::sparse::residual::size;
+use crate::backend::cpu::cuts::split_by_lengths;
+use crate::backend::cpu::memory;
+use crate::backend::cpu::team::{Team, pieces};
 use crate::base::csr::Csr;
 use crate::base::scalar::{Scalar, power_of_two_near};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 /// Costs are whole numbers of this many steps per factor of two. Ties end searches sooner.
-const STEPS: f64 = 8.0;
+const STEPS: i64 = 8;
 /// The distance of a column that has not been reached.
 const FAR: i64 = i64::MAX / 4;
 /// The duals can grow along a chain without bound. Past this power of two they make no scaling.
-const WIDEST_SCALING: f64 = 200.0;
+const WIDEST_SCALING: i64 = 200;
 
 pub(crate) struct Matching {
     /// The row that goes with each column. In a structurally singular matrix some meet at a zero.
     pub rows: Vec<u32>,
     pub scaling: Scaling,
+    pub is_complete: bool,
 }
 
 struct Assignment<'a, T> {
@@ -35,10 +40,10 @@ struct Assignment<'a, T> {
 }
 
 impl Matching {
-    pub fn new<T: Scalar>(a: &Csr<T>) -> Self {
+    pub fn new<T: Scalar>(team: &Team, a: &Csr<T>) -> Self {
         let n = a.rows();
-        let units: Vec<f64> = (0..n).map(|row| power_of_two_near(largest_in_row(a, row)).recip()).collect();
-        let mut assignment = Assignment::new(a, &units);
+        let units = by_rows(team, n, |row| power_of_two_near(largest_in_row(a, row, |_| 1.0)).recip());
+        let mut assignment = Assignment::new(team, a, &units);
         assignment.match_tight_entries();
         for row in 0..n {
             if assignment.column_of[row] == NONE {
@@ -46,7 +51,7 @@ impl Matching {
             }
         }
         let Assignment { row_duals, column_duals, mut row_of, column_of, .. } = assignment;
-        let complete = !row_of.contains(&NONE);
+        let is_complete = !row_of.contains(&NONE);
         // Leftovers keep their diagonal where they can, and so the symmetry of the pattern.
         let mut spare = Vec::new();
         for row in (0..n).filter(|&row| column_of[row] == NONE) {
@@ -54,28 +59,36 @@ impl Matching {
         }
         row_of.iter_mut().filter(|row| **row == NONE).zip(spare).for_each(|(slot, row)| *slot = row);
 
-        let exponent = |&dual: &i64| (dual as f64 / STEPS).round();
+        let exponent = |&dual: &i64| (dual + STEPS / 2).div_euclid(STEPS);
         let usable =
-            complete && row_duals.iter().chain(&column_duals).all(|dual| exponent(dual).abs() < WIDEST_SCALING);
-        let factor = |dual| 2f64.powi(exponent(dual) as i32);
+            is_complete && row_duals.iter().chain(&column_duals).all(|dual| exponent(dual).abs() < WIDEST_SCALING);
+        let factor = |dual| f64::from_bits(((1023 + exponent(dual)) as u64) << 52);
         let rows: Vec<f64> = row_duals.iter().zip(units).map(|(dual, unit)| factor(dual) * unit).collect();
         let scaling = match usable && rows.iter().all(|factor| factor.is_normal()) {
             true => Scaling { rows, columns: column_duals.iter().map(factor).collect() },
-            false => Scaling::equilibrating(a),
+            false => Scaling::equilibrating(team, a),
         };
-        Matching { rows: row_of, scaling }
+        Matching { rows: row_of, scaling, is_complete }
     }
 }
 
 impl<'a, T: Scalar> Assignment<'a, T> {
-    fn new(a: &'a Csr<T>, units: &[f64]) -> Self {
+    fn new(team: &Team, a: &'a Csr<T>, units: &[f64]) -> Self {
         let n = a.rows();
-        // The cast saturates, so a zero costs `i32::MAX`.
-        let cost = |size: f64| (-STEPS * size.log2()).round() as i32;
-        let costs = (0..n).flat_map(|row| a.row(row).1.iter().map(move |&value| cost(size(value) * units[row])));
+        // A number's bits are its logarithm, to within a tenth of a factor of two.
+        let cost = |size: f64| match size.to_bits() as i64 {
+            0 => i32::MAX,
+            bits => ((1f64.to_bits() as i64 - bits + (1 << 51) / STEPS).div_euclid((1 << 52) / STEPS)) as i32,
+        };
+        let mut costs = memory::scratch(a.entries());
+        let parts = split_by_lengths(&mut costs, pieces(n, PIECE).map(|rows| a.span_of(&rows).len()));
+        team.map(pieces(n, PIECE).zip(parts), |(rows, out)| {
+            let first = a.starts()[rows.start];
+            rows.for_each(|row| a.span(row).for_each(|at| out[at - first] = cost(size(a.values()[at]) * units[row])));
+        });
         let mut this = Assignment {
             a,
-            costs: costs.collect(),
+            costs,
             row_duals: vec![0; n],
             column_duals: vec![0; n],
             row_of: vec![NONE; n],
@@ -185,17 +198,17 @@ mod tests {
                 columns.into_iter().map(move |j| (j as u32, 1.7f64.powi((hash(seed, 80 * i + j) % 60) as i32 - 30)))
             };
             let a = Csr::from_rows(80, (0..80).map(row));
-            let Matching { rows, scaling } = Matching::new(&a);
+            let Matching { rows, scaling, .. } = Matching::new(&Team::new(1).unwrap(), &a);
             let b: Csr<f64> = scaling.arrange(&a, &rows, &(0..80).collect::<Vec<_>>()).unwrap();
-            assert!(b.values().iter().all(|&value| value < 2.2));
-            assert!((0..80).all(|k| b.pairs(k).any(|(column, value)| column as usize == k && value > 0.45)));
+            assert!(b.values().iter().all(|&value| value < 2.4));
+            assert!((0..80).all(|k| b.pairs(k).any(|(column, value)| column as usize == k && value > 0.42)));
         }
     }
 
     #[test]
     fn a_structurally_singular_matrix_still_gets_a_permutation() {
         let a = Csr::from_rows(4, [vec![(1, 2.0)], vec![(1, 3.0), (2, 0.0)], vec![], vec![(0, 1.0), (1, 5.0)]]);
-        let mut rows = Matching::new(&a).rows;
+        let mut rows = Matching::new(&Team::new(1).unwrap(), &a).rows;
         assert_eq!(rows[0], 3);
         rows.sort();
         assert_eq!(rows, [0, 1, 2, 3]);

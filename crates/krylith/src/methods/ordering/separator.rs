@@ -1,243 +1,220 @@
-//! A small set of vertices that cuts a graph into two similar halves, found by coarsening the graph,
-//! cutting the coarsest, and improving the cut on each level on the way back.
+//! A small set of vertices that parts a graph: grown on its coarsest copy, and improved on each finer one.
 
-use super::NONE;
-use crate::base::csr::Pattern;
+use super::coarsening::Hierarchy;
+use super::graph::Graph;
+use super::{NONE, tune};
 use crate::base::random::hash;
-use std::collections::BinaryHeap;
 
-/// The side of the separator's vertices; the halves are 0 and 1.
-pub(super) const BETWEEN: u8 = 2;
+/// The sides are 0 and 1.
+pub(super) const SEPARATOR: u8 = 2;
 
-const COARSEST: usize = 60;
-/// The largest share of the weight that a half may have.
-const LARGEST_HALF: f64 = 0.6;
-/// Vertices are paired in a random order within runs of this many, which stay in the cache.
-const SHUFFLED_RUN: usize = 4096;
+const BUCKETS: usize = 128;
 
-#[derive(Clone, Copy)]
-struct Weighted<'a> {
-    graph: &'a Pattern,
-    weights: &'a [u32],
-    /// How many of the finest edges each stands for; empty on the finest level.
-    strengths: &'a [u32],
+#[derive(Clone)]
+pub(super) struct Cut {
+    pub sides: Vec<u8>,
+    separator: Vec<u32>,
+    pub weights: [u32; 3],
 }
 
-struct Cut {
-    sides: Vec<u8>,
-    /// The weight on each side.
-    loads: [i64; 3],
+/// Less is better. A smaller separator is worth some imbalance.
+#[inline(always)]
+fn cost([first, second, separator]: [u32; 3]) -> f32 {
+    let total = first as f32 + second as f32;
+    let balance = 4.0 * first as f32 * second as f32 / (total * total + 1.0);
+    let shortfall = (tune!("BAL", 0.85) as f32 - balance).max(0.0);
+    (separator as f32 + 0.5) * (1.0 + tune!("PEN", 1.0) as f32 * (1.0 - balance) + 10.0 * shortfall) / (balance + 1e-6).min(0.5)
 }
 
-/// The side of each vertex.
-pub(super) fn separate(graph: &Pattern, weights: &[u32]) -> Vec<u8> {
-    let retry_below = if graph.rows() > 2000 { graph.rows() / 16 } else { 0 };
-    Weighted { graph, weights, strengths: &[] }.cut(0, retry_below).sides
+/// Vertices by their gain, the latest first among equals. One may be in it several times.
+struct Queue {
+    heads: [u32; BUCKETS],
+    occupied: u128,
+    /// A vertex, and the next entry of its bucket.
+    entries: Vec<[u32; 2]>,
 }
 
-/// Lower is better: a separator is worth a little more weight if its halves are more alike.
-fn cost(loads: [i64; 3]) -> f64 {
-    let [first, second, between] = loads.map(|load| load as f64);
-    let imbalance = (first - second) / (first + second + between);
-    (between + 0.1) * (1.0 + 2.0 * imbalance * imbalance)
+impl Queue {
+    #[inline(always)]
+    fn push(&mut self, bucket: usize, vertex: u32) {
+        let next = if self.occupied >> bucket & 1 == 1 { self.heads[bucket] } else { NONE };
+        self.heads[bucket] = self.entries.len() as u32;
+        self.entries.push([vertex, next]);
+        self.occupied |= 1 << bucket;
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> Option<u32> {
+        let bucket = self.occupied.checked_ilog2()? as usize;
+        let [vertex, next] = self.entries[self.heads[bucket] as usize];
+        self.heads[bucket] = next;
+        self.occupied ^= u128::from(next == NONE) << bucket;
+        Some(vertex)
+    }
 }
 
-fn best(cuts: impl Iterator<Item = Cut>) -> Cut {
-    cuts.min_by(|a, b| cost(a.loads).total_cmp(&cost(b.loads))).expect("at least one attempt")
+/// Fiduccia and Mattheyses's refinement, for a separator of vertices that moves one way in each pass.
+pub(super) struct Refiner {
+    /// For each vertex of the separator, what its weight would fall by if the vertex left.
+    gains: Vec<i32>,
+    queue: Queue,
+    /// Each change of side, as the vertex and the side before.
+    log: Vec<(u32, u8)>,
 }
 
-impl Weighted<'_> {
-    fn neighbours(&self, vertex: usize) -> impl Iterator<Item = usize> {
-        self.graph.columns_of(vertex).iter().map(|&other| other as usize)
+impl Refiner {
+    pub fn new() -> Self {
+        Refiner {
+            gains: Vec::new(),
+            queue: Queue { heads: [NONE; BUCKETS], occupied: 0, entries: Vec::new() },
+            log: Vec::new(),
+        }
     }
 
-    fn edges(&self, vertex: usize) -> impl Iterator<Item = (usize, u32)> {
-        let strength = |edge: usize| self.strengths.get(edge).copied().unwrap_or(1);
-        self.neighbours(vertex).zip(self.graph.span(vertex).map(strength))
-    }
-
-    fn total(&self) -> i64 {
-        self.weights.iter().map(|&weight| i64::from(weight)).sum()
-    }
-
-    /// The first level with at most `retry_below` vertices is cheap enough to cut several times.
-    fn cut(&self, seed: u64, retry_below: usize) -> Cut {
-        let n = self.graph.rows();
-        if n <= retry_below {
-            return best((0..4).map(|attempt| self.cut(hash(seed, attempt), 0)));
+    /// Moves vertices from the separator to a side, which draws their neighbours on the other side into it, and keeps
+    /// the best state on the way. Says whether that is a new one.
+    fn pass(&mut self, graph: &Graph, cut: &mut Cut, to: u8, seed: u64) -> bool {
+        let Refiner { gains, queue, log } = self;
+        let Cut { sides, separator, weights } = cut;
+        let from = 1 - to;
+        let per_weight = tune!("RES", 4) as f32 * graph.len() as f32 / weights.iter().sum::<u32>() as f32;
+        let bucket = |gain: i32| ((gain as f32 * per_weight + 100.5) as usize).min(BUCKETS - 1);
+        queue.occupied = 0;
+        queue.entries.clear();
+        log.clear();
+        let count = separator.len();
+        for k in 0..count {
+            separator.swap(k, k + ((hash(seed, k as u64) >> 32) * (count - k) as u64 >> 32) as usize);
+            let vertex = separator[k] as usize;
+            let drawn = |&other: &u32| u32::from(sides[other as usize] == from) * graph.weight(other as usize);
+            gains[vertex] = graph.weight(vertex) as i32 - graph.neighbours(vertex).iter().map(drawn).sum::<u32>() as i32;
+            queue.push(bucket(gains[vertex]), vertex as u32);
         }
-        let partners = if n > COARSEST { self.pair(seed) } else { Vec::new() };
-        let paired = partners.iter().enumerate().filter(|&(vertex, &partner)| partner as usize != vertex).count();
-        if paired * 5 < n {
-            return best((0..4).map(|attempt| self.grow(hash(seed, attempt) as usize % n)));
-        }
-        let (groups, graph, weights, strengths) = self.contract(&partners);
-        let coarse = Weighted { graph: &graph, weights: &weights, strengths: &strengths };
-        let Cut { sides, loads } = coarse.cut(hash(seed, 4), retry_below);
-        self.improve(Cut { sides: groups.iter().map(|&group| sides[group as usize]).collect(), loads })
-    }
-
-    /// Gives each vertex the free neighbour to which it is most strongly tied, or else itself.
-    fn pair(&self, seed: u64) -> Vec<u32> {
-        let n = self.graph.rows();
-        let heaviest = (2 * self.total() / COARSEST as i64).max(2) as u32;
-        let mut visits: Vec<u32> = (0..n as u32).collect();
-        for k in 0..n {
-            let within = k % SHUFFLED_RUN;
-            visits.swap(k, k - (((hash(seed, k as u64) >> 32) as usize * (within + 1)) >> 32));
-        }
-        let mut partners = vec![NONE; n];
-        for vertex in visits.into_iter().map(|vertex| vertex as usize) {
-            if partners[vertex] == NONE {
-                let room = heaviest.saturating_sub(self.weights[vertex]);
-                let mut choice = (vertex, 0);
-                for (other, strength) in self.edges(vertex) {
-                    if strength > choice.1 && partners[other] == NONE && self.weights[other] <= room {
-                        choice = (other, strength);
-                    }
-                }
-                (partners[vertex], partners[choice.0]) = (choice.0 as u32, vertex as u32);
-            }
-        }
-        partners
-    }
-
-    /// Merges the pairs: each vertex's group, and the groups' graph, weights and strengths.
-    fn contract(&self, partners: &[u32]) -> (Vec<u32>, Pattern, Vec<u32>, Vec<u32>) {
-        let pairs = || partners.iter().map(|&partner| partner as usize).enumerate().filter(|(a, b)| a <= b);
-        let mut groups = vec![0; partners.len()];
-        let mut weights = Vec::new();
-        for (a, b) in pairs() {
-            (groups[a], groups[b]) = (weights.len() as u32, weights.len() as u32);
-            weights.push(self.weights[a] + if a == b { 0 } else { self.weights[b] });
-        }
-        let mut starts = vec![0];
-        let mut ends = vec![0; weights.len()];
-        let room = self.graph.entries();
-        let mut neighbours = Vec::with_capacity(room);
-        let mut strengths = Vec::<u32>::with_capacity(room);
-        for (a, b) in pairs() {
-            let start = neighbours.len();
-            for &member in &[a, b][..1 + usize::from(a != b)] {
-                for (other, strength) in self.edges(member) {
-                    let group = groups[other];
-                    let end = &mut ends[group as usize];
-                    if *end > start {
-                        strengths[*end - 1] += strength;
-                    } else if group != groups[a] {
-                        neighbours.push(group);
-                        strengths.push(strength);
-                        *end = neighbours.len();
-                    }
-                }
-            }
-            starts.push(neighbours.len());
-        }
-        (groups, Pattern::new(weights.len(), starts, neighbours), weights, strengths)
-    }
-
-    /// Grows one half breadth first; its frontier is the separator.
-    fn grow(&self, origin: usize) -> Cut {
-        let n = self.graph.rows();
-        let mut cut = Cut { sides: vec![1; n], loads: [0, self.total(), 0] };
-        let mut frontier = std::collections::VecDeque::new();
-        let mut origins = (origin..n).chain(0..origin);
-        while cut.loads[0] < cut.loads[1] {
-            let next = frontier.pop_front().or_else(|| origins.find(|&vertex| cut.sides[vertex] == 1));
-            let Some(vertex) = next else { break };
-            self.place(&mut cut, vertex, 0);
-            for other in self.neighbours(vertex) {
-                if cut.sides[other] == 1 {
-                    self.place(&mut cut, other, BETWEEN);
-                    frontier.push_back(other);
-                }
-            }
-        }
-        self.improve(cut)
-    }
-
-    fn place(&self, cut: &mut Cut, vertex: usize, side: u8) {
-        let weight = i64::from(self.weights[vertex]);
-        cut.loads[std::mem::replace(&mut cut.sides[vertex], side) as usize] -= weight;
-        cut.loads[side as usize] += weight;
-    }
-
-    /// Pushes the separator into each half in turn, until neither helps.
-    fn improve(&self, mut cut: Cut) -> Cut {
-        let n = self.graph.rows();
-        let mut between: Vec<usize> = (0..n).filter(|&vertex| cut.sides[vertex] == BETWEEN).collect();
-        let mut gains = vec![0; n];
-        let mut growing = u8::from(cut.loads[1] < cut.loads[0]);
-        let mut failures = 0;
-        for _ in 0..16 {
-            failures = if self.push(&mut cut, &mut between, &mut gains, growing) { 0 } else { failures + 1 };
-            growing = 1 - growing;
-            if failures == 2 {
-                break;
-            }
-        }
-        cut
-    }
-
-    /// Moves separator vertices to the half `growing`, the most gainful first, and replaces each
-    /// with its neighbours in the other half. Goes on through losses for a while, and then returns
-    /// to the best cut seen. Says whether that is a new one.
-    fn push(&self, cut: &mut Cut, between: &mut Vec<usize>, gains: &mut [i32], growing: u8) -> bool {
-        let shrinking = 1 - growing;
-        let weight = |vertex: usize| self.weights[vertex] as i32;
-        let heaviest = (LARGEST_HALF * cut.loads.iter().sum::<i64>() as f64) as i64;
-        for &vertex in between.iter() {
-            let pulled = self.neighbours(vertex).filter(|&other| cut.sides[other] == shrinking);
-            gains[vertex] = weight(vertex) - pulled.map(weight).sum::<i32>();
-        }
-        // Among equal gains the latest goes first, which keeps working on one place.
-        let mut queue: BinaryHeap<_> = between.iter().map(|&vertex| (gains[vertex], 0u32, vertex as u32)).collect();
-        let patience = (2 * between.len()).min(400);
-        let mut moves = Vec::new();
-        let mut idle = 0;
-        let mut clock = 0;
-        let mut lowest = cost(cut.loads);
+        let patience = ((tune!("PAT", 3) * count as f64) as usize).min(tune!("PATMAX", 300) as usize);
+        let mut now = *weights;
+        let mut least = cost(now);
         let mut kept = 0;
-        while let Some((gain, _, vertex)) = queue.pop() {
-            let vertex = vertex as usize;
-            if cut.sides[vertex] != BETWEEN || gain != gains[vertex] {
+        let mut fruitless = 0;
+        while let Some(vertex) = queue.pop().filter(|_| fruitless <= patience) {
+            if sides[vertex as usize] != SEPARATOR {
                 continue;
             }
-            if idle > patience || cut.loads[growing as usize] + i64::from(weight(vertex)) > heaviest {
-                break;
-            }
-            self.place(cut, vertex, growing);
-            moves.push((vertex, BETWEEN));
-            for pulled in self.neighbours(vertex) {
-                if cut.sides[pulled] != shrinking {
+            sides[vertex as usize] = to;
+            log.push((vertex, SEPARATOR));
+            now[to as usize] += graph.weight(vertex as usize);
+            now[SEPARATOR as usize] -= graph.weight(vertex as usize);
+            for &drawn in graph.neighbours(vertex as usize) {
+                if sides[drawn as usize] != from {
                     continue;
                 }
-                self.place(cut, pulled, BETWEEN);
-                moves.push((pulled, shrinking));
-                gains[pulled] = weight(pulled);
-                clock += 1;
-                for other in self.neighbours(pulled) {
-                    if cut.sides[other] == shrinking {
-                        gains[pulled] -= weight(other);
-                    } else if cut.sides[other] == BETWEEN {
-                        gains[other] += weight(pulled);
-                        queue.push((gains[other], clock, other as u32));
+                let weight = graph.weight(drawn as usize);
+                sides[drawn as usize] = SEPARATOR;
+                log.push((drawn, from));
+                now[from as usize] -= weight;
+                now[SEPARATOR as usize] += weight;
+                let mut gain = weight as i32;
+                for &other in graph.neighbours(drawn as usize) {
+                    let side = sides[other as usize];
+                    gain -= i32::from(side == from) * graph.weight(other as usize) as i32;
+                    if side == SEPARATOR {
+                        gains[other as usize] += weight as i32;
+                        queue.push(bucket(gains[other as usize]), other);
                     }
                 }
-                queue.push((gains[pulled], clock, pulled as u32));
+                gains[drawn as usize] = gain;
+                queue.push(bucket(gain), drawn);
             }
-            idle += 1;
-            if cost(cut.loads) < lowest {
-                lowest = cost(cut.loads);
-                kept = moves.len();
-                idle = 0;
+            fruitless += 1;
+            let reached = cost(now);
+            if reached < least {
+                least = reached;
+                kept = log.len();
+                fruitless = 0;
+                *weights = now;
+            } else if reached > tune!("GIVEUP", 1.3) as f32 * least && fruitless > 8 {
+                break;
             }
         }
-        for (vertex, side) in moves.drain(kept..).rev() {
-            self.place(cut, vertex, side);
-        }
-        between.extend(moves.iter().filter(|(_, from)| *from == shrinking).map(|(vertex, _)| vertex));
-        between.retain(|&vertex| cut.sides[vertex] == BETWEEN);
+        log.drain(kept..).rev().for_each(|(vertex, side)| sides[vertex as usize] = side);
+        separator.extend(log.iter().filter(|change| change.1 == from).map(|change| change.0));
+        separator.retain(|&vertex| sides[vertex as usize] == SEPARATOR);
         kept > 0
     }
+
+    fn refine(&mut self, graph: &Graph, cut: &mut Cut, seed: u64) {
+        let lighter = u8::from(cut.weights[1] < cut.weights[0]);
+        for pass in 0..tune!("PASSES", 10) as u8 {
+            if !self.pass(graph, cut, (lighter + pass) % 2, seed + u64::from(pass)) && pass > 0 {
+                break;
+            }
+        }
+    }
+
+    /// The best of several tries, of which fewer go on to each finer level.
+    pub fn separate(&mut self, hierarchy: &Hierarchy, tries: usize, seed: u64) -> Cut {
+        let Hierarchy { graphs, coarser } = hierarchy;
+        let size = graphs[0].len();
+        if self.gains.len() < size {
+            self.gains = vec![0; size];
+        }
+        let coarsest = &graphs[graphs.len() - 1];
+        let mut cuts: Vec<Cut> = (0..tries as u64).map(|turn| grown(coarsest, hash(seed, turn))).collect();
+        for level in (0..graphs.len()).rev() {
+            let graph = &graphs[level];
+            if let Some(coarser) = coarser.get(level) {
+                cuts.truncate((size / (tune!("SURV", 8) as usize * graph.len())).max(1));
+                cuts.iter_mut().for_each(|cut| cut.project(coarser));
+            }
+            (0..).zip(&mut cuts).for_each(|(turn, cut)| self.refine(graph, cut, hash(seed + level as u64, turn)));
+            cuts.sort_by(|a, b| cost(a.weights).total_cmp(&cost(b.weights)));
+            cuts.dedup_by_key(|cut| [cut.weights[0].min(cut.weights[1]), cut.weights[2]]);
+        }
+        cuts.swap_remove(0)
+    }
+}
+
+impl Cut {
+    fn project(&mut self, coarser: &[u32]) {
+        self.sides = coarser.iter().map(|&owner| self.sides[owner as usize]).collect();
+        self.separator.clear();
+        self.separator.extend(memchr::memchr_iter(SEPARATOR, &self.sides).map(|vertex| vertex as u32));
+    }
+}
+
+/// Grows a side breadth first from a random vertex, to half the weight. Its rim is the separator.
+fn grown(graph: &Graph, seed: u64) -> Cut {
+    let size = graph.len();
+    let mut sides = vec![1; size];
+    let mut weights = [0, graph.vertices.iter().map(|vertex| vertex.weight).sum(), 0];
+    let mut reached = Vec::with_capacity(size);
+    let origin = (seed % size as u64) as usize;
+    let mut origins = (origin..size).chain(0..origin);
+    let mut inside = 0;
+    while weights[0] < weights[1] {
+        let mut fresh = [0];
+        let next = match reached.get(inside) {
+            Some(&vertex) => {
+                inside += 1;
+                sides[vertex as usize] = 0;
+                weights[0] += graph.weight(vertex as usize);
+                weights[2] -= graph.weight(vertex as usize);
+                graph.neighbours(vertex as usize)
+            }
+            // A connected piece is used up, and may be enough.
+            None if 4 * u64::from(weights[0]) >= u64::from(weights[1]) => break,
+            None => {
+                fresh[0] = origins.find(|&vertex| sides[vertex] == 1).expect("the other side has weight") as u32;
+                &fresh
+            }
+        };
+        for &other in next {
+            if sides[other as usize] == 1 {
+                sides[other as usize] = SEPARATOR;
+                weights[1] -= graph.weight(other as usize);
+                weights[2] += graph.weight(other as usize);
+                reached.push(other);
+            }
+        }
+    }
+    Cut { sides, separator: reached.split_off(inside), weights }
 }

@@ -5,7 +5,7 @@ use crate::backend::cpu::memory;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
-use crate::methods::ordering::scaling::size;
+use crate::backend::cpu::sparse::residual::size;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 

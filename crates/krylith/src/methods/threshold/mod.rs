@@ -9,7 +9,8 @@ mod tests;
 
 pub use options::IlutOptions;
 
-use super::ordering::graph::{induced, symmetrised};
+use super::ordering::graph::Graph;
+use super::ordering::pattern::{induced, symmetrised};
 use super::ordering::inverse;
 use super::ordering::matching::Matching;
 use super::ordering::minimum_degree::minimum_degree;
@@ -68,9 +69,11 @@ impl<T: Scalar> Factors<T> {
     /// Keeps the order of the arrangement if the matching is still the same.
     fn new(matrix: &Matrix<T>, options: &IlutOptions, arrangement: &mut Arrangement) -> Result<Self> {
         let a = matrix.local()?;
-        let Matching { rows: matched_rows, scaling } = Matching::new(a);
+        let team = matrix.context().team();
+        let Matching { rows: matched_rows, scaling, .. } = Matching::new(team, a);
         if matched_rows != arrangement.matched_rows {
-            let order = minimum_degree(&symmetrised(&induced(a, &matched_rows, Some))?)?;
+            let matched = induced(team, a, &matched_rows, Some)?;
+            let order = minimum_degree(&Graph::new(team, &*symmetrised(team, &matched)?)?);
             *arrangement = Arrangement { matched_rows, order };
         }
         let Arrangement { matched_rows, order } = &*arrangement;

@@ -281,7 +281,8 @@ pub(super) fn probe<T: Scalar>(
     };
     if equations.has_own_factors() {
         // Far from the depth, nothing that follows could tell more.
-        let left = left_by_one_solve(equations, work)?;
+        let known = equations.rounding.filter(|_| !T::IS_SINGLE);
+        let left = known.map_or_else(|| left_by_one_solve(equations, work), Ok)?;
         if left <= T::EPSILON.sqrt().min(depth) {
             return Ok(Conditioning { rounding: Some(left), ..found });
         }

@@ -7,5 +7,6 @@ pub(in crate::backend) mod ghosts;
 pub(in crate::backend) mod product;
 pub(in crate::backend) mod select;
 pub(in crate::backend) mod sum;
+pub(crate) mod residual;
 pub(crate) mod transpose;
 pub(crate) mod values;

@@ -1,0 +1,30 @@
+//! What a caller settles about the direct solver.
+
+use super::limits::Limits;
+use std::sync::Arc;
+
+/// Is told the share of a factorisation that is done, by any thread, and says whether to stop.
+pub(crate) type Watcher = Arc<dyn Fn(f64) -> bool + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Precision {
+    Auto,
+    Single,
+    Double,
+}
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub most_bytes: f64,
+    /// Real operations.
+    pub most_flops: f64,
+    /// Of supernodal factors.
+    pub precision: Precision,
+    pub watcher: Option<Watcher>,
+}
+
+impl Settings {
+    pub(super) fn limits(&self) -> Limits {
+        Limits { bytes: self.most_bytes, flops: self.most_flops, allows_single: self.precision != Precision::Double }
+    }
+}
