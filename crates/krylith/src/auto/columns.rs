@@ -8,6 +8,7 @@ use super::lane::{Column, Record, Room, Round};
 use super::load::{empty_row_with_load, finite_size};
 use super::plan::{Origin, Plan, Scheme};
 use super::reporting::{Summary, explain, in_column};
+use crate::backend::cpu::supernodal::{FEW, MANY};
 use crate::base::error::Result;
 use crate::base::report::{Reason, StageName};
 use crate::base::scalar::{Op, Scalar};
@@ -16,6 +17,7 @@ use crate::data::vector::Vector;
 use crate::methods::krylov::control::{Callback, Interruption};
 use crate::methods::lockstep::{Lockstep, MOST_LANES, PerLane, Sharing};
 use crate::methods::stopwatch::Stopwatch;
+use crate::methods::verdict::Residual;
 
 /// An engine that fails on its first so many columns is not given the rest.
 const MOST_FAILURES: usize = MOST_LANES;
@@ -94,6 +96,23 @@ impl<T: Scalar> OpenColumn<'_, T> {
         room.restore(x, state.has_guess)?;
         if is_final { state.settle(number, x, summary) } else { Ok(()) }
     }
+}
+
+/// Puts one substitution into each x, and gives what they leave; or nothing, if the columns do not begin so.
+fn substitute_together<T: Scalar>(round: &Round<T>, columns: &mut [OpenColumn<T>], packed: &mut Pool<T>) -> Result<PerLane<Residual>> {
+    let mut found = PerLane::new();
+    let judge = round.engine.judge(round.inputs, round.op, 0);
+    if !judge.substitutes() || round.inputs.null_space.is_some() || columns.iter().any(|column| column.state.has_guess) {
+        return Ok(found);
+    }
+    let width = if columns.len() > MANY / 2 { MANY } else { FEW };
+    for columns in columns.chunks_mut(width) {
+        let [b, x] = packed.take_columns(width)?;
+        b.pack(&columns.iter().map(|column| column.b).collect::<PerLane<_>>())?;
+        judge.substitute(b, x, round.watch, &mut found)?;
+        x.unpack(&mut columns.iter_mut().map(|column| &mut *column.x).collect::<PerLane<_>>())?;
+    }
+    Ok(found)
 }
 
 impl<T: Scalar> Columns<T> {
@@ -204,9 +223,11 @@ impl<T: Scalar> Columns<T> {
                     rooms[0].solve_alone(round, only.column(), callback)?;
                 }
                 several => {
-                    let tasks = rooms.iter_mut().zip(several.iter_mut().map(OpenColumn::column));
-                    Lockstep::new(sharing)
-                        .run(packed, tasks, |lane, (room, column)| room.solve_in_step(round, lane, column))?;
+                    let found = substitute_together(round, several, packed)?;
+                    let tasks = rooms.iter_mut().zip(several.iter_mut().map(OpenColumn::column)).enumerate();
+                    Lockstep::new(sharing).run(packed, tasks, |lane, (number, (room, column))| {
+                        room.solve_in_step(round, lane, column, found.get(number))
+                    })?;
                 }
             }
             for (column, room) in group.into_iter().zip(rooms.iter_mut()) {

@@ -186,7 +186,7 @@ impl<T: Scalar> Engine<T> {
         let vectors = self.method(inputs).vectors().saturating_add(inner_vectors(&inputs.options.pc));
         let bytes = vectors.saturating_add(OTHER_VECTORS).saturating_mul(rows * size_of::<T>());
         let affordable = (inputs.options.memory_budget() / bytes).min(MOST_LANES);
-        let pays = sharing.pays(inputs.a.operator(), inputs.matrix(), self.preconditioner.as_deref(), vectors);
+        let pays = self.factors.is_some() || sharing.pays(inputs.a.operator(), inputs.matrix(), self.preconditioner.as_deref(), vectors);
         if pays && affordable >= sharing.least_columns() { 1 << affordable.ilog2() } else { 1 }
     }
 

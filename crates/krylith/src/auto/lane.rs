@@ -8,9 +8,9 @@ use crate::base::scalar::{Op, Scalar};
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
 use crate::methods::krylov::control::{Callback, Control, Interruption};
-use crate::methods::lockstep::{Lane, alone};
+use crate::methods::lockstep::{Lane, PerLane, alone};
 use crate::methods::stopwatch::Stopwatch;
-use crate::methods::verdict::{Judge, Memory, Outcome};
+use crate::methods::verdict::{Judge, Memory, Outcome, Residual};
 
 /// With a solution in hand, even the last plan must make headway.
 const PATIENCE_TO_IMPROVE: usize = 300;
@@ -98,23 +98,33 @@ impl<T: Scalar> Room<T> {
 
     pub fn solve_alone(&mut self, round: &Round<T>, column: Column<T>, callback: Option<Callback<T>>) -> Result<()> {
         let Ready { judge, b, memory, mut control } = self.prepare(round, Lane::ALONE, &column)?;
+        let mut found = PerLane::new();
+        if !column.has_guess && callback.is_none() && judge.substitutes() {
+            judge.substitute(b, column.x, round.watch, &mut found)?;
+        }
         control.callback = callback.map(|callback| callback as Callback<T>);
-        let substituted = if column.has_guess { None } else { judge.substitute(b, column.x, memory, &mut control)? };
-        self.record.outcome = match substituted {
+        let accepted = found.first().map_or(Ok(None), |found| judge.accept(found, column.x, memory, &mut control))?;
+        self.record.outcome = match accepted {
             Some(outcome) => outcome,
             None => alone(judge.solve(b, column.x, memory, control))?,
         };
         Ok(())
     }
 
+    /// With `substituted`, x holds the substitution that has left it.
     pub async fn solve_in_step(
         &mut self,
         round: &Round<'_, T>,
         lane: Lane<'_, T>,
         column: Column<'_, T>,
+        substituted: Option<&Residual>,
     ) -> Result<()> {
-        let Ready { judge, b, memory, control } = self.prepare(round, lane, &column)?;
-        self.record.outcome = judge.solve(b, column.x, memory, control).await?;
+        let Ready { judge, b, memory, mut control } = self.prepare(round, lane, &column)?;
+        let accepted = substituted.map_or(Ok(None), |found| judge.accept(found, column.x, memory, &mut control))?;
+        self.record.outcome = match accepted {
+            Some(outcome) => outcome,
+            None => judge.solve(b, column.x, memory, control).await?,
+        };
         Ok(())
     }
 

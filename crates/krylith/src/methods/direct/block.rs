@@ -13,6 +13,8 @@ use crate::methods::ordering::{lap, tune};
 use std::ops::Range;
 use std::sync::Arc;
 
+/// So few multiply-adds take less time than setting up fronts.
+const LITTLE_WORK: f64 = 5000.0;
 /// Pivoting may multiply the entries of a simplicial LU by this much, before fronts take over.
 const MOST_GROWTH: f64 = 3.0;
 
@@ -79,11 +81,12 @@ impl<T: Double> Block<T> {
             Ok(spent.bytes + 4.0 * cost.bytes > limits.bytes)
         };
         let Order { nodes, elimination, name } = Order::new(team, pattern, remedy, limits.bytes, admit_low)?;
-        if tune!("LAP", 0) > 0.0 {
+        if tune!("LAP", 0) > 0.0 && pattern.rows() > 5000 {
             eprint!("[{name} {} nodes {:.1}M {:.2}G] ", nodes.graph.len(), triangles * elimination.entries / 1e6, triangles * elimination.work * 2e-9);
         }
-        let has_little_fill = elimination.work <= tune!("LITTLE", 8) * elimination.entries;
-        if request.may_be_simplicial && has_little_fill && nodes.are_single() && matches!(remedy, Remedy::None) {
+        let has_little_fill = elimination.work <= tune!("LITTLE", 8) * elimination.entries || elimination.work <= LITTLE_WORK;
+        let is_by_rows = nodes.are_single() || symmetry == Symmetry::General;
+        if request.may_be_simplicial && has_little_fill && is_by_rows && matches!(remedy, Remedy::None) {
             let cost = Cost::simplicial::<T>(triangles * elimination.entries, triangles * elimination.work);
             limits.admit(spent + cost, "about")?;
             let numeric = Numeric::Simplicial(match symmetry {
@@ -91,13 +94,13 @@ impl<T: Double> Block<T> {
                 _ => Simplicial::symmetric(symmetry, elimination.parents, &elimination.counts),
             });
             let most_entries = MOST_GROWTH * cost.entries;
-            return Ok((Block { lines, ordering: name, cost, numeric, structure: None, symmetry, most_entries }, elimination.order));
+            return Ok((Block { lines, ordering: name, cost, numeric, structure: None, symmetry, most_entries }, nodes.expanded(elimination.order)));
         }
         let supernodes = Supernodes::new(&nodes.graph, &elimination);
         let tree = &supernodes.tree;
         let other_bytes = tree.other_bytes(symmetry, size_of::<T>());
         let cost = Cost::supernodal::<T>(tree.entries(symmetry) as f64, tree.work(symmetry), other_bytes as f64);
-        if tune!("LAP", 0) > 0.0 {
+        if tune!("LAP", 0) > 0.0 && pattern.rows() > 5000 {
             eprint!("[{} supernodes {:.1}M {:.2}G] ", tree.parents.len(), cost.entries / 1e6, cost.work * 2e-9);
         }
         limits.admit(spent + cost, "about")?;

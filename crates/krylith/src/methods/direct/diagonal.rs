@@ -10,6 +10,7 @@ use crate::methods::ordering::nodes::Nodes;
 use crate::methods::ordering::pattern::from_rows;
 use crate::methods::ordering::scaling::{Scaling, diagonal_size, largest_in_row};
 use crate::methods::ordering::{by_rows, inverse};
+use std::ops::Range;
 
 /// Shares of a scaled row's largest entry: a diagonal below the first is weak, and an entry from
 /// the second on is large enough to strengthen it.
@@ -61,23 +62,32 @@ impl WeakRows {
 
     /// Moves the node of each weak row to just after a support, if it comes before it. Rows take different
     /// supports where they can, since one can mend only one diagonal.
-    pub fn postpone(&self, nodes: &Nodes, order: &mut [u32]) {
+    /// `runs` of the order go on to hold what stays in them.
+    pub fn postpone(&self, nodes: &Nodes, order: &mut Vec<u32>, runs: &mut [Range<usize>]) {
         let places = inverse(order);
         let place = |row: u32| places[nodes.node_of(row as usize)];
-        let mut weak: Vec<u32> = (0..self.supports.rows() as u32).collect();
-        weak.retain(|&row| !self.supports.columns_of(row as usize).is_empty());
-        weak.sort_by_cached_key(|&row| place(row));
-        let mut turns: Vec<u32> = places.iter().map(|&place| 2 * place).collect();
+        let mut turns: Vec<u32> = (0..order.len() as u32).collect();
         let mut taken = vec![false; self.supports.rows()];
-        for row in weak {
+        for row in nodes.expanded(order.clone()) {
             let supports = self.supports.columns_of(row as usize).iter();
-            if let Some(&support) = supports.min_by_key(|&&support| (taken[support as usize], place(support))) {
+            let key = |&support: &u32| (u64::from(taken[support as usize]) << 32 | u64::from(place(support)), support);
+            if let Some((_, support)) = supports.map(key).min_by_key(|key| key.0) {
                 taken[support as usize] = true;
-                let turn = &mut turns[nodes.node_of(row as usize)];
-                *turn = if place(support) > place(row) { (2 * place(support) + 1).max(*turn) } else { *turn };
+                let turn = &mut turns[place(row) as usize];
+                *turn = place(support).max(*turn);
             }
         }
-        order.sort_by_key(|&node| turns[node as usize]);
+        // A counting sort from the back, which leaves a support before those that wait for it.
+        let mut starts = vec![0; order.len() + 2];
+        turns.iter().for_each(|&turn| starts[turn as usize + 2] += 1);
+        (2..starts.len()).for_each(|turn| starts[turn] += starts[turn - 1]);
+        let mut sorted = vec![0; order.len()];
+        for (&node, &turn) in order.iter().zip(&turns).rev() {
+            sorted[starts[turn as usize + 1] as usize] = node;
+            starts[turn as usize + 1] += 1u32;
+        }
+        runs.iter_mut().for_each(|run| *run = starts[run.start] as usize..starts[run.end] as usize);
+        *order = sorted;
     }
 }
 

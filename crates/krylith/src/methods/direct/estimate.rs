@@ -12,7 +12,7 @@ use crate::methods::ordering::NONE;
 use crate::methods::ordering::elimination::Elimination;
 use crate::methods::ordering::graph::Graph;
 use crate::methods::ordering::pattern::{induced, symmetrised};
-use crate::methods::ordering::minimum_degree::minimum_degree;
+use crate::methods::ordering::dissection::minimum_degree;
 
 const SMALLEST_SAMPLE: usize = 512;
 const LARGEST_SAMPLE: usize = 1 << 15;
@@ -138,6 +138,6 @@ impl<'a> Ball<'a> {
         }
         let place = |row: u32| self.places.get(row as usize)?.checked_sub(1).filter(|&place| (place as usize) < size);
         let graph = Graph::new(team, &*symmetrised(team, &induced(team, self.pattern, &self.rows[..size], place)?)?)?;
-        Ok(Elimination::new(&graph, &minimum_degree(&graph)))
+        Ok(Elimination::new(team, &graph, &minimum_degree(team, &graph)?.order, &[]))
     }
 }

@@ -1,9 +1,9 @@
 //! The factors of a whole matrix under one plan, and substitution with them.
 
-use super::plan::Plan;
+use super::plan::{Plan, Tie};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::sparse::transpose::transpose;
-use crate::backend::cpu::supernodal::{Double, Failure, LOWER, Lines, Pivots, Rules, Steps, Symmetry, UPPER, WIDTHS};
+use crate::backend::cpu::supernodal::{Double, Failure, LOWER, Lines, Pivots, Rules, Steps, Symmetry, UPPER, FEW, MANY};
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
@@ -40,8 +40,8 @@ pub(crate) enum Part {
     Upper,
 }
 
-/// An entry of a row of one block, in a column of an earlier one.
-struct Tie<T> {
+/// A [`Tie`] as the substitution needs it.
+struct Coupling<T> {
     row: u32,
     column: u32,
     value: T,
@@ -56,8 +56,7 @@ pub(super) struct Factors<T: Double> {
     /// The matrix's row and its column at each pivot, and the pivot of each.
     pub orders: [Vec<u32>; 2],
     pub places: [Vec<u32>; 2],
-    /// For each block.
-    ties: Vec<Vec<Tie<T>>>,
+    couplings: Vec<Coupling<T>>,
     /// The most columns that there is memory to solve for at once.
     most_columns: usize,
     work: Vec<T>,
@@ -93,7 +92,7 @@ impl<T: Double> Factors<T> {
             entries: 0,
             orders: Default::default(),
             places: Default::default(),
-            ties: Vec::new(),
+            couplings: Vec::new(),
             most_columns: 1,
             work: Vec::new(),
         }
@@ -142,7 +141,7 @@ impl<T: Double> Factors<T> {
 
     /// Joins the plan's order with the blocks' pivoting, and gathers what lies between the blocks.
     fn arrange(&mut self, a: &Csr<T>) {
-        let Plan { scaling, orders, blocks, symmetry, .. } = &self.plan;
+        let Plan { scaling, orders, blocks, ties, symmetry, .. } = &self.plan;
         for side in 0..symmetry.triangles() {
             let mut order = memory::scratch::<u32>(a.rows());
             for block in blocks {
@@ -158,21 +157,13 @@ impl<T: Double> Factors<T> {
                 self.orders[side] = order;
             }
         }
-        self.ties.clear();
-        for block in blocks {
-            let mut ties = Vec::new();
-            for place in block.lines.clone().take_while(|_| block.lines.start > 0) {
-                let row = self.orders[LOWER][place] as usize;
-                for (at, value) in a.pairs(row).map(|(at, value)| (at as usize, value)) {
-                    let column = self.places[UPPER][at];
-                    if (column as usize) < block.lines.start {
-                        let value = value.times(scaling.rows[row]).times(scaling.columns[at]);
-                        ties.push(Tie { row: place as u32, column, value });
-                    }
-                }
-            }
-            self.ties.push(ties);
-        }
+        self.couplings.clear();
+        self.couplings.extend(ties.iter().map(|&Tie { row, at, .. }| {
+            let row = row as usize;
+            let column = a.columns()[at] as usize;
+            let value = a.values()[at].times(scaling.rows[row]).times(scaling.columns[column]);
+            Coupling { row: self.places[LOWER][row], column: self.places[UPPER][column], value }
+        }));
     }
 
     /// Which of `orders` and `places` is that of the rows (`LOWER`) or of the columns.
@@ -182,8 +173,6 @@ impl<T: Double> Factors<T> {
 
     /// Solves for `columns` right-hand sides, which lie side by side.
     pub fn solve(&mut self, team: &Team, part: Part, op: Op, columns: usize, b: &[T], x: &mut [T]) -> Result<()> {
-        const FEW: usize = WIDTHS[1];
-        const MANY: usize = WIDTHS[2];
         let mut first = 0;
         while first < columns {
             let pass = Pass { part, op, columns, first };
@@ -205,7 +194,7 @@ impl<T: Double> Factors<T> {
         let [into, out_of] = if op == Op::Plain { [LOWER, UPPER] } else { [UPPER, LOWER] };
         let order = &self.orders[self.stored(into)];
         let places = &self.places[self.stored(out_of)];
-        let Plan { scaling, blocks, .. } = &mut self.plan;
+        let Plan { scaling, blocks, ties, .. } = &mut self.plan;
         let scales = [&scaling.rows, &scaling.columns];
         let is_whole = part == Part::Whole;
         let scaled = |value: T, scale: f64| if T::IS_COMPLEX && conjugates { value.conjugate() } else { value }.times(scale);
@@ -227,15 +216,23 @@ impl<T: Double> Factors<T> {
         let subtract = |work: &mut [[T; W]], to: u32, value: T, from: u32| {
             work[to as usize] = from_fn(|w| work[to as usize][w] - value * work[from as usize][w]);
         };
+        let is_block = |number: usize| move |(tie, _): &(&Tie, &Coupling<T>)| tie.block as usize == number;
+        let couplings = ties.iter().zip(&self.couplings);
         if op == Op::Plain {
-            for (block, ties) in blocks.iter_mut().zip(&self.ties) {
-                ties.iter().for_each(|tie| subtract(work, tie.row, tie.value, tie.column));
+            let mut couplings = couplings.peekable();
+            for (number, block) in blocks.iter_mut().enumerate() {
+                while let Some((_, entry)) = couplings.next_if(is_block(number)) {
+                    subtract(work, entry.row, entry.value, entry.column);
+                }
                 block.solve(team, steps, &mut work[block.lines.clone()])?;
             }
         } else {
-            for (block, ties) in blocks.iter_mut().zip(&self.ties).rev() {
+            let mut couplings = couplings.rev().peekable();
+            for (number, block) in blocks.iter_mut().enumerate().rev() {
                 block.solve(team, steps, &mut work[block.lines.clone()])?;
-                ties.iter().for_each(|tie| subtract(work, tie.column, tie.value, tie.row));
+                while let Some((_, entry)) = couplings.next_if(is_block(number)) {
+                    subtract(work, entry.column, entry.value, entry.row);
+                }
             }
         }
         let work = &*work;

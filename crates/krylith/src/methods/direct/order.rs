@@ -5,10 +5,8 @@ use super::estimate::Ball;
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
 use crate::base::error::Result;
-use crate::methods::ordering::dissection::nested_dissection;
+use crate::methods::ordering::dissection::{Dissection, minimum_degree, nested_dissection};
 use crate::methods::ordering::elimination::Elimination;
-use crate::methods::ordering::graph::Graph;
-use crate::methods::ordering::minimum_degree::minimum_degree;
 use crate::methods::ordering::nodes::Nodes;
 use crate::methods::ordering::{lap, tune};
 
@@ -17,7 +15,7 @@ const NARROW: f64 = 8.0;
 /// A second ordering is tried above this many multiply-adds per edge, where it may save more time than it takes.
 const WORTH_ANOTHER: f64 = 2000.0;
 /// Nested dissection seldom divides the entries by more than this, or the operations by more than its square.
-pub(super) const MOST_GAIN: f64 = 2.5;
+const MOST_GAIN: f64 = 2.5;
 /// Smaller graphs are ordered by minimum degree first, as are those whose sample has little fill.
 const LEAST_DISSECTED: usize = 20_000;
 const SAMPLE: usize = 1024;
@@ -37,6 +35,12 @@ pub(super) struct Order {
     pub nodes: Nodes,
     pub elimination: Elimination,
     pub name: &'static str,
+}
+
+struct Candidate {
+    elimination: Elimination,
+    name: &'static str,
+    is_mesh: bool,
 }
 
 fn is_narrow(pattern: &Pattern) -> bool {
@@ -72,38 +76,37 @@ impl Order {
         };
         lap("nodes");
         let graph = &nodes.graph;
-        let eliminate = |mut order: Vec<u32>| {
+        let eliminate = |Dissection { mut order, mut leaves, is_mesh }: Dissection, name: &'static str| {
             lap("order");
             if let Remedy::Supports(weak) = remedy {
-                weak.postpone(&nodes, &mut order);
+                weak.postpone(&nodes, &mut order, &mut leaves);
                 lap("postpone");
             }
-            let elimination = Elimination::new(graph, &order);
+            let elimination = Elimination::new(team, graph, &order, &leaves);
             lap("counts");
-            elimination
+            Candidate { elimination, name, is_mesh }
         };
-        let by_degree = || (eliminate(minimum_degree(graph)), "minimum degree");
-        let mut is_mesh = true;
-        let mut dissected = || -> Result<_> {
-            let dissect = |graph: &Graph| nested_dissection(team, graph).map(|found| (is_mesh = found.1, found.0).1);
-            Ok((eliminate(graph.with_dense_last(dissect)?), "nested dissection"))
-        };
+        let by_degree = || minimum_degree(team, graph).map(|found| eliminate(found, "minimum degree"));
+        let dissected = || nested_dissection(team, graph).map(|found| eliminate(found, "nested dissection"));
         let edges = graph.edges() as f64;
         let may_dissect = BYTES_PER_EDGE * edges <= bytes && tune!("ND", 1) > 0.0;
-        let is_costly = |found: &Elimination| found.work > WORTH_ANOTHER * edges;
+        let is_costly = |found: &Candidate| found.elimination.work > WORTH_ANOTHER * edges;
         let (first, second) = if is_narrow {
-            ((eliminate((0..graph.len() as u32).collect()), "the given"), None)
+            let given = Dissection { order: (0..graph.len() as u32).collect(), leaves: Vec::new(), is_mesh: false };
+            (eliminate(given, "the given"), None)
         } else if !may_dissect || pattern.rows() < LEAST_DISSECTED || has_little_fill(team, pattern)? {
-            let first = by_degree();
-            let is_tight = admit(first.0.entries / MOST_GAIN, first.0.work / (MOST_GAIN * MOST_GAIN))?;
-            let second = (may_dissect && (is_tight || is_costly(&first.0))).then(dissected).transpose()?;
+            let first = by_degree()?;
+            let Elimination { entries, work, .. } = first.elimination;
+            let is_tight = admit(entries / MOST_GAIN, work / (MOST_GAIN * MOST_GAIN))?;
+            let second = (may_dissect && (is_tight || is_costly(&first))).then(dissected);
             (first, second)
         } else {
             let first = dissected()?;
-            let second = (!is_mesh && is_costly(&first.0)).then(by_degree);
+            let second = (!first.is_mesh && is_costly(&first)).then(by_degree);
             (first, second)
         };
-        let (elimination, name) = second.filter(|second| second.0.work < first.0.work).unwrap_or(first);
+        let better = second.transpose()?.filter(|second| second.elimination.work < first.elimination.work);
+        let Candidate { elimination, name, .. } = better.unwrap_or(first);
         Ok(Order { nodes, elimination, name })
     }
 }

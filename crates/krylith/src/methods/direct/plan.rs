@@ -58,9 +58,37 @@ pub(super) struct Plan<T: Double> {
     pub places: [Vec<u32>; 2],
     /// The matrix is block lower triangular.
     pub blocks: Vec<Block<T>>,
+    /// The entries to the left of the blocks, in the order of the blocks.
+    pub ties: Vec<Tie>,
     pub cost: Cost,
     /// The stored entries that were zero and have been left out.
     zeros: Vec<usize>,
+}
+
+/// An entry of a block's row, in a column of an earlier block.
+#[derive(Clone, Copy)]
+pub(super) struct Tie {
+    pub block: u32,
+    pub row: u32,
+    /// Among the matrix's entries.
+    pub at: usize,
+}
+
+fn ties<T: Double>(team: &Team, a: &Pattern, blocks: &[Block<T>], [rows, columns]: &[Vec<u32>; 2]) -> Vec<Tie> {
+    if blocks.len() == 1 {
+        return Vec::new();
+    }
+    let mut block_of = Vec::with_capacity(a.rows());
+    (0..).zip(blocks).for_each(|(number, block)| block_of.resize(block.lines.end, number));
+    let of_row = |row: usize| {
+        let block: u32 = block_of[rows[row] as usize];
+        let start = blocks[block as usize].lines.start as u32;
+        let left = a.span(row).filter(move |&at| columns[a.columns()[at] as usize] < start);
+        left.map(move |at| Tie { block, row: row as u32, at })
+    };
+    let mut ties = team.map(pieces(a.rows(), PIECE), |rows| rows.flat_map(of_row).collect::<Vec<_>>()).concat();
+    ties.sort_by_key(|tie| tie.block);
+    ties
 }
 
 /// How the rows meet the columns, before any order is found.
@@ -177,8 +205,9 @@ impl<T: Double> Plan<T> {
         let orders: [Vec<u32>; 2] = [columns.iter().map(|&column| rows[column as usize]).collect(), columns];
         let column_places = inverse(&orders[UPPER]);
         let places = [if is_permuted { inverse(&orders[LOWER]) } else { column_places.clone() }, column_places];
+        let ties = ties(team, a, &blocks, &places);
         lap("places");
-        Ok(Plan { approach, symmetry, is_matched, scaling, orders, places, blocks, cost: request.spent, zeros })
+        Ok(Plan { approach, symmetry, is_matched, scaling, orders, places, blocks, ties, cost: request.spent, zeros })
     }
 
     /// Gives the columns in order too.

@@ -1,5 +1,6 @@
 //! Which symmetry the factorisation can use.
 
+use crate::backend::cpu::memory;
 use crate::backend::cpu::sparse::residual::size;
 use crate::backend::cpu::supernodal::Symmetry;
 use crate::backend::cpu::team::{Team, pieces};
@@ -59,16 +60,21 @@ impl<T: Scalar> Comparison<'_, T> {
     /// Compares the entries of one triangle with their images.
     fn compare(&self, is_lower: bool) -> Vec<Found> {
         let a = self.a;
-        self.team.map(pieces(a.rows(), PIECE), |rows| {
+        // Each row is asked for rising columns, so the next is most often just after the last.
+        let cursors = || memory::scratch::<u32>(a.rows());
+        self.team.map_with(pieces(a.rows(), PIECE), cursors, |cursors, rows| {
             let mut found = Found::default();
             for row in rows.take_while(|_| !self.is_general()) {
-                for (column, value) in a.pairs(row).map(|(column, value)| (column as usize, value)) {
-                    if column != row && (column < row) != is_lower {
-                        found.unmatched += 1;
-                        continue;
-                    }
+                let below = a.columns_of(row).iter().filter(|&&column| column as usize <= row).count();
+                let len = a.span(row).len();
+                let (own, others) = if is_lower { (0..below, len - below) } else { (below..len, 0) };
+                found.unmatched += others as isize;
+                for (column, value) in a.pairs(row).take(own.end).skip(own.start).map(|(column, value)| (column as usize, value)) {
                     let (columns, values) = a.row(column);
-                    let image = if column == row { Some(value) } else { columns.binary_search(&(row as u32)).ok().map(|at| values[at]) };
+                    let guess = Some(cursors[column] as usize).filter(|&at| columns.get(at) == Some(&(row as u32)));
+                    let at = guess.or_else(|| columns.binary_search(&(row as u32)).ok());
+                    at.into_iter().for_each(|at| cursors[column] = at as u32 + 1);
+                    let image = at.map(|at| values[at]);
                     found.unmatched -= isize::from(column != row && image.is_some());
                     found.lacks_image |= image.is_none();
                     let image = image.unwrap_or(T::ZERO);

@@ -81,6 +81,8 @@ pub(crate) struct Control<'a, T: Scalar> {
     pub callback: Option<Callback<'a, T>>,
     pub interrupt: Option<&'a Interruption<'a>>,
     pub watch: Option<&'a Stopwatch>,
+    /// Whether the workspace has the first correction of a refinement from zero.
+    pub(super) has_first_correction: bool,
     /// The iteration of the last tenfold gain, and the excess over the tolerance then.
     gained_at: usize,
     gained_excess: f64,
@@ -97,6 +99,7 @@ impl<'a, T: Scalar> Control<'a, T> {
             callback: None,
             interrupt: None,
             watch: None,
+            has_first_correction: false,
             gained_at: 0,
             gained_excess: f64::INFINITY,
         }

@@ -4,21 +4,33 @@ use super::coarsening::Hierarchy;
 use super::graph::{Graph, Vertex};
 use super::minimum_degree::MinimumDegree;
 use super::separator::{Refiner, SEPARATOR};
-use super::{inverse, lap, tune};
+use super::{NONE, inverse, lap, tune};
 use crate::backend::cpu::team::Team;
 use crate::backend::cpu::{memory, tasks};
 use crate::base::error::Result;
 use crate::base::lock;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
-/// Some vertices, and where they go in the order.
-struct Part<'a> {
+/// Along the given order, no part is cut that is smaller than this.
+const LEAST_RUN: usize = 8000;
+
+/// An order, and what is known of it.
+pub(crate) struct Dissection {
+    pub order: Vec<u32>,
+    /// Rising runs of the order, whose vertices have no earlier neighbours but in the same run.
+    pub leaves: Vec<Range<usize>>,
+    /// Whether the graph coarsens as a mesh does. If not, minimum degree may do better.
+    pub is_mesh: bool,
+}
+
+/// Some vertices, rising, and where they go in the order.
+struct Part {
     first: usize,
     vertices: Vec<u32>,
-    /// The hierarchy that it lies in, and its vertices' numbers there unless it is the whole.
-    within: Arc<Hierarchy<'a>>,
-    numbers: Option<Vec<u32>>,
+    /// Its own hierarchy; or that of a larger part, and its vertices' owners there.
+    hierarchy: Arc<Hierarchy>,
+    owners: Option<Vec<u32>>,
 }
 
 /// A thread's room.
@@ -71,31 +83,54 @@ impl<'a> Dissector<'a> {
         self.by_degree.order(leaf, vertices.len()).iter().map(|&place| vertices[place as usize]).collect()
     }
 
-    /// The two parts and their separator, unless there is no good one.
-    fn divide(&mut self, part: &mut Part<'a>) -> Option<([Part<'a>; 2], Vec<u32>)> {
-        if let Some(numbers) = part.numbers.take() {
-            part.within = Arc::new(part.within.restricted(numbers));
+    /// The side of each vertex, unless there is no good separator.
+    fn separate(&mut self, part: &mut Part) -> Option<Vec<u8>> {
+        if let Some(owners) = part.owners.take() {
+            let weights = part.vertices.iter().map(|&vertex| self.graph.weight(vertex as usize));
+            part.hierarchy = Arc::new(part.hierarchy.restricted(owners, weights));
         }
         let size = part.vertices.len();
-        let tries = ((size as f64).sqrt() / tune!("TRYDIV", 10)).clamp(tune!("TRYMIN", 3), tune!("TRYMAX", 12)) as usize;
-        let cut = self.refiner.separate(&part.within, tries, (part.first + size) as u64 + tune!("SEED", 0) as u64);
-        let [left, right, separator] = cut.weights;
-        if left.min(right) < (left + right) / 16 || separator > left.min(right) {
-            return None;
-        }
-        let mut numbers: [Vec<u32>; 3] = [size, size, size / 8].map(Vec::with_capacity);
-        (0..).zip(&cut.sides).for_each(|(number, &side)| numbers[side as usize].push(number));
-        let vertices = |numbers: &[u32]| numbers.iter().map(|&number| part.vertices[number as usize]).collect::<Vec<_>>();
-        let separator = vertices(&numbers[SEPARATOR as usize]);
-        let [left, right, _] = numbers;
-        let half = |first: usize, numbers: Vec<u32>| Part {
-            first,
-            vertices: vertices(&numbers),
-            within: part.within.clone(),
-            numbers: Some(numbers),
+        let tries = ((size as f64).sqrt() / tune!("TRYDIV", 20)).clamp(tune!("TRYMIN", 2), tune!("TRYMAX", 12)) as usize;
+        let seed = (part.first + size) as u64 + tune!("SEED", 0) as u64;
+        let (sides, [left, right, separator]) = self.refiner.separate(self.graph, &part.vertices, &part.hierarchy, tries, seed);
+        (left.min(right) >= (left + right) / 16 && separator <= left.min(right)).then_some(sides)
+    }
+
+    /// The same from the middle of the given order, if so few edges cross it that their ends cause next to no fill.
+    fn halve(&self, part: &Part) -> Option<Vec<u8>> {
+        let (earlier, later) = part.vertices.split_at(part.vertices.len() / 2);
+        let beyond = later[0]..=later[later.len() - 1];
+        let crosses = |other: &u32| beyond.contains(other) && later.binary_search(other).is_ok();
+        let side = |&vertex: &u32| if self.graph.neighbours(vertex as usize).iter().any(crosses) { SEPARATOR } else { 0 };
+        let mut sides: Vec<u8> = earlier.iter().map(side).collect();
+        let cut = earlier.iter().zip(&sides).filter(|(_, side)| **side == SEPARATOR);
+        let weight: f64 = cut.map(|(&vertex, _)| f64::from(self.graph.weight(vertex as usize))).sum();
+        sides.resize(part.vertices.len(), 1);
+        (weight.powi(3) <= 4.0 * sides.len() as f64).then_some(sides)
+    }
+}
+
+impl Part {
+    /// The later half, the earlier one, and the separator.
+    fn divided(&self, sides: &[u8]) -> ([Part; 2], Vec<u32>) {
+        let picked = |items: &[u32], side: u8| {
+            let mut picked = vec![0; sides.iter().filter(|&&other| other == side).count() + 1];
+            let mut len = 0;
+            for (&item, &other) in items.iter().zip(sides) {
+                picked[len] = item;
+                len += usize::from(other == side);
+            }
+            picked.truncate(len);
+            picked
         };
-        let middle = part.first + left.len();
-        Some(([half(middle, right), half(part.first, left)], separator))
+        let [earlier, mut later] = [0, 1].map(|side| Part {
+            first: self.first,
+            vertices: picked(&self.vertices, side),
+            hierarchy: self.hierarchy.clone(),
+            owners: self.hierarchy.owners.first().map(|owners| picked(owners, side)),
+        });
+        later.first += earlier.vertices.len();
+        ([later, earlier], memchr::memchr_iter(SEPARATOR, sides).map(|at| self.vertices[at]).collect())
     }
 }
 
@@ -114,34 +149,79 @@ fn follow_the_parts(team: &Team, graph: &Graph, order: &mut [u32], mut separator
     team.map(runs, |run| run.sort_by_cached_key(reached));
 }
 
-/// An order, and whether the graph coarsens as a mesh does. If not, minimum degree may do better.
-pub(crate) fn nested_dissection(team: &Team, graph: &Graph) -> Result<(Vec<u32>, bool)> {
+/// Without a hierarchy, parts are only halved along the given order.
+fn dissect(team: &Team, graph: &Graph, hierarchy: Hierarchy, largest_leaf: usize) -> Result<Dissection> {
     let size = graph.len();
-    let hierarchy = Hierarchy::new(team, graph)?;
+    let is_halved = hierarchy.graphs.is_empty();
     let degrees = hierarchy.graphs.iter().map(|graph| graph.edges() / graph.len().max(1));
     let is_mesh = degrees.max().unwrap_or(0) <= 24.max(2 * graph.edges() / size.max(1));
-    let largest_leaf = (size / tune!("LEAVES", 1000) as usize).max(tune!("LEAF", 200) as usize);
-    let order = Mutex::new(memory::zeroed(size)?);
-    let separators = Mutex::new(Vec::new());
-    let whole = Part { first: 0, vertices: (0..size as u32).collect(), within: Arc::new(hierarchy), numbers: None };
+    let found = Mutex::new((Dissection { order: memory::zeroed(size)?, leaves: Vec::new(), is_mesh }, Vec::new()));
+    let whole = Part { first: 0, vertices: (0..size as u32).collect(), hierarchy: Arc::new(hierarchy), owners: None };
     tasks::run(team, size / 2000, &mut vec![whole], |mut worker| {
-        let places = memory::scratch(size);
-        let mut dissector = Dissector { graph, refiner: Refiner::new(), by_degree: MinimumDegree::default(), places };
+        let refiner = Refiner::new(if is_halved { 0 } else { size });
+        let mut dissector = Dissector { graph, refiner, by_degree: MinimumDegree::default(), places: memory::scratch(size) };
         while let Some(mut part) = worker.next(&mut ()) {
             let end = part.first + part.vertices.len();
-            let last = match (part.vertices.len() > largest_leaf).then(|| dissector.divide(&mut part)).flatten() {
-                Some((halves, separator)) => {
+            let sides = match part.vertices.len() > largest_leaf {
+                true if is_halved => dissector.halve(&part),
+                true => dissector.separate(&mut part),
+                false => None,
+            };
+            let last = match &sides {
+                Some(sides) => {
+                    let (halves, separator) = part.divided(sides);
                     halves.into_iter().for_each(|half| worker.spawn(half));
-                    lock(&separators).extend((!separator.is_empty()).then(|| end - separator.len()..end));
                     separator
                 }
                 None => dissector.order_leaf(&part.vertices),
             };
-            lock(&order)[end - last.len()..end].copy_from_slice(&last);
+            let (found, separators) = &mut *lock(&found);
+            found.order[end - last.len()..end].copy_from_slice(&last);
+            let runs = if sides.is_some() { separators } else { &mut found.leaves };
+            runs.extend((!last.is_empty()).then(|| end - last.len()..end));
         }
     });
     lap("dissect");
-    let mut order = std::mem::take(&mut *lock(&order));
-    follow_the_parts(team, graph, &mut order, std::mem::take(&mut lock(&separators)));
-    Ok((order, is_mesh))
+    let (mut found, separators) = found.into_inner().unwrap_or_else(PoisonError::into_inner);
+    found.leaves.sort_by_key(|leaf| leaf.start);
+    follow_the_parts(team, graph, &mut found.order, separators);
+    Ok(found)
+}
+
+/// Orders all but the vertices that are tied to a good part of the graph, and puts those last. They would make
+/// any ordering slow, and come last in any good one.
+fn with_dense_last(graph: &Graph, order: impl FnOnce(&Graph) -> Result<Dissection>) -> Result<Dissection> {
+    let most = (10.0 * (graph.len() as f64).sqrt()).max(100.0) as usize;
+    let degree = |vertex: &u32| graph.neighbours(*vertex as usize).len();
+    let all = 0..graph.len() as u32;
+    if all.clone().all(|vertex| degree(&vertex) <= most) {
+        return order(graph);
+    }
+    let (kept, mut dense): (Vec<u32>, Vec<u32>) = all.partition(|vertex| degree(vertex) <= most);
+    let mut places = vec![NONE; graph.len()];
+    (0..).zip(&kept).for_each(|(place, &vertex)| places[vertex as usize] = place);
+    let mut found = order(&graph.restricted(&kept, &places, |vertex| graph.weight(vertex)))?;
+    found.order.iter_mut().for_each(|place| *place = kept[*place as usize]);
+    dense.sort_by_key(degree);
+    found.order.extend(dense);
+    Ok(found)
+}
+
+pub(crate) fn nested_dissection(team: &Team, graph: &Graph) -> Result<Dissection> {
+    with_dense_last(graph, |graph| {
+        let weight: usize = (0..graph.len()).map(|vertex| graph.weight(vertex) as usize).sum();
+        let largest_leaf = (graph.len() / tune!("LEAVES", 400) as usize).max(tune!("LEAF", 1000) as usize * graph.len() / weight.max(1));
+        dissect(team, graph, Hierarchy::new(team, graph)?, largest_leaf.max(16))
+    })
+}
+
+/// On several threads, as far as the given order falls into runs that are hardly tied.
+pub(crate) fn minimum_degree(team: &Team, graph: &Graph) -> Result<Dissection> {
+    with_dense_last(graph, |graph| match graph.len() > 2 * LEAST_RUN {
+        true => dissect(team, graph, Hierarchy::default(), 2 * LEAST_RUN),
+        false => {
+            let order = MinimumDegree::default().order(graph.clone(), graph.len()).to_vec();
+            Ok(Dissection { order, leaves: Vec::new(), is_mesh: false })
+        }
+    })
 }

@@ -1,8 +1,11 @@
 //! The elimination tree of an ordered graph, and the size of its factor, in near-linear time.
 
 use super::graph::Graph;
-use super::{NONE, inverse};
+use super::{NONE, PIECE, inverse};
+use crate::backend::cpu::cuts::split_by_lengths;
 use crate::backend::cpu::memory;
+use crate::backend::cpu::team::Team;
+use std::ops::Range;
 
 /// Vertices are numbered by their place in `order`, in which each subtree is one run.
 pub(crate) struct Elimination {
@@ -16,15 +19,16 @@ pub(crate) struct Elimination {
 }
 
 impl Elimination {
-    /// Rearranges `order` into a postorder, which has the same fill.
-    pub fn new(graph: &Graph, order: &[u32]) -> Self {
-        let parents = tree(graph, order);
+    /// Rearranges `order` into a postorder, which has the same fill. `leaves` are rising runs of it, whose vertices
+    /// have no earlier neighbours but in the same run.
+    pub fn new(team: &Team, graph: &Graph, order: &[u32], leaves: &[Range<usize>]) -> Self {
+        let parents = tree(team, graph, order, leaves);
         let places = postorder(&parents);
         let visits = inverse(&places);
         let order: Vec<u32> = visits.iter().map(|&k| order[k as usize]).collect();
         let renamed = |&k: &u32| places.get(parents[k as usize] as usize).copied().unwrap_or(NONE);
         let parents: Vec<u32> = visits.iter().map(renamed).collect();
-        let counts = column_counts(graph, &order, &parents);
+        let counts = column_counts(team, graph, &order, &parents);
         let mut entries = 0.0;
         let mut work = 0.0;
         for (&vertex, &count) in order.iter().zip(&counts) {
@@ -37,24 +41,45 @@ impl Elimination {
     }
 }
 
+/// The places of a vertex's neighbours that are wanted, in `buffer`. Which they are cannot be predicted.
+#[inline(always)]
+fn placed<'a>(neighbours: &[u32], places: &[u32], is_wanted: impl Fn(u32) -> bool, buffer: &'a mut Vec<u32>) -> &'a [u32] {
+    if buffer.len() < neighbours.len() {
+        buffer.resize(neighbours.len(), 0);
+    }
+    let mut len = 0;
+    for &other in neighbours {
+        buffer[len] = places[other as usize];
+        len += usize::from(is_wanted(places[other as usize]));
+    }
+    &buffer[..len]
+}
+
 /// Liu's algorithm, with path compression.
-fn tree(graph: &Graph, order: &[u32]) -> Vec<u32> {
+fn tree(team: &Team, graph: &Graph, order: &[u32], leaves: &[Range<usize>]) -> Vec<u32> {
     let places = inverse(order);
-    let mut parents = vec![NONE; order.len()];
-    let mut shortcuts = vec![NONE; order.len()];
-    for (k, &vertex) in (0..).zip(order) {
-        for &other in graph.neighbours(vertex as usize) {
-            let mut node = places[other as usize];
-            while node < k {
-                let above = std::mem::replace(&mut shortcuts[node as usize], k);
-                if above == NONE {
-                    parents[node as usize] = k;
+    // Each vertex's parent and its shortcut, from the place `first` on.
+    let link = |rows: Range<usize>, first: usize, links: &mut [[u32; 2]], buffer: &mut Vec<u32>| {
+        for row in rows {
+            let k = row as u32;
+            links[row - first] = [NONE; 2];
+            for &(mut node) in placed(graph.neighbours(order[row] as usize), &places, |place| place < k, buffer) {
+                while node < k {
+                    let [parent, shortcut] = &mut links[node as usize - first];
+                    *parent = k.min(*parent);
+                    node = std::mem::replace(shortcut, k);
                 }
-                node = above;
             }
         }
-    }
-    parents
+    };
+    let mut links = memory::scratch(order.len());
+    let starts = || [0].into_iter().chain(leaves.iter().map(|leaf| leaf.end));
+    let parts = split_by_lengths(&mut links, starts().zip(leaves).map(|(start, leaf)| leaf.end - start));
+    team.map_with(starts().zip(leaves).zip(parts), Vec::new, |buffer, ((first, leaf), links)| link(leaf.clone(), first, links, buffer));
+    let mut buffer = Vec::new();
+    let ends = leaves.iter().map(|leaf| leaf.start).chain([order.len()]);
+    starts().zip(ends).for_each(|(start, end)| link(start..end, 0, &mut links, &mut buffer));
+    links.iter().map(|link| link[0]).collect()
 }
 
 /// Each node's place in the postorder that keeps siblings in their order.
@@ -76,44 +101,122 @@ fn postorder(parents: &[u32]) -> Vec<u32> {
     places
 }
 
-/// After Gilbert, Ng and Peyton. A row of the factor is a union of paths in the tree. Marking each
-/// of its leaves with its weight, and with the negative the places where paths join or the row ends, makes a column's
-/// count the sum of the marks in its subtree.
-fn column_counts(graph: &Graph, order: &[u32], parents: &[u32]) -> Vec<u32> {
-    let n = order.len();
-    let places = inverse(order);
-    let mut firsts: Vec<u32> = (0..n as u32).collect();
-    let mut joined = firsts.clone();
-    let mut marks = memory::scratch::<i32>(n);
-    let mut last_entries = vec![NONE; n];
-    for column in 0..n {
-        let own = graph.weight(order[column] as usize) as i32;
-        marks[column] += if firsts[column] as usize == column { own } else { 0 };
-        for &other in graph.neighbours(order[column] as usize) {
-            let row = places[other as usize] as usize;
-            if row < column {
+/// A column while it is counted.
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+struct Column {
+    /// The first of its subtree.
+    first: u32,
+    /// An ancestor, or itself until its parent has been reached.
+    joined: u32,
+    /// Marks, which end as its count. On the way they may wrap.
+    marks: u32,
+}
+
+/// Counts the columns of a subtree, or of the top of the tree.
+struct Counter<'a> {
+    /// From the column `start` on.
+    columns: &'a mut [Column],
+    start: u32,
+    /// For each row, the last column so far that has an entry in it, counted from 1.
+    last_entries: &'a mut [u32],
+    weights: &'a [u32],
+    parents: &'a [u32],
+}
+
+impl Counter<'_> {
+    #[inline(always)]
+    fn at(&mut self, column: u32) -> &mut Column {
+        &mut self.columns[(column - self.start) as usize]
+    }
+
+    /// Takes a column's rows below the diagonal. `reach` is given those that no column of `subtree` has had yet.
+    #[inline(always)]
+    fn count(&mut self, column: u32, rows: &[u32], subtree: Range<u32>, mut reach: impl FnMut(u32)) {
+        let Column { first, mut marks, .. } = *self.at(column);
+        let own = self.weights[column as usize];
+        marks = marks.wrapping_add(if first == column { own } else { 0 });
+        for &row in rows {
+            let last = std::mem::replace(&mut self.last_entries[row as usize], column + 1).wrapping_sub(1);
+            if (first..column).contains(&last) {
                 continue;
             }
-            let weight = graph.weight(other as usize) as i32;
-            let last = std::mem::replace(&mut last_entries[row], column as u32);
-            if last == NONE {
-                marks[column] += weight;
-            } else if last < firsts[column] {
-                let mut meeting = last as usize;
-                while joined[meeting] as usize != meeting {
-                    joined[meeting] = joined[joined[meeting] as usize];
-                    meeting = joined[meeting] as usize;
-                }
-                marks[column] += weight;
-                marks[meeting] = marks[meeting].wrapping_sub(weight);
+            let weight = self.weights[row as usize];
+            marks = marks.wrapping_add(weight);
+            if !(subtree.start..column).contains(&last) {
+                reach(row);
+                continue;
             }
+            let mut meeting = last;
+            while self.at(meeting).joined != meeting {
+                let above = self.at(meeting).joined;
+                self.at(meeting).joined = self.at(above).joined;
+                meeting = self.at(meeting).joined;
+            }
+            self.at(meeting).marks = self.at(meeting).marks.wrapping_sub(weight);
         }
-        if parents[column] != NONE {
-            let parent = parents[column] as usize;
-            joined[column] = parents[column];
-            firsts[parent] = firsts[parent].min(firsts[column]);
-            marks[parent] = marks[parent].wrapping_add(marks[column] - own);
+        let parent = self.parents[column as usize];
+        self.at(column).marks = marks;
+        if parent < subtree.end {
+            self.at(column).joined = parent;
+            self.at(parent).marks = self.at(parent).marks.wrapping_add(marks - own);
         }
     }
-    marks.into_iter().map(|count| count as u32).collect()
+}
+
+/// After Gilbert, Ng and Peyton. A row of the factor is a union of paths in the tree. Marking each of its leaves with
+/// its weight, and with the negative the places where paths join or the row ends, makes a column's count the sum
+/// of the marks in its subtree. Small subtrees are counted apart, and are then leaves with all the rows that they reach.
+fn column_counts(team: &Team, graph: &Graph, order: &[u32], parents: &[u32]) -> Vec<u32> {
+    let size = order.len();
+    let places = inverse(order);
+    let weights: Vec<u32> = order.iter().map(|&vertex| graph.weight(vertex as usize)).collect();
+    let mut columns = memory::scratch::<Column>(size);
+    (0..).zip(&mut columns).for_each(|(own, column)| *column = Column { first: own, joined: own, marks: 0 });
+    for column in (0..size).filter(|&column| parents[column] != NONE) {
+        let parent = parents[column] as usize;
+        columns[parent].first = columns[parent].first.min(columns[column].first);
+    }
+    let is_small = |column: usize| column < size && column - (columns[column].first as usize) < PIECE && size > 2 * PIECE;
+    let roots: Vec<u32> = (0..size as u32).filter(|&root| is_small(root as usize) && !is_small(parents[root as usize] as usize)).collect();
+    let groups: Vec<&[u32]> = roots.chunk_by(|a, b| *a as usize / PIECE == *b as usize / PIECE).collect();
+    let ends = || groups.iter().map(|group| group[group.len() - 1] + 1);
+    let starts = || [0].into_iter().chain(ends());
+    let parts = split_by_lengths(&mut columns, starts().zip(ends()).map(|(start, end)| (end - start) as usize));
+    let rows_of = |column: u32| graph.neighbours(order[column as usize] as usize);
+    let scratch = || (memory::scratch::<u32>(size), Vec::new());
+    // For each subtree the number of later rows that it reaches, and then those.
+    let reached = team.map_with(groups.iter().zip(starts()).zip(parts), scratch, |(last_entries, buffer), ((roots, start), columns)| {
+        let mut counter = Counter { columns, start, last_entries, weights: &weights, parents };
+        let mut reached = Vec::new();
+        for &root in *roots {
+            let subtree = counter.at(root).first..root + 1;
+            let head = reached.len();
+            reached.push(0);
+            for column in subtree.clone() {
+                let rows = placed(rows_of(column), &places, |row| row > column, buffer);
+                counter.count(column, rows, subtree.clone(), |row| reached.extend((row > root).then_some(row)));
+            }
+            reached[head] = (reached.len() - head - 1) as u32;
+        }
+        reached
+    });
+    let reached = reached.concat();
+    let (mut last_entries, mut buffer) = scratch();
+    let mut counter = Counter { columns: &mut columns, start: 0, last_entries: &mut last_entries, weights: &weights, parents };
+    let mut reached = &reached[..];
+    let mut roots = roots.into_iter().peekable();
+    let mut column = 0;
+    while column < size as u32 {
+        let rows = match roots.next_if(|&root| counter.at(root).first == column) {
+            Some(root) => {
+                column = root;
+                *counter.at(root) = Column { first: root, joined: root, marks: 0 };
+                &reached.split_off(..=reached[0] as usize).expect("each subtree has its list")[1..]
+            }
+            None => placed(rows_of(column), &places, |row| row > column, &mut buffer),
+        };
+        counter.count(column, rows, 0..size as u32, drop);
+        column += 1;
+    }
+    columns.iter().map(|column| column.marks).collect()
 }

@@ -200,23 +200,4 @@ impl Graph {
     pub fn weight(&self, vertex: usize) -> u32 {
         self.vertices[vertex].weight
     }
-
-    /// Runs `order` on all but the vertices that are tied to a good part of the graph, and puts those last.
-    /// They would make any ordering slow, and come last in any good one.
-    pub fn with_dense_last<E>(&self, order: impl FnOnce(&Graph) -> Result<Vec<u32>, E>) -> Result<Vec<u32>, E> {
-        let most = (10.0 * (self.len() as f64).sqrt()).max(100.0) as u32;
-        let is_dense = |vertex: &u32| self.vertices[*vertex as usize].len > most;
-        let all = 0..self.len() as u32;
-        if !all.clone().any(|vertex| is_dense(&vertex)) {
-            return order(self);
-        }
-        let (mut dense, kept): (Vec<u32>, Vec<u32>) = all.partition(is_dense);
-        let mut places = vec![NONE; self.len()];
-        (0..).zip(&kept).for_each(|(place, &vertex)| places[vertex as usize] = place);
-        let mut order = order(&self.restricted(&kept, &places, |vertex| self.weight(vertex)))?;
-        order.iter_mut().for_each(|place| *place = kept[*place as usize]);
-        dense.sort_by_key(|&vertex| self.vertices[vertex as usize].len);
-        order.extend(dense);
-        Ok(order)
-    }
 }

@@ -6,7 +6,6 @@
 
 use super::graph::Graph;
 use super::{NONE, tune};
-use std::convert::Infallible;
 
 #[derive(Clone, Copy)]
 struct Node {
@@ -74,7 +73,7 @@ impl MinimumDegree {
     #[inline(always)]
     fn score(degree: u32, clique: u32, weight: u32) -> usize {
         let fill = (degree - clique) as f32 * (degree + clique) as f32;
-        match tune!("SCORE", 1) as u32 {
+        match tune!("SCORE", 3) as u32 {
             0 => degree as usize,
             1 => (4.0 * fill / weight as f32).sqrt() as usize,
             2 => (4.0 * fill).sqrt() as usize,
@@ -324,13 +323,4 @@ impl MinimumDegree {
         }
         &self.order
     }
-}
-
-pub(crate) fn minimum_degree(graph: &Graph) -> Vec<u32> {
-    let Ok(order) = graph.with_dense_last::<Infallible>(|graph| {
-        let mut room = MinimumDegree::default();
-        room.order(graph.clone(), graph.len());
-        Ok(room.order)
-    });
-    order
 }

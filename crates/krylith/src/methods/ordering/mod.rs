@@ -7,12 +7,15 @@ pub(crate) mod dissection;
 pub(crate) mod elimination;
 pub(crate) mod graph;
 pub(crate) mod matching;
-pub(crate) mod minimum_degree;
+mod minimum_degree;
 pub(crate) mod nodes;
 pub(crate) mod pattern;
 pub(crate) mod scaling;
 mod separator;
 pub(crate) mod triangular;
+
+#[cfg(test)]
+mod tests;
 
 use crate::backend::cpu::memory;
 use crate::backend::cpu::team::Team;
@@ -47,7 +50,7 @@ pub(crate) fn lap(name: &str) {
     static LAST: std::sync::Mutex<Option<std::time::Instant>> = std::sync::Mutex::new(None);
     if tune!("LAP", 0) > 0.0 {
         let last = LAST.lock().unwrap().replace(std::time::Instant::now());
-        if !name.is_empty() {
+        if !name.is_empty() && last.is_some_and(|last| last.elapsed().as_millis() > 1) {
             eprint!("{name} {:.0} | ", last.map_or(0.0, |last| last.elapsed().as_secs_f64() * 1e3));
         }
     }

@@ -8,13 +8,16 @@ use crate::base::random::hash;
 /// The sides are 0 and 1.
 pub(super) const SEPARATOR: u8 = 2;
 
+/// Of a vertex that is not in the part at hand.
+const OUTSIDE: u8 = 3;
+
 const BUCKETS: usize = 128;
 
 #[derive(Clone)]
-pub(super) struct Cut {
-    pub sides: Vec<u8>,
+struct Cut {
+    sides: Vec<u8>,
     separator: Vec<u32>,
-    pub weights: [u32; 3],
+    weights: [u32; 3],
 }
 
 /// Less is better. A smaller separator is worth some imbalance.
@@ -55,6 +58,10 @@ impl Queue {
 
 /// Fiduccia and Mattheyses's refinement, for a separator of vertices that moves one way in each pass.
 pub(super) struct Refiner {
+    /// For the whole graph, in which a part's separator is refined where it lies.
+    sides: Vec<u8>,
+    /// The mean weight of a vertex on the level at hand.
+    unit: f32,
     /// For each vertex of the separator, what its weight would fall by if the vertex left.
     gains: Vec<i32>,
     queue: Queue,
@@ -63,9 +70,11 @@ pub(super) struct Refiner {
 }
 
 impl Refiner {
-    pub fn new() -> Self {
+    pub fn new(size: usize) -> Self {
         Refiner {
-            gains: Vec::new(),
+            sides: vec![OUTSIDE; size],
+            unit: 1.0,
+            gains: vec![0; size],
             queue: Queue { heads: [NONE; BUCKETS], occupied: 0, entries: Vec::new() },
             log: Vec::new(),
         }
@@ -74,10 +83,10 @@ impl Refiner {
     /// Moves vertices from the separator to a side, which draws their neighbours on the other side into it, and keeps
     /// the best state on the way. Says whether that is a new one.
     fn pass(&mut self, graph: &Graph, cut: &mut Cut, to: u8, seed: u64) -> bool {
-        let Refiner { gains, queue, log } = self;
+        let Refiner { gains, queue, log, unit, .. } = self;
         let Cut { sides, separator, weights } = cut;
         let from = 1 - to;
-        let per_weight = tune!("RES", 4) as f32 * graph.len() as f32 / weights.iter().sum::<u32>() as f32;
+        let per_weight = tune!("RES", 4) as f32 / *unit;
         let bucket = |gain: i32| ((gain as f32 * per_weight + 100.5) as usize).min(BUCKETS - 1);
         queue.occupied = 0;
         queue.entries.clear();
@@ -131,7 +140,7 @@ impl Refiner {
                 kept = log.len();
                 fruitless = 0;
                 *weights = now;
-            } else if reached > tune!("GIVEUP", 1.3) as f32 * least && fruitless > 8 {
+            } else if reached > tune!("GIVEUP", 1.1) as f32 * least && fruitless > 8 {
                 break;
             }
         }
@@ -141,7 +150,8 @@ impl Refiner {
         kept > 0
     }
 
-    fn refine(&mut self, graph: &Graph, cut: &mut Cut, seed: u64) {
+    fn refine(&mut self, graph: &Graph, size: usize, cut: &mut Cut, seed: u64) {
+        self.unit = cut.weights.iter().sum::<u32>() as f32 / size as f32;
         let lighter = u8::from(cut.weights[1] < cut.weights[0]);
         for pass in 0..tune!("PASSES", 10) as u8 {
             if !self.pass(graph, cut, (lighter + pass) % 2, seed + u64::from(pass)) && pass > 0 {
@@ -150,26 +160,29 @@ impl Refiner {
         }
     }
 
-    /// The best of several tries, of which fewer go on to each finer level.
-    pub fn separate(&mut self, hierarchy: &Hierarchy, tries: usize, seed: u64) -> Cut {
-        let Hierarchy { graphs, coarser } = hierarchy;
-        let size = graphs[0].len();
-        if self.gains.len() < size {
-            self.gains = vec![0; size];
-        }
+    /// The best of several tries, of which fewer go on to each finer level. Gives the side of each of the `vertices`,
+    /// and the sides' weights.
+    pub fn separate(&mut self, graph: &Graph, vertices: &[u32], hierarchy: &Hierarchy, tries: usize, seed: u64) -> (Vec<u8>, [u32; 3]) {
+        let Hierarchy { graphs, owners } = hierarchy;
         let coarsest = &graphs[graphs.len() - 1];
         let mut cuts: Vec<Cut> = (0..tries as u64).map(|turn| grown(coarsest, hash(seed, turn))).collect();
-        for level in (0..graphs.len()).rev() {
-            let graph = &graphs[level];
-            if let Some(coarser) = coarser.get(level) {
-                cuts.truncate((size / (tune!("SURV", 8) as usize * graph.len())).max(1));
-                cuts.iter_mut().for_each(|cut| cut.project(coarser));
-            }
-            (0..).zip(&mut cuts).for_each(|(turn, cut)| self.refine(graph, cut, hash(seed + level as u64, turn)));
+        for (level, (graph, owners)) in graphs.iter().zip(owners).enumerate().rev() {
+            (0..).zip(&mut cuts).for_each(|(turn, cut)| self.refine(graph, graph.len(), cut, hash(seed + level as u64, turn)));
             cuts.sort_by(|a, b| cost(a.weights).total_cmp(&cost(b.weights)));
             cuts.dedup_by_key(|cut| [cut.weights[0].min(cut.weights[1]), cut.weights[2]]);
+            cuts.truncate((vertices.len() / (tune!("SURV", 8) as usize * owners.len())).max(1));
+            cuts.iter_mut().for_each(|cut| cut.project(owners));
         }
-        cuts.swap_remove(0)
+        let mut cut = cuts.swap_remove(0);
+        let mut sides = std::mem::replace(&mut cut.sides, std::mem::take(&mut self.sides));
+        vertices.iter().zip(&sides).for_each(|(&vertex, &side)| cut.sides[vertex as usize] = side);
+        cut.separator.iter_mut().for_each(|number| *number = vertices[*number as usize]);
+        self.refine(graph, vertices.len(), &mut cut, seed);
+        self.sides = cut.sides;
+        for (&vertex, side) in vertices.iter().zip(&mut sides) {
+            *side = std::mem::replace(&mut self.sides[vertex as usize], OUTSIDE);
+        }
+        (sides, cut.weights)
     }
 }
 

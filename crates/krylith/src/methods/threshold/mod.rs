@@ -13,7 +13,7 @@ use super::ordering::graph::Graph;
 use super::ordering::pattern::{induced, symmetrised};
 use super::ordering::inverse;
 use super::ordering::matching::Matching;
-use super::ordering::minimum_degree::minimum_degree;
+use super::ordering::dissection::minimum_degree;
 use crate::backend::array::Array;
 use crate::backend::cpu::memory;
 use crate::backend::entries::Entries;
@@ -73,7 +73,7 @@ impl<T: Scalar> Factors<T> {
         let Matching { rows: matched_rows, scaling, .. } = Matching::new(team, a);
         if matched_rows != arrangement.matched_rows {
             let matched = induced(team, a, &matched_rows, Some)?;
-            let order = minimum_degree(&Graph::new(team, &*symmetrised(team, &matched)?)?);
+            let order = minimum_degree(team, &Graph::new(team, &*symmetrised(team, &matched)?)?)?.order;
             *arrangement = Arrangement { matched_rows, order };
         }
         let Arrangement { matched_rows, order } = &*arrangement;

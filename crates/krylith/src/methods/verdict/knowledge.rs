@@ -41,8 +41,6 @@ pub(crate) struct Knowledge<T> {
     /// This call's probes, which all its columns share.
     probes: RefCell<SmallVec<[Probed<T>; 1]>>,
     diagonal: OnceCell<Vector<T>>,
-    /// The solves to come that will not try one substitution alone, since that has been too little.
-    pub(super) refined_solves: Cell<usize>,
 }
 
 impl<T: Scalar> Knowledge<T> {

@@ -20,6 +20,7 @@ mod watcher;
 pub(crate) use fields::Fields;
 pub(crate) use knowledge::Knowledge;
 pub(crate) use singular::loaded_empty_row;
+pub(crate) use substitution::Residual;
 
 use super::krylov::control::Control;
 use super::krylov::equations::{Equations, Norms, ratio};

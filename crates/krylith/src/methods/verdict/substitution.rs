@@ -5,23 +5,33 @@
 
 use super::estimate::from_sample;
 use super::{ALLOWANCE, Judge, Memory, Outcome};
+use crate::backend::cpu::simd::{one_step_at_a_time, widest};
 use crate::backend::cpu::sparse::bsr::squared;
+use crate::backend::cpu::sparse::residual::row_residual;
+use crate::backend::cpu::supernodal::{FEW, MANY};
+use crate::backend::cpu::team::Team;
 use crate::backend::executor::Device;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::report::{Reason, StageName};
 use crate::base::scalar::Scalar;
+use crate::data::matrix::Matrix;
 use crate::data::vector::Vector;
 use crate::methods::krylov::control::Control;
 use crate::methods::krylov::equations::{NEAR_FLOOR, Norms};
+use crate::methods::lockstep::PerLane;
+use crate::methods::stopwatch::Stopwatch;
 
 /// Plain sums of squares are accurate for norms in this range, even that of a residual.
 const SAFE_NORMS: std::ops::Range<f64> = 1e-100..1e100;
 
-/// A substitution that was too little is wasted, so this many solves pass before the next try.
-const PAUSE: usize = 32;
+/// The rows are summed in at most so many pieces, of at least so many rows.
+const MOST_PIECES: usize = 32;
+const LEAST_PIECE: usize = 4096;
 
-struct Residual {
+/// What one substitution has left.
+#[derive(Clone, Copy)]
+pub(crate) struct Residual {
     of_b: Norms,
     norms: Norms,
     x_norm: f64,
@@ -29,71 +39,95 @@ struct Residual {
     is_at_floor: bool,
 }
 
-fn residual<T: Scalar>(a: &Csr<T>, weights: &[T], b: &[T], x: &[T]) -> Residual {
-    // This is cheaper than the modulus, and less than it by at most √2.
-    let size = |value: T| if T::IS_COMPLEX { value.real().abs().max(value.imag().abs()) } else { value.real().abs() };
-    let mut squares = [0.0; 5];
-    let mut is_at_floor = true;
-    for row in 0..a.rows() {
-        let mut sum = T::ZERO;
-        let mut magnitude = 0.0;
-        for (column, value) in a.pairs(row) {
-            let term = value * x[column as usize];
-            sum += term;
-            magnitude += size(term);
+/// For each column: the squares of b and of r, both plain and scaled, and of x, and the rows above their floor.
+type Sums<const W: usize> = [[f64; W]; 6];
+
+fn residuals<T: Scalar, const W: usize>(team: &Team, a: &Csr<T>, weights: &[T], b: &[T], x: &[T]) -> [Residual; W] {
+    let b = b.as_chunks::<W>().0;
+    let x = x.as_chunks::<W>().0;
+    let sum = |rows: std::ops::Range<usize>| {
+        widest(
+            #[inline(always)]
+            || {
+                let mut sums: Sums<W> = [[0.0; W]; 6];
+                for row in rows {
+                    one_step_at_a_time();
+                    let (r, magnitudes) = row_residual(a, row, b[row], x);
+                    for (k, terms) in [b[row], r, x[row]].into_iter().enumerate() {
+                        (0..W).for_each(|w| sums[k][w] += squared(terms[w]));
+                    }
+                    for (k, terms) in [b[row], r].into_iter().enumerate() {
+                        (0..W).for_each(|w| sums[3 + k][w] += squared(weights[row] * terms[w]));
+                    }
+                    let is_at_floor = |w: usize| r[w].modulus() <= NEAR_FLOOR * T::EPSILON * magnitudes[w];
+                    (0..W).for_each(|w| sums[5][w] += if is_at_floor(w) { 0.0 } else { 1.0 });
+                }
+                sums
+            },
+        )
+    };
+    let rows = a.rows();
+    let sums = match (rows / LEAST_PIECE).min(MOST_PIECES) {
+        0 | 1 => sum(0..rows),
+        count => {
+            let mut parts = [[[0.0; W]; 6]; MOST_PIECES];
+            team.for_pieces(&mut parts[..count], 1, |at, part| part[0] = sum(rows * at.start / count..rows * at.end / count));
+            std::array::from_fn(|k| std::array::from_fn(|w| parts[..count].iter().map(|part| part[k][w]).sum()))
         }
-        let r = b[row] - sum;
-        is_at_floor &= r.modulus() <= NEAR_FLOOR * T::EPSILON * magnitude;
-        let terms = [b[row], weights[row] * b[row], r, weights[row] * r, x[row]];
-        squares = std::array::from_fn(|k| squares[k] + squared(terms[k]));
-    }
-    let [b_plain, b_scaled, plain, scaled, x_norm] = squares.map(f64::sqrt);
-    Residual { of_b: Norms { plain: b_plain, scaled: b_scaled }, norms: Norms { plain, scaled }, x_norm, is_at_floor }
+    };
+    std::array::from_fn(|w| {
+        let [b_plain, plain, x_norm, b_scaled, scaled, above_floor] = sums.map(|sums| sums[w].sqrt());
+        let of_b = Norms { plain: b_plain, scaled: b_scaled };
+        Residual { of_b, norms: Norms { plain, scaled }, x_norm, is_at_floor: above_floor == 0.0 }
+    })
 }
 
 impl<T: Scalar> Judge<'_, T> {
-    /// Solves for an `x` that is zero, and leaves it so if it gives no outcome.
-    pub fn substitute(
-        &self,
-        b: &Vector<T>,
-        x: &mut Vector<T>,
-        memory: &mut Memory<T>,
-        control: &mut Control<T>,
-    ) -> Result<Option<Outcome>> {
+    /// Whether a solve from a zero guess, without a callback, begins with [`substitute`](Self::substitute).
+    pub fn substitutes(&self) -> bool {
+        let is_on_host = |a: &Matrix<T>| a.layout().ranks() == 1 && a.context().device() == Device::Cpu;
+        self.equations.has_own_factors() && self.equations.matrix.is_some_and(is_on_host) && self.fields.is_single()
+    }
+
+    /// Solves once with the factors, for 1, [`FEW`] or [`MANY`] columns.
+    pub fn substitute(&self, b: &Vector<T>, x: &mut Vector<T>, watch: &Stopwatch, found: &mut PerLane<Residual>) -> Result<()> {
         let equations = &self.equations;
         let (Some(matrix), Some(factors), Some(weights)) =
             (equations.matrix, equations.preconditioner, equations.row_weights)
         else {
-            return Ok(None);
+            unreachable!("factors are those of a matrix");
         };
-        let is_on_host = b.layout().ranks() == 1 && b.context().device() == Device::Cpu;
-        let is_plain = equations.has_own_factors() && self.fields.is_single() && control.callback.is_none();
-        if !(is_on_host && is_plain) || control.is_spent() || control.is_interrupted() {
-            return Ok(None);
-        }
-        let refined_solves = &self.knowledge.refined_solves;
-        if refined_solves.replace(refined_solves.get().saturating_sub(1)) > 0 {
-            return Ok(None);
-        }
-        control.enter(StageName::Iterate);
+        watch.enter(StageName::Iterate);
         factors.apply_op(equations.op, b, x)?;
-        control.enter(StageName::Verify);
-        let matrix = matrix.form(equations.op)?;
-        let a = matrix.local()?;
-        let found = residual(a, weights.as_slice()?, b.as_slice()?, x.as_slice()?);
-        let bytes = a.entries() * (4 + size_of::<T>()) + 3 * a.rows() * size_of::<T>();
-        b.context().executor().tally.kernel::<T>(2 * a.entries(), bytes);
+        watch.enter(StageName::Verify);
+        let a = matrix.form(equations.op)?.local()?;
+        let context = b.context();
+        let columns = b.columns();
+        let bytes = a.entries() * (4 + size_of::<T>()) + (1 + 2 * columns) * a.rows() * size_of::<T>();
+        context.executor().tally.kernel::<T>(2 * columns * a.entries(), bytes);
+        let [weights, b, x] = [weights.as_slice()?, b.as_slice()?, x.as_slice()?];
+        match columns {
+            1 => found.extend(residuals::<T, 1>(context.team(), a, weights, b, x)),
+            FEW => found.extend(residuals::<T, FEW>(context.team(), a, weights, b, x)),
+            _ => found.extend(residuals::<T, MANY>(context.team(), a, weights, b, x)),
+        }
+        Ok(())
+    }
 
+    /// The verdict on a substitution that has left `x`. If it gives none, `x` is zero again, and the general
+    /// solve with this `control` takes that substitution for its first.
+    pub fn accept(&self, found: &Residual, x: &mut Vector<T>, memory: &mut Memory<T>, control: &mut Control<T>) -> Result<Option<Outcome>> {
         let is_in_range =
             [found.of_b.plain, found.of_b.scaled, found.x_norm].iter().all(|norm| SAFE_NORMS.contains(norm));
-        let outcome = if is_in_range { self.judge_substitution(&found, memory, control)? } else { None };
+        let may_end = is_in_range && !control.is_spent() && !control.is_interrupted();
+        let outcome = if may_end { self.judge_substitution(found, memory, control)? } else { None };
         match &outcome {
             Some(outcome) => {
                 control.note(1.0);
                 control.note(outcome.relative_residual);
             }
             None => {
-                refined_solves.set(if is_in_range { PAUSE } else { 0 });
+                memory.work.keep_first_correction(x, control)?;
                 x.fill(T::ZERO)?;
             }
         }

@@ -1,5 +1,6 @@
 //! The residual of a row, beside the size that its rounding goes by.
 
+use crate::backend::cpu::simd::one_step_at_a_time;
 use crate::base::csr::Csr;
 use crate::base::scalar::Scalar;
 
@@ -20,6 +21,7 @@ pub(crate) fn row_residual<T: Scalar, const W: usize>(
     let mut sums = [T::ZERO; W];
     let mut magnitudes = [0.0; W];
     for (column, value) in a.pairs(row) {
+        one_step_at_a_time();
         let x = &x[column as usize];
         for w in 0..W {
             let term = value * x[w];

@@ -22,7 +22,7 @@ pub(crate) use factorisation::{Failure, Rules};
 pub(crate) use lines::Lines;
 pub(crate) use pivoting::{HARMLESS_UPDATE, Pivots, REPLACEMENT, ZERO_PIVOT};
 pub(crate) use product::{Double, Entry};
-pub(crate) use substitution::{Steps, WIDTHS};
+pub(crate) use substitution::{FEW, MANY, Steps};
 pub(crate) use wiring::places;
 
 use crate::base::scalar::Scalar;

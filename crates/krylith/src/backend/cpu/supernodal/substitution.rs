@@ -9,7 +9,7 @@ use super::wiring::{TaskWiring, Wiring};
 use super::{LOWER, Supernodal, Symmetry, UPPER};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::shared::Shared;
-use crate::backend::cpu::simd::widest;
+use crate::backend::cpu::simd::{one_step_at_a_time, widest};
 use crate::backend::cpu::tasks::{self, Worker};
 use crate::backend::cpu::team::Team;
 use crate::base::error::Result;
@@ -17,8 +17,9 @@ use std::array::from_fn;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
-/// How many right-hand sides can lie side by side.
-pub(crate) const WIDTHS: [usize; 3] = [1, 4, 16];
+/// How many right-hand sides can lie side by side, if there is not just one.
+pub(crate) const FEW: usize = 4;
+pub(crate) const MANY: usize = 16;
 
 /// Below a block, so many rows are shared among threads, in pieces of about this many rows, or columns.
 const LEAST_SHARED_ROWS: usize = 512;
@@ -80,6 +81,7 @@ impl<T: Double, const W: usize> Local<'_, [T; W]> {
     fn add(&mut self, lines: &[u32], terms: &[[T; W]]) {
         let count = self.pivots.len();
         for (&line, terms) in lines.iter().zip(terms) {
+            one_step_at_a_time();
             let line = line as usize;
             let out = if line < count { &mut self.pivots[line] } else { &mut self.slots[line - count] };
             *out = from_fn(|w| out[w] + terms[w]);

@@ -4,7 +4,7 @@
 
 use super::panel::Panel;
 use super::product::{Double, Entry};
-use crate::backend::cpu::simd::prefetch;
+use crate::backend::cpu::simd::{one_step_at_a_time, prefetch};
 use std::array::from_fn;
 use std::ops::Range;
 
@@ -12,6 +12,7 @@ use std::ops::Range;
 pub(super) const GROUP: usize = 4;
 /// A long sum is kept in so many parts, which are a vector's lanes for one right-hand side.
 const LANES: usize = 4;
+const PREFETCHED_BYTES: usize = 3000;
 
 /// One triangle of a front.
 #[derive(Clone, Copy)]
@@ -47,17 +48,49 @@ impl<'a, F: Entry> Sweep<'a, F> {
         x: &mut [[T; W]],
     ) {
         let columns = self.columns::<J>(first, row..row + x.len());
-        for (i, out) in x.iter_mut().enumerate() {
-            // SAFETY: each column is as long as `x`.
-            let entries: [T; J] = from_fn(|j| self.widened(unsafe { *columns[j].get_unchecked(i) }));
-            let mut value = *out;
+        let ahead = self.ahead(first);
+        let mut done = 0;
+        if W == 1 {
+            done = self.scatter_rows::<T, W, J, 8>(&columns, &unknowns, x, done, ahead);
+            done = self.scatter_rows::<T, W, J, 2>(&columns, &unknowns, x, done, ahead);
+        }
+        self.scatter_rows::<T, W, J, 1>(&columns, &unknowns, x, done, ahead);
+    }
+
+    /// From an entry to one that is needed a little later, in the direction of memory.
+    #[inline(always)]
+    fn ahead(&self, column: usize) -> usize {
+        (GROUP * self.panel.shape.stride(column)).max(PREFETCHED_BYTES / size_of::<F>())
+    }
+
+    /// The same for `R` rows at a time, from `done` on. Gives where those end.
+    #[inline(always)]
+    fn scatter_rows<T: Double, const W: usize, const J: usize, const R: usize>(
+        &self,
+        columns: &[&[F]; J],
+        unknowns: &[[T; W]; J],
+        x: &mut [[T; W]],
+        mut done: usize,
+        ahead: usize,
+    ) -> usize {
+        for out in x[done..].as_chunks_mut::<R>().0 {
+            one_step_at_a_time();
+            let mut values = *out;
             for j in 0..J {
-                for w in 0..W {
-                    value[w] -= entries[j] * unknowns[j][w];
+                // SAFETY: each column is as long as `x`.
+                let entries = unsafe { &*columns[j].as_ptr().add(done).cast::<[F; R]>() };
+                prefetch(entries.as_ptr().wrapping_add(ahead));
+                for i in 0..R {
+                    let entry: T = self.widened(entries[i]);
+                    for w in 0..W {
+                        values[i][w] -= entry * unknowns[j][w];
+                    }
                 }
             }
-            *out = value;
+            *out = values;
+            done += R;
         }
+        done
     }
 
     /// The products of `J` columns with `x`, which begins at `row`.
@@ -65,9 +98,10 @@ impl<'a, F: Entry> Sweep<'a, F> {
     fn gather<T: Double, const W: usize, const J: usize>(&self, first: usize, row: usize, x: &[[T; W]]) -> [[T; W]; J] {
         let columns = self.columns::<J>(first, row..row + x.len());
         let (chunks, rest) = x.as_chunks::<LANES>();
-        let ahead = 2 * GROUP * self.panel.shape.stride(first);
+        let ahead = self.ahead(first);
         let mut parts = [[[T::ZERO; W]; LANES]; J];
         for (chunk, values) in chunks.iter().enumerate() {
+            one_step_at_a_time();
             for j in 0..J {
                 // SAFETY: each column is as long as `x`.
                 let entries = unsafe { &*columns[j].as_ptr().add(chunk * LANES).cast::<[F; LANES]>() };
@@ -87,6 +121,7 @@ impl<'a, F: Entry> Sweep<'a, F> {
             }
         }
         for (i, values) in (chunks.len() * LANES..).zip(rest) {
+            one_step_at_a_time();
             for j in 0..J {
                 let entry: T = self.widened(columns[j][i]);
                 for w in 0..W {

@@ -1,16 +1,24 @@
 //! Iterative refinement, which comes before any leg where the preconditioner is a complete factorisation.
 
-use super::{Legs, Stop};
+use super::{Legs, Stop, Workspace};
 use crate::base::error::Result;
 use crate::base::report::{Reason, StageName};
 use crate::base::scalar::Scalar;
 use crate::data::fused::Fused;
 use crate::data::vector::Vector;
-use crate::methods::krylov::control::Iterate;
+use crate::methods::krylov::control::{Control, Iterate};
 use crate::methods::krylov::equations::NEAR_FLOOR;
 
 /// Factors that need more steps are poor, and better used by a Krylov method.
 const MOST_REFINEMENTS: usize = 10;
+
+impl<T: Scalar> Workspace<T> {
+    /// Spares the next refinement, which must start from zero, a substitution that has been made already.
+    pub fn keep_first_correction(&mut self, correction: &Vector<T>, control: &mut Control<T>) -> Result<()> {
+        control.has_first_correction = true;
+        self.outer.first(2)?[1].copy_from(correction)
+    }
+}
 
 impl<T: Scalar> Legs<'_, '_, T> {
     /// max |r| / |A||x| over the rows.
@@ -38,7 +46,9 @@ impl<T: Scalar> Legs<'_, '_, T> {
             let [r, d, passed @ ..] = self.work.outer.first(2 + usize::from(has_passed))? else { unreachable!() };
             passed.iter_mut().try_for_each(|passed| passed.copy_from(x))?;
             self.equations.enter_range(r)?;
-            self.equations.precondition_in(self.control.lane, r, d).await?;
+            if !std::mem::take(&mut self.control.has_first_correction) {
+                self.equations.precondition_in(self.control.lane, r, d).await?;
+            }
             x.axpy(T::ONE, d)?;
             self.verify(x).await?;
             // The factors of a singular matrix can blow rounding up along its null space.
@@ -60,6 +70,7 @@ impl<T: Scalar> Legs<'_, '_, T> {
             }
             last_error = error;
         }
+        self.control.has_first_correction = false;
         let floor = self.equations.floor(x, self.work.free())?;
         if self.residual.within(floor.times(NEAR_FLOOR)) {
             return Ok(Some(Stop::Floor));
