@@ -115,7 +115,7 @@ impl<T: Scalar> Csr<T> {
         &self.values
     }
 
-    #[inline(always)]
+    #[cfg(test)]
     pub fn values_mut(&mut self) -> &mut [T] {
         &mut self.values
     }

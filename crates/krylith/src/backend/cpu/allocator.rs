@@ -5,8 +5,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 thread_local! {
-    /// The `spared` of [`without_reserve`], while this thread is in it.
-    static SPARED: Cell<Option<usize>> = const { Cell::new(None) };
+    /// Whether this thread is in [`without_reserve`].
+    static MAY_FAIL: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The system's allocator, with a reserve of address space for when that refuses.
@@ -21,30 +21,28 @@ thread_local! {
 #[derive(Clone, Copy, Debug)]
 pub struct Allocator;
 
-/// Runs code that survives a refused allocation, unless that is an array of up to `spared` words.
-pub(super) fn without_reserve<R>(spared: usize, code: impl FnOnce() -> R) -> R {
-    struct Restore(Option<usize>);
+/// Runs code that survives a refused allocation.
+pub(super) fn without_reserve<R>(code: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
     impl Drop for Restore {
         fn drop(&mut self) {
-            SPARED.set(self.0);
+            MAY_FAIL.set(self.0);
         }
     }
-    let _restore = Restore(SPARED.replace(Some(spared)));
+    let _restore = Restore(MAY_FAIL.replace(true));
     code()
 }
 
 #[inline]
-fn insisting(bytes: usize, align: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
-    let may_fail =
-        || SPARED.get().is_some_and(|words| align != align_of::<usize>() || bytes > words * size_of::<usize>());
+fn insisting(bytes: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
     reserve::open();
     // Code that can fail must not go on to use up the reserve.
-    if reserve::is_short() && may_fail() && !reserve::refill() {
+    if reserve::is_short() && MAY_FAIL.get() && !reserve::refill() {
         return std::ptr::null_mut();
     }
     let block = allocate();
     if block.is_null() {
-        return if may_fail() { block } else { reserve::draw(bytes, allocate) };
+        return if MAY_FAIL.get() { block } else { reserve::draw(bytes, allocate) };
     }
     reserve::keep_slack(bytes);
     block
@@ -55,19 +53,19 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises.
-        insisting(layout.size(), layout.align(), || unsafe { System.alloc(layout) })
+        insisting(layout.size(), || unsafe { System.alloc(layout) })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises.
-        insisting(layout.size(), layout.align(), || unsafe { System.alloc_zeroed(layout) })
+        insisting(layout.size(), || unsafe { System.alloc_zeroed(layout) })
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's promises.
-        insisting(size, layout.align(), || unsafe { System.realloc(block, layout, size) })
+        insisting(size, || unsafe { System.realloc(block, layout, size) })
     }
 
     #[inline]

@@ -32,12 +32,7 @@ pub(crate) fn with_room<R>(bytes: usize, code: impl FnOnce() -> R) -> Result<R> 
 
 /// Runs code that turns each failed allocation into an error of its own.
 pub(crate) fn fallible<R>(code: impl FnOnce() -> R) -> Result<R> {
-    fallible_but_for_words(0, code)
-}
-
-/// The same where arrays of up to `words` words are an exception, and must lie within the headroom.
-pub(crate) fn fallible_but_for_words<R>(words: usize, code: impl FnOnce() -> R) -> Result<R> {
-    check().map(|()| without_reserve(words, code))
+    check().map(|()| without_reserve(code))
 }
 
 /// Fresh small pages cost a fault each, and many TLB misses afterwards.
