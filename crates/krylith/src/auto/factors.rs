@@ -57,6 +57,11 @@ impl<T: Scalar> Factors<T> {
         self.0.update(a, Reuse::Refresh)
     }
 
+    /// Sets the tolerances of later solves.
+    pub fn set_tolerances(&mut self, rtol: f64, atol: f64) -> Result<()> {
+        self.0.set_tolerances(rtol, atol)
+    }
+
     /// The determinant's sign, or its phase, and the natural logarithm of its modulus. With a zero pivot they are
     /// 0 and −∞.
     pub fn slogdet(&self) -> Result<(T, f64)> {
