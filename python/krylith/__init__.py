@@ -1,8 +1,8 @@
 """Verified, reproducible solvers for large sparse linear systems on threads, GPUs and MPI ranks.
 
 ``x = krylith.solve(A, b)`` chooses a method from the matrix, and checks its answer. `Solver` keeps
-the set-up for more right-hand sides and new values. `cg`, `gmres`, `bicgstab`, `minres` and
-`spsolve_triangular` replace SciPy's.
+the set-up for more right-hand sides and new values. `factorize` gives the direct solver's factors.
+`cg`, `gmres`, `bicgstab`, `minres` and `spsolve_triangular` replace SciPy's.
 """
 
 from ._errors import (
@@ -15,6 +15,7 @@ from ._errors import (
     PrecisionWarning,
     UnsupportedError,
 )
+from ._factors import Factors, Inertia, SlogdetResult, factorize
 from ._native import VERSION as _VERSION
 from ._preconditioner import Preconditioner
 from ._reduce import reduce
@@ -28,16 +29,20 @@ __all__ = [
     "CommunicationError",
     "DeviceError",
     "Error",
+    "Factors",
+    "Inertia",
     "InvalidInputError",
     "NotSolvedError",
     "OutOfMemoryError",
     "PrecisionWarning",
     "Preconditioner",
     "Report",
+    "SlogdetResult",
     "Solver",
     "UnsupportedError",
     "bicgstab",
     "cg",
+    "factorize",
     "gmres",
     "minres",
     "reduce",

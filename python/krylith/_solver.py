@@ -13,72 +13,10 @@ from ._report import Report
 Callback = Callable[[int, float], object]
 
 
-class Solver:
-    """A method and a built preconditioner, for many right-hand sides and for sequences of matrices.
+class SolverBase:
+    """What a `Solver` and `Factors` share."""
 
-    The matrix is copied. Calls from several threads take turns. With `comm`, every call is
-    collective, and every array holds this rank's rows.
-
-    Parameters
-    ----------
-    A : sparse matrix of SciPy or CuPy, 2-D array, or LinearOperator
-    M : sparse matrix or LinearOperator, optional
-        Your own preconditioner: an approximate inverse of A, as in SciPy.
-    pc_matrix : sparse matrix, optional
-        The preconditioner is built from this, instead of from A.
-    null_space : (n,) or (n, k) array, optional
-        Vectors that A maps to zero. The solution is orthogonal to them.
-    near_null : (n,) or (n, k) array, optional
-        Vectors that A nearly maps to zero, for multigrid.
-    coordinates : (points, dimension) array, optional
-        A row for each node or each unknown. Multigrid makes rigid-body modes from them.
-    fields : (n,) array of integers, optional
-        A label for each unknown. Each field's error is judged by its own size; ``pc="schur"`` takes the highest as
-        the constraint.
-    block_sizes : array of integers, optional
-        The sizes of the diagonal blocks for ``pc="pbjacobi"``, if they vary.
-    dtype : optional
-        float32, float64, complex64 or complex128; by default that of A.
-    options : str or mapping, optional
-        Options as TOML text, such as `Report.options`, or as nested mappings.
-    device : {"cpu", "cuda", "opencl"}, optional
-        By default where A is.
-    threads : int, optional
-        By default all cores, shared among a node's ranks. No result depends on it.
-    comm : mpi4py communicator, optional
-        Needs a build with MPI. The ranks' rows of A follow each other, and have global columns.
-    **keywords
-        Options by name, which replace those in `options`: ``method="cg"``, ``pc="amg"``,
-        ``rtol=1e-10``, ``max_iters=500``, ``symmetry="hermitian"``, ``block_size=3`` and so on.
-
-    Raises
-    ------
-    NotSolvedError
-        If no preconditioner can be built, as with a zero pivot.
-    """
-
-    def __init__(
-        self,
-        A: Any,
-        *,
-        M: Any = None,
-        pc_matrix: Any = None,
-        null_space: Any = None,
-        near_null: Any = None,
-        coordinates: Any = None,
-        fields: Any = None,
-        block_sizes: Any = None,
-        dtype: DTypeLike | None = None,
-        options: str | Mapping[str, Any] | None = None,
-        device: str | None = None,
-        threads: int | None = None,
-        comm: Any = None,
-        **keywords: Any,
-    ) -> None:
-        keywords |= {"null_space": null_space, "near_null": near_null, "coordinates": coordinates, "fields": fields}
-        keywords |= {"M": M, "pc_matrix": pc_matrix, "block_sizes": block_sizes, "dtype": dtype, "options": options}
-        keywords |= {"device": device, "threads": threads, "comm": comm}
-        self._handle = _native.build_solver(A, keywords)
+    _handle: _native.Solver
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -128,6 +66,79 @@ class Solver:
         """
         return _native.solve(self._handle, b, x0, trans, out, callback)
 
+    def set_tolerances(self, rtol: float, atol: float = 0.0) -> None:
+        """Sets the tolerances of later solves, as an inexact Newton method does."""
+        self._handle.set_tolerances(rtol, atol)
+
+
+class Solver(SolverBase):
+    """A method and a built preconditioner, for many right-hand sides and for sequences of matrices.
+
+    The matrix is copied. Calls from several threads take turns. With `comm`, every call is
+    collective, and every array holds this rank's rows.
+
+    Parameters
+    ----------
+    A : sparse matrix of SciPy or CuPy, 2-D array, or LinearOperator
+    M : sparse matrix or LinearOperator, optional
+        Your own preconditioner: an approximate inverse of A, as in SciPy.
+    pc_matrix : sparse matrix, optional
+        The preconditioner is built from this, instead of from A.
+    null_space : (n,) or (n, k) array, optional
+        Vectors that A maps to zero. The solution is orthogonal to them.
+    near_null : (n,) or (n, k) array, optional
+        Vectors that A nearly maps to zero, for multigrid.
+    coordinates : (points, dimension) array, optional
+        A row for each node or each unknown. Multigrid makes rigid-body modes from them.
+    fields : (n,) array of integers, optional
+        A label for each unknown. Each field's error is judged by its own size; ``pc="schur"`` takes the highest as
+        the constraint.
+    block_sizes : array of integers, optional
+        The sizes of the diagonal blocks for ``pc="pbjacobi"``, if they vary.
+    dtype : optional
+        float32, float64, complex64 or complex128; by default that of A.
+    options : str or mapping, optional
+        Options as TOML text, such as `Report.options`, or as nested mappings.
+    device : {"cpu", "cuda", "opencl"}, optional
+        By default where A is.
+    threads : int, optional
+        By default all cores, shared among a node's ranks. No result depends on it.
+    comm : mpi4py communicator, optional
+        Needs a build with MPI. The ranks' rows of A follow each other, and have global columns.
+    **keywords
+        Options by name, which replace those in `options`: ``method="cg"``, ``pc="amg"``,
+        ``rtol=1e-10``, ``max_iters=500``, ``symmetry="hermitian"``, ``block_size=3``,
+        ``factor_precision="double"`` and so on.
+
+    Raises
+    ------
+    NotSolvedError
+        If no preconditioner can be built, as with a zero pivot.
+    """
+
+    def __init__(
+        self,
+        A: Any,
+        *,
+        M: Any = None,
+        pc_matrix: Any = None,
+        null_space: Any = None,
+        near_null: Any = None,
+        coordinates: Any = None,
+        fields: Any = None,
+        block_sizes: Any = None,
+        dtype: DTypeLike | None = None,
+        options: str | Mapping[str, Any] | None = None,
+        device: str | None = None,
+        threads: int | None = None,
+        comm: Any = None,
+        **keywords: Any,
+    ) -> None:
+        keywords |= {"null_space": null_space, "near_null": near_null, "coordinates": coordinates, "fields": fields}
+        keywords |= {"M": M, "pc_matrix": pc_matrix, "block_sizes": block_sizes, "dtype": dtype, "options": options}
+        keywords |= {"device": device, "threads": threads, "comm": comm}
+        self._handle = _native.build_solver(A, keywords)
+
     def update(
         self, A: Any = None, *, pc_matrix: Any = None, reuse: Literal["keep", "refresh", "rebuild"] = "refresh"
     ) -> None:
@@ -137,10 +148,6 @@ class Solver:
         and keeps its coarsening, ordering or schedule, unless the pattern has changed. ``"rebuild"`` chooses anew.
         """
         self._handle.update(A, pc_matrix, reuse)
-
-    def set_tolerances(self, rtol: float, atol: float = 0.0) -> None:
-        """Sets the tolerances of later solves, as an inexact Newton method does."""
-        self._handle.set_tolerances(rtol, atol)
 
 
 @overload

@@ -30,7 +30,20 @@ product = sla.LinearOperator((len(x), len(x)), lambda x: A[own] @ np.concatenate
 M = krylith.Preconditioner(A[own], "jacobi", comm=comm)
 np.testing.assert_allclose(krylith.solve(product, b[own], M=M, method="cg", comm=comm), x, atol=1e-6)
 
+whole, factors = krylith.factorize(A), krylith.factorize(2 * A[own], comm=comm)
+factors.update(A[own])
+assert (factors.slogdet(), factors.inertia(), factors.condition()) == (whole.slogdet(), (64, 0, 0), whole.condition())
+for name in ("L", "D", "U"):
+    assert (getattr(factors, name) != getattr(whole, name)[own]).nnz == 0
+for name in ("row_order", "column_order", "row_scales", "column_scales"):
+    assert (getattr(factors, name) == getattr(whole, name)[own]).all()
+assert (factors.inverse_diagonal() == whole.inverse_diagonal()[own]).all()
+assert (factors.solve_lower(b[own], trans="H") == whole.solve_lower(b, trans="H")[own]).all()
+np.testing.assert_allclose(factors.solve(b[own]), x, atol=1e-6)
+
 # What goes wrong on one rank is raised on all.
+with pytest.raises(krylith.InvalidInputError, match="b has the shape"):
+    factors.solve_upper(b if last else b[own])
 with pytest.raises(krylith.InvalidInputError, match=f"rank {comm.size - 1}: b has the shape"):
     solver.solve(b if last else b[own])
 with pytest.raises(krylith.InvalidInputError, match="right-hand sides"):

@@ -15,8 +15,9 @@ from typing import Any
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import scipy.sparse.linalg as sla
-from problems import CG, chain, poisson, random
+from problems import CG, chain, poisson, random, solves
 
 import krylith
 
@@ -46,7 +47,7 @@ class Interrupter(threading.Thread):
         self.call, self.inside = call, threading.Event()
 
     def watch(self, _frame: Any, event: str, function: Any) -> None:
-        if event == "c_call" and function is getattr(krylith._native, self.call):
+        if event == "c_call" and function.__qualname__ == self.call:
             self.inside.set()
 
     def run(self) -> None:
@@ -83,13 +84,54 @@ def test_ctrl_c_and_other_threads_reach_a_small_solve_that_goes_on() -> None:
     assert solver.report is None
 
 
-def test_ctrl_c_leaves_a_set_up_behind() -> None:
-    def set_ups() -> int:
-        return sum(task.read_text() == "krylith-setup\n" for task in Path("/proc/self/task").glob("*/comm"))
+def full_of_fill(rows: int = 3000) -> Any:
+    """Quick to order and slow to factor."""
+    links = sp.random_array((rows, rows), density=20 / rows, random_state=np.random.default_rng(0))
+    return sp.csr_array(100 * sp.eye_array(rows) + links)
 
-    with pytest.raises(KeyboardInterrupt), Interrupter("build_solver"):
-        krylith.Solver(poisson(150), method="direct", threads=1)
-    assert set_ups() == 1
+
+def wait_for_set_ups() -> None:
+    def is_set_up(task: Path) -> bool:
+        try:
+            return task.read_text() == "krylith-setup\n"
+        except OSError:
+            return False
+
+    while any(map(is_set_up, Path("/proc/self/task").glob("*/comm"))):
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize(
+    ("call", "build"),
+    [
+        ("build_solver", lambda A: krylith.solve(A, np.ones(A.shape[0]), method="direct")),
+        ("build_factors", krylith.factorize),
+        ("build_preconditioner", lambda A: krylith.Preconditioner(A, "direct")),
+    ],
+)
+def test_ctrl_c_reaches_a_set_up_and_leaves_no_thread(call: str, build: Any) -> None:
+    A = full_of_fill()
+    with pytest.raises(KeyboardInterrupt), Interrupter(call):
+        build(A)
+    wait_for_set_ups()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_ctrl_c_ends_the_factorisation_of_an_update_and_leaves_it_to_the_next_call(threads: int) -> None:
+    A = full_of_fill()
+    b = random(A.shape[0])
+    factors = krylith.factorize(sp.eye_array(A.shape[0]), threads=threads)
+    with pytest.raises(KeyboardInterrupt), Interrupter("Solver.update"):
+        factors.update(A)
+    wait_for_set_ups()
+    # Only the calling thread sees a signal within a solve, and on a busy machine others may do all the work.
+    if threads == 1:
+        out = np.zeros_like(b)
+        with pytest.raises(KeyboardInterrupt), Interrupter("solve"):
+            factors.solve(b, out=out)
+        # Had the factors been finished, the solution would be there.
+        assert not out.any()
+    assert solves(A, factors.solve(b), b)
 
 
 def test_threads_get_the_bits_of_one() -> None:

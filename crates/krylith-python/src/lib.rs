@@ -9,6 +9,9 @@ mod context;
 mod dense;
 mod dtype;
 mod errors;
+mod factors;
+mod images;
+mod interrupt;
 mod lent;
 mod matrix;
 mod operand;
@@ -35,6 +38,7 @@ mod _native {
     use crate::{
         context::Context,
         dtype::scalar_type,
+        factors::{Factors, build_factors},
         preconditioner::{Preconditioner, build_preconditioner},
         reduce::reduce,
         solve::solve,

@@ -1,14 +1,16 @@
 //! Preconditioners on their own.
 
-use crate::calls::{Size, call, interruptible, lock};
+use crate::calls::{Size, call, lock};
 use crate::context::{Context, Place, Space};
-use crate::dense::{Dense, Order};
+use crate::dense::Dense;
 use crate::dtype::{Dtype, typed};
 use crate::errors::require;
+use crate::images::images;
+use crate::interrupt::SetUps;
 use crate::lent::Lent;
 use crate::matrix::Copied;
 use crate::python_operator::op_named;
-use crate::ranks::{everywhere, require_alike, together};
+use crate::ranks::everywhere;
 use crate::system::{Request, Settings, System};
 use crate::turns::Turns;
 use krylith::{Op, Operator, Result, Scalar, Vector};
@@ -92,8 +94,12 @@ pub struct Preconditioner {
 }
 
 fn built<T: Scalar>(request: &Request) -> PyResult<Preconditioner> {
-    let (System { space, size, a, .. }, builder) = request.system::<T>()?;
-    let built = interruptible(request.context.py(), space.ranks(), size, || builder.build_preconditioner())?;
+    let (System { space, size, a, .. }, mut builder) = request.system::<T>()?;
+    let set_ups = SetUps::default();
+    if space.ranks().size() == 1 {
+        builder = builder.interrupt(set_ups.abandonment());
+    }
+    let built = set_ups.run(request.context.py(), space.ranks(), size, || builder.build_preconditioner())?;
     let a = Mutex::new(a.expect("A has entries"));
     Ok(Preconditioner {
         size,
@@ -164,16 +170,7 @@ impl Preconditioner {
             let imaginary = self.apply(trans, &x.object.getattr("imag")?)?;
             return real.add(imaginary.mul(PyComplex::from_doubles(py, 0.0, 1.0))?);
         }
-        let (x, y) = together(py, ranks, || {
-            let x = x.into_columns(space, scalar, "the vector")?;
-            let y = Dense::zeros(py, &x.shape, scalar, Order::Fortran, x.gpu.is_some())?;
-            Ok((x, y))
-        })?;
-        let count = x.columns();
-        require_alike(py, ranks, "the number of vectors", count)?;
-        let given = x.lend()?;
-        let mut images = y.lend()?;
-        call(py, size.times(count), || self.state.apply(space, op, count, &given, &mut images))?;
-        Ok(y.object)
+        let apply = |count, x: &Lent, y: &mut Lent| self.state.apply(space, op, count, x, y);
+        images(&x.object, "the vector", space, scalar, size, apply)
     }
 }

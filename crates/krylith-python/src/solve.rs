@@ -175,7 +175,7 @@ pub fn solve<'py>(
     let py = b.py();
     let space = &solver.space;
     let ranks = space.ranks();
-    let turn = solver.turns.take(py)?;
+    let turn = solver.turn(py)?;
     let (op, vectors) = together(py, ranks, || Ok((op_named(trans)?, Vectors::new(solver, b, x0, out)?)))?;
     let Vectors { b, x, guess, before } = vectors;
     let count = b.columns();

@@ -1,20 +1,22 @@
 //! Building a solver, and giving it new matrices.
 
-use crate::calls::{Size, call, ctrl_c, interruptible, lock};
+use crate::calls::{Size, call, lock};
 use crate::context::Space;
 use crate::dtype::{Dtype, typed};
 use crate::errors::{refusal, require};
+use crate::interrupt::{SetUps, ctrl_c};
 use crate::matrix::Copied;
 use crate::ranks::{require_alike, together};
 use crate::report;
 use crate::solve::Job;
 use crate::system::{Request, Settings, System};
-use crate::turns::Turns;
-use krylith::{Matrix, Report, Result, Reuse, Scalar};
+use crate::turns::{Turn, Turns};
+use krylith::{Factors, Matrix, Report, Result, Reuse, Scalar, SolverBuilder};
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::PyDict;
 use pyo3::{PyTraverseError, PyVisit};
+use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const REUSES: [(&str, Reuse); 3] = [("keep", Reuse::Keep), ("refresh", Reuse::Refresh), ("rebuild", Reuse::Rebuild)];
@@ -23,7 +25,8 @@ const REUSES: [(&str, Reuse); 3] = [("keep", Reuse::Keep), ("refresh", Reuse::Re
 pub struct Solver {
     pub space: Space,
     pub scalar: Dtype,
-    pub turns: Turns,
+    turns: Turns,
+    pub set_ups: SetUps,
     /// Locked only in a turn.
     pub state: Mutex<Box<dyn AnyState>>,
     last: Mutex<Option<LastReport>>,
@@ -44,17 +47,30 @@ pub struct Update<'a, 'py> {
 }
 
 /// A [`State`] of any scalar type.
-pub trait AnyState: Send + Sync {
+pub trait AnyState: Any + Send + Sync {
     fn size(&self) -> Size;
     fn solve(&self, job: &mut Job) -> Result<Report>;
-    fn update(&mut self, space: &Space, update: Update) -> PyResult<()>;
+    fn update(&mut self, space: &Space, set_ups: &SetUps, update: Update) -> PyResult<()>;
     fn set_tolerances(&self, rtol: f64, atol: f64) -> Result<()>;
+}
+
+/// What the library has built.
+pub enum Built<T: Scalar> {
+    Solver(krylith::Solver<T>),
+    Factors(Factors<T>),
+}
+
+impl<T: Scalar> Built<T> {
+    pub fn factors(&self) -> &Factors<T> {
+        let Built::Factors(factors) = self else { unreachable!("only factors are asked about") };
+        factors
+    }
 }
 
 struct State<T: Scalar> {
     /// Shared with a set-up that outlives its call after Ctrl-C.
-    solver: Arc<Mutex<krylith::Solver<T>>>,
-    /// The greatest so far, so that no call keeps the GIL while it waits for such a set-up.
+    solver: Arc<Mutex<Built<T>>>,
+    /// The greatest of its operators so far.
     size: Size,
     a: Option<Copied<T>>,
     pc_matrix: Option<Copied<T>>,
@@ -95,10 +111,13 @@ impl<T: Scalar> AnyState for State<T> {
     }
 
     fn solve(&self, job: &mut Job) -> Result<Report> {
-        job.run(&lock(&self.solver))
+        match &*lock(&self.solver) {
+            Built::Solver(solver) => job.run(solver),
+            Built::Factors(factors) => job.run(factors),
+        }
     }
 
-    fn update(&mut self, space: &Space, update: Update) -> PyResult<()> {
+    fn update(&mut self, space: &Space, set_ups: &SetUps, update: Update) -> PyResult<()> {
         let py = update.reuse.py();
         let ranks = space.ranks();
         let known = together(py, ranks, || self.checked_reuse(&update))?;
@@ -114,29 +133,38 @@ impl<T: Scalar> AnyState for State<T> {
         }
         let reuse = REUSES[known].1;
         let shared = self.solver.clone();
-        interruptible(py, ranks, self.size, move || {
-            let mut solver = lock(&shared);
-            a.iter().try_for_each(|a| solver.update(a, if pc_matrix.is_some() { Reuse::Keep } else { reuse }))?;
-            pc_matrix.iter().try_for_each(|matrix| solver.update_pc_matrix(matrix, reuse))
+        set_ups.run(py, ranks, self.size, move || match &mut *lock(&shared) {
+            Built::Solver(solver) => {
+                a.iter().try_for_each(|a| solver.update(a, if pc_matrix.is_some() { Reuse::Keep } else { reuse }))?;
+                pc_matrix.iter().try_for_each(|matrix| solver.update_pc_matrix(matrix, reuse))
+            }
+            Built::Factors(factors) => a.iter().try_for_each(|a| factors.update(a)),
         })
     }
 
     fn set_tolerances(&self, rtol: f64, atol: f64) -> Result<()> {
-        lock(&self.solver).set_tolerances(rtol, atol)
+        match &mut *lock(&self.solver) {
+            Built::Solver(solver) => solver.set_tolerances(rtol, atol),
+            Built::Factors(factors) => factors.set_tolerances(rtol, atol),
+        }
     }
 }
 
-fn built<T: Scalar>(request: &Request) -> PyResult<Solver> {
+pub fn built<T: Scalar>(request: &Request, build: fn(SolverBuilder<T>) -> Result<Built<T>>) -> PyResult<Solver> {
     let (System { space, size, a, pc_matrix, python_operators }, mut builder) = request.system::<T>()?;
+    let set_ups = SetUps::default();
     // On several ranks looking would cost a collective an iteration, and the launcher handles Ctrl-C.
     if space.ranks().size() == 1 {
-        builder = builder.interrupt(ctrl_c(size));
+        let is_abandoned = set_ups.abandonment();
+        let is_pressed = ctrl_c(size);
+        builder = builder.interrupt(move || is_abandoned() || is_pressed());
     }
-    let solver = interruptible(request.context.py(), space.ranks(), size, || builder.build())?;
+    let solver = set_ups.run(request.context.py(), space.ranks(), size, move || build(builder))?;
     Ok(Solver {
         space,
         scalar: request.scalar,
         turns: Turns::default(),
+        set_ups,
         state: Mutex::new(Box::new(State { solver: Arc::new(Mutex::new(solver)), size, a, pc_matrix })),
         last: Mutex::new(None),
         python_operators,
@@ -152,10 +180,24 @@ pub fn build_solver<'py>(
     b: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Solver> {
     let request = Request::new(a, b, Settings::new(settings)?)?;
-    typed!(request.scalar, T => built::<T>(&request))
+    typed!(request.scalar, T => built::<T>(&request, |builder| builder.build().map(Built::Solver)))
 }
 
 impl Solver {
+    /// Waits for other threads' calls, and for a set-up that Ctrl-C has left.
+    pub fn turn(&self, py: Python) -> PyResult<Turn<'_>> {
+        let turn = self.turns.take(py)?;
+        self.set_ups.settle(py)?;
+        Ok(turn)
+    }
+
+    /// In a turn, and for the solver's own scalar type.
+    pub fn shared<T: Scalar>(&self) -> (Arc<Mutex<Built<T>>>, Size) {
+        let state = lock(&self.state);
+        let state = (&**state as &dyn Any).downcast_ref::<State<T>>().expect("the type is the solver's");
+        (state.solver.clone(), state.size)
+    }
+
     /// Python's objects are made and freed while it is held, which may switch to another thread that wants it.
     pub fn last(&self, py: Python) -> MutexGuard<'_, Option<LastReport>> {
         self.last.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
@@ -185,12 +227,12 @@ impl Solver {
         pc_matrix: Option<&Bound<'py, PyAny>>,
         reuse: &Bound<'py, PyAny>,
     ) -> PyResult<()> {
-        let _turn = self.turns.take(reuse.py())?;
-        lock(&self.state).update(&self.space, Update { a, pc_matrix, reuse })
+        let _turn = self.turn(reuse.py())?;
+        lock(&self.state).update(&self.space, &self.set_ups, Update { a, pc_matrix, reuse })
     }
 
     fn set_tolerances(&self, py: Python, rtol: f64, atol: f64) -> PyResult<()> {
-        let _turn = self.turns.take(py)?;
+        let _turn = self.turn(py)?;
         let state = &**lock(&self.state);
         call(py, state.size(), || state.set_tolerances(rtol, atol))
     }

@@ -1,7 +1,8 @@
 //! A lock that Python's threads wait for without the GIL, and with an eye on Ctrl-C.
 
-use crate::calls::{PATIENCE, lock};
+use crate::calls::lock;
 use crate::errors::require;
+use crate::interrupt::PATIENCE;
 use pyo3::prelude::*;
 use std::sync::{Condvar, Mutex};
 
