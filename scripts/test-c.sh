@@ -41,7 +41,7 @@ done
 
 mpicc "${strict[@]}" "$crate/tests/ranks.c" "${shared[@]}" -o ranks
 timeout 60 mpirun -n 3 ./ranks
-for test in interface rounds; do
+for test in interface factors rounds; do
   cc -g "${strict[@]}" "$crate/tests/$test.c" "${shared[@]}" -o $test
   valgrind --quiet --error-exitcode=1 --leak-check=full --fair-sched=yes ./$test
 done

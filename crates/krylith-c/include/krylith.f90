@@ -12,6 +12,7 @@ module krylith
   integer(c_int), parameter :: KRYLITH_COMPLEX_FLOAT = 3, KRYLITH_COMPLEX_DOUBLE = 4
   integer(c_int), parameter :: KRYLITH_PLAIN = 0, KRYLITH_TRANSPOSE = 1, KRYLITH_ADJOINT = 2
   integer(c_int), parameter :: KRYLITH_REFRESH = 0, KRYLITH_KEEP = 1, KRYLITH_REBUILD = 2
+  integer(c_int), parameter :: KRYLITH_LOWER = 0, KRYLITH_DIAGONAL = 1, KRYLITH_UPPER = 2
 
   interface
     integer(c_int) function krylith_context_create(device, threads, out) bind(c)
@@ -94,6 +95,47 @@ module krylith
       type(c_ptr), value :: solver
     end subroutine
 
+    integer(c_int) function krylith_factors_create(matrix, options, out) bind(c)
+      import
+      type(c_ptr), value :: matrix
+      character(kind=c_char), intent(in) :: options(*)
+      type(c_ptr), intent(out) :: out
+    end function
+
+    integer(c_int) function krylith_factors_inertia(factors, positive, negative, zero) bind(c)
+      import
+      type(c_ptr), value :: factors
+      integer(c_int64_t), intent(out) :: positive, negative, zero
+    end function
+
+    integer(c_int) function krylith_factors_condition(factors, out) bind(c)
+      import
+      type(c_ptr), value :: factors
+      real(c_double), intent(out) :: out
+    end function
+
+    integer(c_int) function krylith_factors_entries(factors, factor, out) bind(c)
+      import
+      type(c_ptr), value :: factors
+      integer(c_int), value :: factor
+      integer(c_int64_t), intent(out) :: out
+    end function
+
+    integer(c_int) function krylith_factors_orders(factors, base, rows, row_order, column_order) bind(c)
+      import
+      type(c_ptr), value :: factors
+      integer(c_int), value :: base
+      integer(c_int64_t), value :: rows
+      integer(c_int64_t), intent(out) :: row_order(*), column_order(*)
+    end function
+
+    integer(c_int) function krylith_factors_scales(factors, rows, row_scales, column_scales) bind(c)
+      import
+      type(c_ptr), value :: factors
+      integer(c_int64_t), value :: rows
+      real(c_double), intent(out) :: row_scales(*), column_scales(*)
+    end function
+
     integer(c_int) function krylith_report_number(solver, key, out) bind(c)
       import
       type(c_ptr), value :: solver
@@ -151,6 +193,22 @@ module krylith
 
   interface krylith_solve_many
     module procedure solve_many_s, solve_many_d, solve_many_c, solve_many_z
+  end interface
+
+  interface krylith_factors_slogdet
+    module procedure slogdet_s, slogdet_d, slogdet_c, slogdet_z
+  end interface
+
+  interface krylith_factors_inverse_diagonal
+    module procedure inverse_diagonal_s, inverse_diagonal_d, inverse_diagonal_c, inverse_diagonal_z
+  end interface
+
+  interface krylith_factors_copy_csr64
+    module procedure copy_csr64_s, copy_csr64_d, copy_csr64_c, copy_csr64_z
+  end interface
+
+  interface krylith_factors_solve_triangle
+    module procedure solve_triangle_s, solve_triangle_d, solve_triangle_c, solve_triangle_z
   end interface
 
   ! What those call.
@@ -236,16 +294,50 @@ module krylith
       integer(c_int64_t), value :: rows, count
       type(c_ptr), value :: b, guess, x
     end function
+
+    integer(c_int) function krylith_untyped_slogdet(factors, sign, logarithm) bind(c, name="krylith_factors_slogdet")
+      import
+      type(c_ptr), value :: factors, sign
+      real(c_double), intent(out) :: logarithm
+    end function
+
+    integer(c_int) function krylith_untyped_inverse_diagonal(factors, rows, out) &
+        bind(c, name="krylith_factors_inverse_diagonal")
+      import
+      type(c_ptr), value :: factors, out
+      integer(c_int64_t), value :: rows
+    end function
+
+    integer(c_int) function krylith_untyped_copy_csr64(factors, factor, base, rows, entries, starts, columns, values) &
+        bind(c, name="krylith_factors_copy_csr64")
+      import
+      type(c_ptr), value :: factors, values
+      integer(c_int), value :: factor, base
+      integer(c_int64_t), value :: rows, entries
+      integer(c_int64_t), intent(out) :: starts(*), columns(*)
+    end function
+
+    integer(c_int) function krylith_untyped_solve_triangle(factors, factor, op, rows, count, b, x) &
+        bind(c, name="krylith_factors_solve_triangle")
+      import
+      type(c_ptr), value :: factors, b, x
+      integer(c_int), value :: factor, op
+      integer(c_int64_t), value :: rows, count
+    end function
   end interface
 
   private :: matrix_create_csr32_s, matrix_create_csr64_s, matrix_set_values_s
   private :: solver_set_null_space_s, solver_set_near_null_s, solve_s, solve_many_s
+  private :: slogdet_s, inverse_diagonal_s, copy_csr64_s, solve_triangle_s
   private :: matrix_create_csr32_d, matrix_create_csr64_d, matrix_set_values_d
   private :: solver_set_null_space_d, solver_set_near_null_d, solve_d, solve_many_d
+  private :: slogdet_d, inverse_diagonal_d, copy_csr64_d, solve_triangle_d
   private :: matrix_create_csr32_c, matrix_create_csr64_c, matrix_set_values_c
   private :: solver_set_null_space_c, solver_set_near_null_c, solve_c, solve_many_c
+  private :: slogdet_c, inverse_diagonal_c, copy_csr64_c, solve_triangle_c
   private :: matrix_create_csr32_z, matrix_create_csr64_z, matrix_set_values_z
   private :: solver_set_null_space_z, solver_set_near_null_z, solve_z, solve_many_z
+  private :: slogdet_z, inverse_diagonal_z, copy_csr64_z, solve_triangle_z
 
 contains
 
@@ -365,6 +457,46 @@ contains
     status = krylith_untyped_solve_many(solver, op, rows, count, c_loc(b), start, c_loc(x))
   end function
 
+  integer(c_int) function slogdet_s(factors, sign, logarithm) result(status)
+    type(c_ptr), intent(in) :: factors
+    real(c_float), intent(out), target :: sign
+    real(c_double), intent(out) :: logarithm
+    status = krylith_fortran_check_solver(factors, KRYLITH_FLOAT)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_slogdet(factors, c_loc(sign), logarithm)
+  end function
+
+  integer(c_int) function inverse_diagonal_s(factors, rows, out) result(status)
+    type(c_ptr), intent(in) :: factors
+    integer(c_int64_t), intent(in) :: rows
+    real(c_float), contiguous, target :: out(..)
+    status = krylith_fortran_check_solver(factors, KRYLITH_FLOAT)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_inverse_diagonal(factors, rows, c_loc(out))
+  end function
+
+  integer(c_int) function copy_csr64_s(factors, factor, base, rows, entries, starts, columns, values) result(status)
+    type(c_ptr), intent(in) :: factors
+    integer(c_int), intent(in) :: factor, base
+    integer(c_int64_t), intent(in) :: rows, entries
+    integer(c_int64_t), intent(out) :: starts(*), columns(*)
+    real(c_float), contiguous, target :: values(..)
+    status = krylith_fortran_check_solver(factors, KRYLITH_FLOAT)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_copy_csr64(factors, factor, base, rows, entries, starts, columns, c_loc(values))
+  end function
+
+  integer(c_int) function solve_triangle_s(factors, factor, op, rows, count, b, x) result(status)
+    type(c_ptr), intent(in) :: factors
+    integer(c_int), intent(in) :: factor, op
+    integer(c_int64_t), intent(in) :: rows, count
+    real(c_float), intent(in), contiguous, target :: b(..)
+    real(c_float), contiguous, target :: x(..)
+    status = krylith_fortran_check_solver(factors, KRYLITH_FLOAT)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_solve_triangle(factors, factor, op, rows, count, c_loc(b), c_loc(x))
+  end function
+
   integer(c_int) function matrix_create_csr32_d(&
       context, scalar, base, rows, global_rows, entries, starts, columns, values, out) result(status)
     type(c_ptr), intent(in) :: context
@@ -463,6 +595,46 @@ contains
     status = krylith_fortran_check_solver(solver, KRYLITH_DOUBLE)
     if (status /= KRYLITH_OK) return
     status = krylith_untyped_solve_many(solver, op, rows, count, c_loc(b), start, c_loc(x))
+  end function
+
+  integer(c_int) function slogdet_d(factors, sign, logarithm) result(status)
+    type(c_ptr), intent(in) :: factors
+    real(c_double), intent(out), target :: sign
+    real(c_double), intent(out) :: logarithm
+    status = krylith_fortran_check_solver(factors, KRYLITH_DOUBLE)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_slogdet(factors, c_loc(sign), logarithm)
+  end function
+
+  integer(c_int) function inverse_diagonal_d(factors, rows, out) result(status)
+    type(c_ptr), intent(in) :: factors
+    integer(c_int64_t), intent(in) :: rows
+    real(c_double), contiguous, target :: out(..)
+    status = krylith_fortran_check_solver(factors, KRYLITH_DOUBLE)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_inverse_diagonal(factors, rows, c_loc(out))
+  end function
+
+  integer(c_int) function copy_csr64_d(factors, factor, base, rows, entries, starts, columns, values) result(status)
+    type(c_ptr), intent(in) :: factors
+    integer(c_int), intent(in) :: factor, base
+    integer(c_int64_t), intent(in) :: rows, entries
+    integer(c_int64_t), intent(out) :: starts(*), columns(*)
+    real(c_double), contiguous, target :: values(..)
+    status = krylith_fortran_check_solver(factors, KRYLITH_DOUBLE)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_copy_csr64(factors, factor, base, rows, entries, starts, columns, c_loc(values))
+  end function
+
+  integer(c_int) function solve_triangle_d(factors, factor, op, rows, count, b, x) result(status)
+    type(c_ptr), intent(in) :: factors
+    integer(c_int), intent(in) :: factor, op
+    integer(c_int64_t), intent(in) :: rows, count
+    real(c_double), intent(in), contiguous, target :: b(..)
+    real(c_double), contiguous, target :: x(..)
+    status = krylith_fortran_check_solver(factors, KRYLITH_DOUBLE)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_solve_triangle(factors, factor, op, rows, count, c_loc(b), c_loc(x))
   end function
 
   integer(c_int) function matrix_create_csr32_c(&
@@ -565,6 +737,46 @@ contains
     status = krylith_untyped_solve_many(solver, op, rows, count, c_loc(b), start, c_loc(x))
   end function
 
+  integer(c_int) function slogdet_c(factors, sign, logarithm) result(status)
+    type(c_ptr), intent(in) :: factors
+    complex(c_float_complex), intent(out), target :: sign
+    real(c_double), intent(out) :: logarithm
+    status = krylith_fortran_check_solver(factors, KRYLITH_COMPLEX_FLOAT)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_slogdet(factors, c_loc(sign), logarithm)
+  end function
+
+  integer(c_int) function inverse_diagonal_c(factors, rows, out) result(status)
+    type(c_ptr), intent(in) :: factors
+    integer(c_int64_t), intent(in) :: rows
+    complex(c_float_complex), contiguous, target :: out(..)
+    status = krylith_fortran_check_solver(factors, KRYLITH_COMPLEX_FLOAT)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_inverse_diagonal(factors, rows, c_loc(out))
+  end function
+
+  integer(c_int) function copy_csr64_c(factors, factor, base, rows, entries, starts, columns, values) result(status)
+    type(c_ptr), intent(in) :: factors
+    integer(c_int), intent(in) :: factor, base
+    integer(c_int64_t), intent(in) :: rows, entries
+    integer(c_int64_t), intent(out) :: starts(*), columns(*)
+    complex(c_float_complex), contiguous, target :: values(..)
+    status = krylith_fortran_check_solver(factors, KRYLITH_COMPLEX_FLOAT)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_copy_csr64(factors, factor, base, rows, entries, starts, columns, c_loc(values))
+  end function
+
+  integer(c_int) function solve_triangle_c(factors, factor, op, rows, count, b, x) result(status)
+    type(c_ptr), intent(in) :: factors
+    integer(c_int), intent(in) :: factor, op
+    integer(c_int64_t), intent(in) :: rows, count
+    complex(c_float_complex), intent(in), contiguous, target :: b(..)
+    complex(c_float_complex), contiguous, target :: x(..)
+    status = krylith_fortran_check_solver(factors, KRYLITH_COMPLEX_FLOAT)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_solve_triangle(factors, factor, op, rows, count, c_loc(b), c_loc(x))
+  end function
+
   integer(c_int) function matrix_create_csr32_z(&
       context, scalar, base, rows, global_rows, entries, starts, columns, values, out) result(status)
     type(c_ptr), intent(in) :: context
@@ -663,6 +875,46 @@ contains
     status = krylith_fortran_check_solver(solver, KRYLITH_COMPLEX_DOUBLE)
     if (status /= KRYLITH_OK) return
     status = krylith_untyped_solve_many(solver, op, rows, count, c_loc(b), start, c_loc(x))
+  end function
+
+  integer(c_int) function slogdet_z(factors, sign, logarithm) result(status)
+    type(c_ptr), intent(in) :: factors
+    complex(c_double_complex), intent(out), target :: sign
+    real(c_double), intent(out) :: logarithm
+    status = krylith_fortran_check_solver(factors, KRYLITH_COMPLEX_DOUBLE)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_slogdet(factors, c_loc(sign), logarithm)
+  end function
+
+  integer(c_int) function inverse_diagonal_z(factors, rows, out) result(status)
+    type(c_ptr), intent(in) :: factors
+    integer(c_int64_t), intent(in) :: rows
+    complex(c_double_complex), contiguous, target :: out(..)
+    status = krylith_fortran_check_solver(factors, KRYLITH_COMPLEX_DOUBLE)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_inverse_diagonal(factors, rows, c_loc(out))
+  end function
+
+  integer(c_int) function copy_csr64_z(factors, factor, base, rows, entries, starts, columns, values) result(status)
+    type(c_ptr), intent(in) :: factors
+    integer(c_int), intent(in) :: factor, base
+    integer(c_int64_t), intent(in) :: rows, entries
+    integer(c_int64_t), intent(out) :: starts(*), columns(*)
+    complex(c_double_complex), contiguous, target :: values(..)
+    status = krylith_fortran_check_solver(factors, KRYLITH_COMPLEX_DOUBLE)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_copy_csr64(factors, factor, base, rows, entries, starts, columns, c_loc(values))
+  end function
+
+  integer(c_int) function solve_triangle_z(factors, factor, op, rows, count, b, x) result(status)
+    type(c_ptr), intent(in) :: factors
+    integer(c_int), intent(in) :: factor, op
+    integer(c_int64_t), intent(in) :: rows, count
+    complex(c_double_complex), intent(in), contiguous, target :: b(..)
+    complex(c_double_complex), contiguous, target :: x(..)
+    status = krylith_fortran_check_solver(factors, KRYLITH_COMPLEX_DOUBLE)
+    if (status /= KRYLITH_OK) return
+    status = krylith_untyped_solve_triangle(factors, factor, op, rows, count, c_loc(b), c_loc(x))
   end function
 
 end module

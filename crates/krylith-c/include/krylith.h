@@ -27,14 +27,26 @@ typedef struct KrylithSolver KrylithSolver;
 // How a call ended. Later versions may add values.
 typedef int KrylithStatus;
 
+// One of the matrices of (R A C)[row_order, column_order] = L D U.
+typedef int KrylithFactor;
+
+// Which form of the matrix to solve with.
+typedef int KrylithOp;
+
 // The type of a matrix's values, and of all the vectors that go with it.
 typedef int KrylithScalar;
 
 // What happens to the preconditioner when a solver gets a new matrix.
 typedef int KrylithReuse;
 
-// Which form of the matrix to solve with.
-typedef int KrylithOp;
+// L, a triangle with a unit diagonal.
+#define KRYLITH_LOWER 0
+
+// D, which is diagonal, apart from 2 by 2 blocks if A is symmetric or Hermitian.
+#define KRYLITH_DIAGONAL 1
+
+// U, a triangle with a unit diagonal.
+#define KRYLITH_UPPER 2
 
 // float
 #define KRYLITH_FLOAT 1
@@ -110,6 +122,60 @@ KrylithStatus krylith_context_create_mpi_fortran(int comm, const char *device, i
 
 // Frees a context, or ignores null. What was made from it stays usable.
 void krylith_context_destroy(KrylithContext *context);
+
+// Factors a matrix now, in double precision, whatever method `options` names.
+//
+// The result is a solver that also answers the krylith_factors_* calls. Solve with krylith_solve and
+// krylith_solve_many, factor another matrix with krylith_solver_update(factors, matrix, NULL, KRYLITH_REFRESH), and
+// free it with krylith_solver_destroy.
+KrylithStatus krylith_factors_create(const KrylithMatrix *matrix, const char *options, KrylithSolver **out);
+
+// The determinant's sign or phase, which is one value of the matrix's type, and the natural logarithm of its modulus.
+// With a zero pivot they are 0 and minus infinity.
+KrylithStatus krylith_factors_slogdet(KrylithSolver *factors, void *sign, double *logarithm);
+
+// How many eigenvalues have each sign. It is an error unless the matrix is Hermitian, as a real symmetric one is.
+KrylithStatus krylith_factors_inertia(KrylithSolver *factors, int64_t *positive, int64_t *negative, int64_t *zero);
+
+// An estimate from below of the condition number in the 1-norm. With a zero pivot it is infinite.
+KrylithStatus krylith_factors_condition(KrylithSolver *factors, double *out);
+
+// The `rows` items of the diagonal of the inverse. A singular matrix gives KRYLITH_NOT_SOLVED.
+KrylithStatus krylith_factors_inverse_diagonal(KrylithSolver *factors, int64_t rows, void *out);
+
+// The number of entries in this rank's rows of L, D or U. New values may change it.
+KrylithStatus krylith_factors_entries(KrylithSolver *factors, KrylithFactor factor, int64_t *out);
+
+// Copies L, D or U into CSR arrays that count from `base`, which is 0 or 1. `starts` has `rows` + 1 items. `columns`
+// and `values` have `entries` items, the number from krylith_factors_entries. Columns are global and sorted.
+KrylithStatus krylith_factors_copy_csr64(KrylithSolver *factors,
+                                         KrylithFactor factor,
+                                         int base,
+                                         int64_t rows,
+                                         int64_t entries,
+                                         int64_t *starts,
+                                         int64_t *columns,
+                                         void *values);
+
+// For each of `rows` rows and columns of the factors, the matrix's one that stands there, counted from `base`.
+KrylithStatus krylith_factors_orders(KrylithSolver *factors,
+                                     int base,
+                                     int64_t rows,
+                                     int64_t *row_order,
+                                     int64_t *column_order);
+
+// The diagonals of R and C: the power of two that each of `rows` rows and columns of the matrix is multiplied by.
+KrylithStatus krylith_factors_scales(KrylithSolver *factors, int64_t rows, double *row_scales, double *column_scales);
+
+// Solves op(L) x = b or op(U) x = b for `count` columns, stored one after another. Nothing is permuted, scaled or
+// verified. `x` may be `b`.
+KrylithStatus krylith_factors_solve_triangle(KrylithSolver *factors,
+                                             KrylithFactor factor,
+                                             KrylithOp op,
+                                             int64_t rows,
+                                             int64_t count,
+                                             const void *b,
+                                             void *x);
 
 // Copies a matrix from CSR arrays that count from `base`, which is 0 or 1.
 //

@@ -1,7 +1,7 @@
 //! From C's pointers and sizes to checked Rust values.
 
 use crate::status::{KrylithStatus, guarded};
-use krylith::{Error, ErrorKind, Result};
+use krylith::{Error, ErrorKind, Matrix, Result, Scalar, Vector};
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -50,6 +50,32 @@ impl Array {
         Array { pointer: pointer.cast_mut().cast(), rows, columns, name }
     }
 
+    /// # Safety
+    /// As for [`new`](Self::new), with one item.
+    pub unsafe fn one<T>(name: &'static str, pointer: *const T) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Array::new(name, pointer, 1, 1) }
+    }
+
+    /// # Safety
+    /// As for [`new`](Self::new), with `rows` + 1 starts, and `entries` columns and values.
+    pub unsafe fn csr<I>(
+        rows: i64,
+        entries: i64,
+        starts: *const I,
+        columns: *const I,
+        values: *const c_void,
+    ) -> [Self; 3] {
+        // SAFETY: the caller's promise.
+        unsafe {
+            [
+                Array::new("starts", starts, rows.saturating_add(1), 1),
+                Array::new("columns", columns, entries, 1),
+                Array::new("values", values, entries, 1),
+            ]
+        }
+    }
+
     fn checked<T>(&self) -> Result<*mut [T]> {
         let Array { pointer, rows, columns, name } = *self;
         let len = rows.checked_mul(columns).filter(|len| rows >= 0 && columns >= 0 && *len < 1 << 56);
@@ -64,6 +90,10 @@ impl Array {
 
     pub fn is_null(&self) -> bool {
         self.pointer.is_null()
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows as usize
     }
 
     pub fn columns(&self) -> usize {
@@ -90,15 +120,36 @@ impl Array {
         Ok(unsafe { &*self.checked()? })
     }
 
+    /// Copies of its columns, in the layout of a matrix's rows. Collective.
+    pub fn vectors<T: Scalar>(&self, a: &Matrix<T>, name: &str) -> Result<Vec<Vector<T>>> {
+        let rows = a.layout().local_len();
+        a.context().communicator().agree(self.check::<T>(rows))?;
+        let mut copies = Vector::zero_columns(a.context(), a.layout(), self.columns(), name)?;
+        for (copy, items) in copies.iter_mut().zip(self.read()?.chunks(rows.max(1))) {
+            copy.as_mut_slice()?.copy_from_slice(items);
+        }
+        Ok(copies)
+    }
+
     /// Overwrites it with as many items as it has. It need not have been initialised.
     ///
     /// # Safety
     /// The array is writable, and no slice of it is in use.
     pub unsafe fn store<T: Copy>(&self, items: &[T]) -> Result<()> {
+        assert_eq!(self.checked::<T>()?.len(), items.len());
+        // SAFETY: the caller's promise.
+        unsafe { self.store_at(0, items) }
+    }
+
+    /// The same for its items from `first` on.
+    ///
+    /// # Safety
+    /// As for [`store`](Self::store).
+    pub unsafe fn store_at<T: Copy>(&self, first: usize, items: &[T]) -> Result<()> {
         let own = self.checked::<T>()?;
-        assert_eq!(own.len(), items.len());
+        assert!(first + items.len() <= own.len());
         // SAFETY: the promises made here and to `new`.
-        unsafe { own.cast::<T>().copy_from_nonoverlapping(items.as_ptr(), items.len()) };
+        unsafe { own.cast::<T>().add(first).copy_from_nonoverlapping(items.as_ptr(), items.len()) };
         Ok(())
     }
 }

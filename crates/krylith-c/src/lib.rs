@@ -5,9 +5,11 @@
 
 mod arguments;
 mod context;
+mod factors;
 /// cbindgen:ignore
 mod fortran;
 mod matrix;
+mod queries;
 mod report;
 mod session;
 mod solver;

@@ -83,13 +83,7 @@ impl Csr {
         arrays: (*const I, *const I, *const c_void),
     ) -> Self {
         // SAFETY: the caller's promise.
-        let arrays = unsafe {
-            [
-                Array::new("starts", arrays.0, rows.saturating_add(1), 1),
-                Array::new("columns", arrays.1, entries, 1),
-                Array::new("values", arrays.2, entries, 1),
-            ]
-        };
+        let arrays = unsafe { Array::csr(rows, entries, arrays.0, arrays.1, arrays.2) };
         Csr { base, rows, width, arrays }
     }
 

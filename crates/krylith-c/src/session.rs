@@ -2,9 +2,10 @@
 
 use crate::arguments::{Array, invalid};
 use crate::matrix::{AnyMatrix, KrylithScalar};
+use crate::queries::Query;
 use krylith::memory::collected;
 use krylith::{
-    Communicator, ErrorKind, Matrix, Op, Options, Report, Result, Reuse, Scalar, Solver, SolverBuilder, Vector,
+    Communicator, ErrorKind, Factors, Matrix, Op, Options, Report, Result, Reuse, Scalar, Solver, SolverBuilder, Vector,
 };
 use std::any::Any;
 use std::convert::identity;
@@ -26,12 +27,23 @@ pub trait AnySession: Send {
     fn scalar(&self) -> KrylithScalar;
     fn set(&mut self, input: Input) -> Result<()>;
     fn set_up(&mut self) -> Result<()>;
+    /// Sets it up as factors, now and from now on.
+    fn factor(&mut self) -> Result<()>;
     fn update(&mut self, a: Option<Box<dyn AnyMatrix>>, pc: Option<Box<dyn AnyMatrix>>, reuse: Reuse) -> Result<()>;
     fn set_tolerances(&mut self, rtol: f64, atol: f64) -> Result<()>;
 
     /// # Safety
     /// `x` is writable.
     unsafe fn solve(&mut self, op: Op, b: Array, guess: Array, x: Array) -> Result<Report>;
+
+    /// # Safety
+    /// The arrays for the answer are writable.
+    unsafe fn answer(&mut self, query: Query) -> Result<()>;
+}
+
+enum Built<T: Scalar> {
+    Solver(Solver<T>),
+    Factors(Factors<T>),
 }
 
 pub struct Session<T: Scalar> {
@@ -43,7 +55,8 @@ pub struct Session<T: Scalar> {
     coordinates: Option<(Vec<f64>, usize)>,
     fields: Option<Vec<u32>>,
     block_sizes: Option<Vec<usize>>,
-    solver: Option<Solver<T>>,
+    is_factors: bool,
+    solver: Option<Built<T>>,
     /// Where solves run. The caller's `x` is written last, so that a refusal leaves it alone.
     solutions: Vec<T>,
 }
@@ -75,6 +88,7 @@ impl<T: Scalar> Session<T> {
             coordinates: None,
             fields: None,
             block_sizes: None,
+            is_factors: false,
             solver: None,
             solutions: Vec::new(),
         }
@@ -82,16 +96,6 @@ impl<T: Scalar> Session<T> {
 
     fn rows(&self) -> usize {
         self.a.layout().local_len()
-    }
-
-    /// Copies of an array's columns. Collective.
-    fn vectors(&self, given: Array, name: &str) -> Result<Vec<Vector<T>>> {
-        self.ranks().agree(given.check::<T>(self.rows()))?;
-        let mut copies = Vector::zero_columns(self.a.context(), self.a.layout(), given.columns(), name)?;
-        for (copy, items) in copies.iter_mut().zip(given.read()?.chunks(self.rows().max(1))) {
-            copy.as_mut_slice()?.copy_from_slice(items);
-        }
-        Ok(copies)
     }
 
     /// Checks the arrays of a solve, and puts the guess into `solutions`.
@@ -114,14 +118,15 @@ impl<T: Scalar> Session<T> {
         Ok(())
     }
 
-    fn built(&self) -> Result<Solver<T>> {
+    fn built(&self) -> Result<Built<T>> {
         let copies = |vectors: &[Vector<T>]| vectors.iter().map(Vector::duplicate).collect::<Result<_>>();
         let mut builder = Solver::builder(&self.a).options(&self.options);
         builder = builder.null_space(copies(&self.null_space)?).near_null(copies(&self.near_null)?);
         if let Some(matrix) = &self.pc_matrix {
             builder = builder.pc_matrix(matrix);
         }
-        self.ranks().agree(self.with_hints(builder))?.build()
+        let builder = self.ranks().agree(self.with_hints(builder))?;
+        if self.is_factors { builder.build_factors().map(Built::Factors) } else { builder.build().map(Built::Solver) }
     }
 
     fn with_hints(&self, mut builder: SolverBuilder<T>) -> Result<SolverBuilder<T>> {
@@ -137,7 +142,7 @@ impl<T: Scalar> Session<T> {
         Ok(builder)
     }
 
-    fn solver(&mut self) -> Result<&mut Solver<T>> {
+    fn solver(&mut self) -> Result<&mut Built<T>> {
         if self.solver.is_none() {
             self.solver = Some(self.built()?);
         }
@@ -157,9 +162,10 @@ impl<T: Scalar> AnySession for Session<T> {
     fn set(&mut self, input: Input) -> Result<()> {
         let ranks = self.ranks().clone();
         match input {
+            Input::PcMatrix(_) if self.is_factors => return Err(invalid("factors take no `pc_matrix`".into())),
             Input::PcMatrix(matrix) => self.pc_matrix = Some(of_type(matrix)?),
-            Input::NullSpace(given) => self.null_space = self.vectors(given, "the null space")?,
-            Input::NearNull(given) => self.near_null = self.vectors(given, "the near-null space")?,
+            Input::NullSpace(given) => self.null_space = given.vectors(&self.a, "the null space")?,
+            Input::NearNull(given) => self.near_null = given.vectors(&self.a, "the near-null space")?,
             Input::Coordinates(given, dimension) => {
                 self.coordinates = Some((ranks.agree(given.read().and_then(copied))?, dimension));
             }
@@ -182,7 +188,15 @@ impl<T: Scalar> AnySession for Session<T> {
         self.solver().map(drop)
     }
 
+    fn factor(&mut self) -> Result<()> {
+        self.is_factors = true;
+        self.set_up()
+    }
+
     fn update(&mut self, a: Option<Box<dyn AnyMatrix>>, pc: Option<Box<dyn AnyMatrix>>, reuse: Reuse) -> Result<()> {
+        if self.is_factors && (pc.is_some() || reuse != Reuse::Refresh) {
+            return Err(invalid("factors are updated with KRYLITH_REFRESH, and take no `pc_matrix`".into()));
+        }
         let (a, pc) = (a.map(of_type::<T>).transpose()?, pc.map(of_type::<T>).transpose()?);
         if let Some(other) = a.iter().chain(&pc).find(|matrix| matrix.layout() != self.a.layout()) {
             let (rows, needed) = (other.shape().0, self.a.shape().0);
@@ -192,15 +206,23 @@ impl<T: Scalar> AnySession for Session<T> {
         }
         self.a = a.as_ref().unwrap_or(&self.a).clone();
         self.pc_matrix = pc.clone().or(self.pc_matrix.take());
-        let Some(mut solver) = self.solver.take() else { return Ok(()) };
-        a.iter().try_for_each(|a| solver.update(a, if pc.is_some() { Reuse::Keep } else { reuse }))?;
-        pc.iter().try_for_each(|pc| solver.update_pc_matrix(pc, reuse))?;
-        self.solver = Some(solver);
+        let Some(mut built) = self.solver.take() else { return Ok(()) };
+        match &mut built {
+            Built::Solver(solver) => {
+                a.iter().try_for_each(|a| solver.update(a, if pc.is_some() { Reuse::Keep } else { reuse }))?;
+                pc.iter().try_for_each(|pc| solver.update_pc_matrix(pc, reuse))?;
+            }
+            Built::Factors(factors) => factors.update(&self.a)?,
+        }
+        self.solver = Some(built);
         Ok(())
     }
 
     fn set_tolerances(&mut self, rtol: f64, atol: f64) -> Result<()> {
-        self.solver()?.set_tolerances(rtol, atol)?;
+        match self.solver()? {
+            Built::Solver(solver) => solver.set_tolerances(rtol, atol)?,
+            Built::Factors(factors) => factors.set_tolerances(rtol, atol)?,
+        }
         (self.options.rtol, self.options.atol) = (Some(rtol), atol);
         Ok(())
     }
@@ -209,12 +231,26 @@ impl<T: Scalar> AnySession for Session<T> {
         let started = self.start_from(b, guess, x);
         self.ranks().agree(started)?;
         self.set_up()?;
-        let solver = self.solver.as_ref().expect("it has been set up");
+        let solver: &Solver<T> = match self.solver.as_ref().expect("it has been set up") {
+            Built::Solver(solver) => solver,
+            Built::Factors(factors) => factors,
+        };
         let outcome = solver.solve_slices(op, b.columns(), b.read()?, &mut self.solutions);
         if outcome.as_ref().err().is_none_or(|error| matches!(error.kind(), ErrorKind::NotSolved(_))) {
             // SAFETY: the caller's promise; the guess has been copied.
             unsafe { x.store(&self.solutions)? };
         }
         outcome
+    }
+
+    unsafe fn answer(&mut self, query: Query) -> Result<()> {
+        if self.is_factors {
+            self.set_up()?;
+        }
+        let Some(Built::Factors(factors)) = &self.solver else {
+            return Err(invalid("this solver does not come from krylith_factors_create".into()));
+        };
+        // SAFETY: the caller's promise.
+        unsafe { query.answer(&self.a, factors) }
     }
 }

@@ -38,11 +38,36 @@ pub struct State {
     pub report: Option<Kept>,
 }
 
+impl State {
+    /// # Safety
+    /// `options` is null, or a string that ends in a zero byte.
+    pub unsafe fn new(matrix: Option<&KrylithMatrix>, options: *const c_char) -> Result<Self> {
+        let matrix = required(matrix, "matrix")?.snapshot();
+        // SAFETY: the caller's promise.
+        let toml = unsafe { text(options, "options") };
+        let options = toml.and_then(|toml| toml.map_or(Ok(Options::default()), Options::from_toml));
+        let session = matrix.session(matrix.context().communicator().agree(options)?);
+        Ok(State { session, report: None })
+    }
+}
+
+pub fn op_named(op: KrylithOp) -> Result<Op> {
+    match op {
+        KRYLITH_PLAIN => Ok(Op::Plain),
+        KRYLITH_TRANSPOSE => Ok(Op::Transpose),
+        KRYLITH_ADJOINT => Ok(Op::Adjoint),
+        _ => Err(invalid(format!("`op` is {op}, not KRYLITH_PLAIN, KRYLITH_TRANSPOSE or KRYLITH_ADJOINT"))),
+    }
+}
+
 /// Runs `body` on the session, and keeps the report that a failure carries.
 ///
 /// # Safety
 /// `solver` is null or a live handle.
-unsafe fn with_solver(solver: *mut KrylithSolver, body: impl FnOnce(&mut State) -> Result<()>) -> Result<(), Outcome> {
+pub unsafe fn with_solver(
+    solver: *mut KrylithSolver,
+    body: impl FnOnce(&mut State) -> Result<()>,
+) -> Result<(), Outcome> {
     // SAFETY: the caller's promise.
     let state = &mut *lock(&required(unsafe { solver.as_ref() }, "solver")?.0);
     body(state).map_err(|error| {
@@ -70,15 +95,7 @@ pub unsafe extern "C" fn krylith_solver_create(
     out: *mut *mut KrylithSolver,
 ) -> KrylithStatus {
     // SAFETY: the header's contract.
-    unsafe {
-        create(out, || {
-            let matrix = required(matrix, "matrix")?.snapshot();
-            let options =
-                text(options, "options").and_then(|toml| toml.map_or(Ok(Options::default()), Options::from_toml));
-            let session = matrix.session(matrix.context().communicator().agree(options)?);
-            Ok(KrylithSolver(Mutex::new(State { session, report: None })))
-        })
-    }
+    unsafe { create(out, || Ok(KrylithSolver(State::new(matrix, options)?.into()))) }
 }
 
 /// Builds the preconditioner from this matrix instead of the one that is solved.
@@ -225,12 +242,7 @@ pub unsafe extern "C" fn krylith_solve_many(
     let solve = |state: &mut State| {
         // The solver reuses the storage of a report that nobody holds.
         state.report = None;
-        let op = state.session.ranks().agree(match op {
-            KRYLITH_PLAIN => Ok(Op::Plain),
-            KRYLITH_TRANSPOSE => Ok(Op::Transpose),
-            KRYLITH_ADJOINT => Ok(Op::Adjoint),
-            _ => Err(invalid(format!("`op` is {op}, not KRYLITH_PLAIN, KRYLITH_TRANSPOSE or KRYLITH_ADJOINT"))),
-        })?;
+        let op = state.session.ranks().agree(op_named(op))?;
         // SAFETY: the header's contract.
         let report = unsafe {
             let array = |name, pointer| Array::new::<c_void>(name, pointer, rows, count);

@@ -50,6 +50,15 @@ static inline KrylithSolver *solver_for(const KrylithContext *context, const Row
     return solver;
 }
 
+static inline KrylithSolver *factors_for(const KrylithContext *context, const Rows *a) {
+    KrylithMatrix *matrix;
+    KrylithSolver *factors;
+    OK(try_matrix(context, a, &matrix));
+    OK(krylith_factors_create(matrix, NULL, &factors));
+    krylith_matrix_destroy(matrix);
+    return factors;
+}
+
 static inline int solves(const Rows *a, const double *b, const double *x) {
     for (int row = 0; row < N; row++) {
         double residual = b[row];

@@ -29,6 +29,22 @@ int main(void) {
         CHECK(number(solver, "ranks") == 3 && !memcmp(x, expected + cuts[rank], own.rows * sizeof(double)));
         krylith_solver_destroy(solver);
     }
+
+    KrylithSolver *alone = factors_for(contexts[0], &whole), *shared = factors_for(contexts[1], &own);
+    OK(krylith_factors_inverse_diagonal(alone, N, expected));
+    INVALID(krylith_factors_inverse_diagonal(shared, own.rows, rank == 2 ? NULL : x), "`out` is a null");
+    OK(krylith_factors_inverse_diagonal(shared, own.rows, x));
+    CHECK(!memcmp(x, expected + cuts[rank], own.rows * sizeof(double)));
+    OK(krylith_factors_solve_triangle(alone, KRYLITH_LOWER, KRYLITH_ADJOINT, N, 1, b, expected));
+    OK(krylith_factors_solve_triangle(shared, KRYLITH_LOWER, KRYLITH_ADJOINT, own.rows, 1, b + cuts[rank], x));
+    CHECK(!memcmp(x, expected + cuts[rank], own.rows * sizeof(double)));
+    Rows d;
+    OK(krylith_factors_entries(shared, KRYLITH_DIAGONAL, &d.entries));
+    OK(krylith_factors_copy_csr64(shared, KRYLITH_DIAGONAL, 0, own.rows, d.entries, d.starts, d.columns, d.values));
+    CHECK(d.entries == own.rows && (!own.rows || d.columns[0] == cuts[rank]));
+    krylith_solver_destroy(alone);
+    krylith_solver_destroy(shared);
+
     KrylithMatrix *matrix;
     if (rank == 2) own.columns[0] = -1;
     INVALID(try_matrix(contexts[1], &own, &matrix), "row 6");

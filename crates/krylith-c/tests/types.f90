@@ -54,6 +54,7 @@ program types
   call of_assumed_size(load, x)
   call near(x, expected)
   call krylith_solver_destroy(solver)
+  call of_factors()
   call krylith_matrix_destroy(a)
 
   call ok(krylith_matrix_create_csr64(context, KRYLITH_COMPLEX_FLOAT, 1, n, n, entries, int(starts, c_int64_t), &
@@ -68,6 +69,48 @@ program types
   print '(a)', "types ... ok"
 
 contains
+
+  subroutine of_factors()
+    real(c_double), parameter :: whole(2, 2) = reshape([2, 0, 1, 4], [2, 2])
+    real(c_double) :: sign, logarithm, condition, diagonal(2), row_scales(2), column_scales(2), scaled(2, 2)
+    real(c_double) :: l(2, 2), d(2, 2), u(2, 2)
+    integer(c_int64_t) :: row_order(2), column_order(2), positive, negative, zero
+    call ok(krylith_factors_create(a, c_null_char, solver))
+    call refused(krylith_factors_slogdet(solver, narrow(1), logarithm))
+    call refused(krylith_factors_inverse_diagonal(solver, n, narrow))
+    call refused(krylith_factors_solve_triangle(solver, KRYLITH_LOWER, KRYLITH_PLAIN, n, one, [4.0, 8.0], narrow))
+    call ok(krylith_solve_many(solver, KRYLITH_PLAIN, n, n, b, x=x))
+    call near(x, expected)
+    call ok(krylith_factors_slogdet(solver, sign, logarithm))
+    call ok(krylith_factors_condition(solver, condition))
+    call ok(krylith_factors_inverse_diagonal(solver, n, diagonal))
+    if (any(abs([sign*exp(logarithm), condition, diagonal] - [8.0, 2.5, 0.5, 0.25]) > 1e-7)) error stop "a wrong number"
+    if (krylith_factors_inertia(solver, positive, negative, zero) /= KRYLITH_INVALID_INPUT) error stop "an inertia"
+
+    call copy_dense(KRYLITH_LOWER, l)
+    call copy_dense(KRYLITH_DIAGONAL, d)
+    call copy_dense(KRYLITH_UPPER, u)
+    call ok(krylith_factors_orders(solver, 1, n, row_order, column_order))
+    call ok(krylith_factors_scales(solver, n, row_scales, column_scales))
+    scaled = spread(row_scales, 2, 2)*whole*spread(column_scales, 1, 2)
+    call near(matmul(l, matmul(d, u)), scaled(row_order, column_order))
+    call ok(krylith_factors_solve_triangle(solver, KRYLITH_UPPER, KRYLITH_TRANSPOSE, n, n, b, x))
+    call near(matmul(transpose(u), x), b)
+    call krylith_solver_destroy(solver)
+  end subroutine
+
+  subroutine copy_dense(factor, dense)
+    integer(c_int), intent(in) :: factor
+    real(c_double), intent(out) :: dense(2, 2)
+    integer(c_int64_t) :: stored, first(3), places(4), row
+    real(c_double) :: items(4)
+    call ok(krylith_factors_entries(solver, factor, stored))
+    call ok(krylith_factors_copy_csr64(solver, factor, 1, n, stored, first, places, items))
+    dense = 0
+    do row = 1, n
+      dense(row, places(first(row):first(row + 1) - 1)) = items(first(row):first(row + 1) - 1)
+    end do
+  end subroutine
 
   subroutine of_assumed_size(right, solution)
     real(c_double), intent(in) :: right(*)
