@@ -1,7 +1,7 @@
 //! `krylith solve`
 
 use crate::arguments::{MATRIX_HELP, Precision, Reading, Running, Tuning};
-use crate::console::Console;
+use crate::console::{Console, Progress};
 use crate::hints::{HintFiles, Hints};
 use crate::insight::page::Page;
 use crate::insight::survey::{Origin, Survey};
@@ -10,7 +10,7 @@ use crate::outputs::{page_file, page_name, solution_file};
 use crate::process::signals;
 use crate::rhs::{System, disclose_if_made_up};
 use crate::system::{Input, MatrixSource, any_complex, with_scalar};
-use krylith::{Context, Error, ErrorKind, Op, Options, Report, Scalar, Solver, Vector};
+use krylith::{Context, Error, ErrorKind, Op, Options, Report, Scalar, Solver, SolverBuilder, Vector};
 use serde_json::{Value, json};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -95,14 +95,25 @@ fn guesses<T: Scalar>(console: &Console, given: Option<Input>, b: &[Vector<T>]) 
     Ok(x)
 }
 
+/// Shows the share of a factorisation that is done, now or in a later solve.
+fn set_up<T: Scalar>(progress: &Progress, builder: SolverBuilder<T>) -> krylith::Result<Solver<T>> {
+    let progress = progress.clone();
+    let show = move |share: f64| {
+        progress.set(share);
+        progress.say(format!("factoring, {:.0}%", 100.0 * share));
+    };
+    builder.factor_progress(show).build()
+}
+
 /// Shows how much of the way to the tolerance the residual has come.
 fn iterate<T: Scalar>(
-    console: &Console,
+    progress: &Progress,
     solver: &Solver<T>,
     rtol: f64,
     (b, x): (&[Vector<T>], &mut [Vector<T>]),
 ) -> krylith::Result<Report> {
-    let progress = console.progress("solving".into());
+    progress.set(0.0);
+    progress.say("solving".into());
     // Watching several columns would make them run one by one.
     if !progress.is_shown() || b.len() > 1 {
         return solver.solve_many(Op::Plain, b, x);
@@ -138,14 +149,12 @@ fn solve<T: Scalar>(
     let out_of_memory = Err(Error::new(ErrorKind::OutOfMemory, ""));
     let exhausted = summary(context, &options, &out_of_memory, &rhs_origin, [read.as_secs_f64(), 0.0]);
     signals::begin_solving(if arguments.running.json { format!("{exhausted}\n") } else { String::new() });
-    let built = {
-        let _progress = console.progress("choosing and setting up".into());
-        builder.build()
-    };
+    let progress = console.progress("choosing and setting up".into());
+    let built = set_up(&progress, builder);
     let rtol = options.rtol.unwrap_or(if arguments.precision == Precision::Single { 1e-4 } else { 1e-8 });
-    let solved = built.as_ref().map_err(Error::clone).and_then(|solver| iterate(console, solver, rtol, (&b, &mut x)));
+    let solved = built.as_ref().map_err(Error::clone).and_then(|solver| iterate(&progress, solver, rtol, (&b, &mut x)));
     let seconds = [read, start.elapsed() - read].map(|time| time.as_secs_f64());
-    drop(built);
+    drop((built, progress));
     signals::end_solving();
 
     let failure = solved.as_ref().err().cloned().map(Failure::of_solver);
