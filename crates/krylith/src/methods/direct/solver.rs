@@ -6,7 +6,7 @@ use super::plan::{Approach, Plan};
 use super::refinement::Refinement;
 use super::settings::{Precision, Settings};
 use super::whole::Held;
-use crate::backend::cpu::supernodal::{Double, Failure};
+use crate::backend::cpu::supernodal::{Double, Failure, Pivots, Symmetry};
 use crate::backend::cpu::team::Team;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::report::Reason;
@@ -21,6 +21,8 @@ const MARGIN: f64 = 6.0;
 const SLOWEST_CONTRACTION: f64 = 0.03;
 /// Columns share the passes over factors in double precision, and so gain more from them.
 const GAIN_OF_COLUMNS: f64 = 3.0;
+/// The scaled entries are near 1, so an LU with a larger pivot has lost half its digits.
+const LARGEST_PIVOT: f64 = 1e8;
 
 pub(super) struct Solver<T: Double> {
     pub matrix: Held<T>,
@@ -38,6 +40,11 @@ pub(super) struct Solver<T: Double> {
 
 fn stopped() -> Error {
     Error::not_solved(Reason::Stopped, "the factorisation was stopped by the caller")
+}
+
+/// Whether multipliers that each passed the threshold have compounded. Replaced pivots explain any growth.
+fn has_grown<T: Double>(plan: &Plan<T>, pivots: &Pivots) -> bool {
+    plan.symmetry == Symmetry::General && pivots.largest > LARGEST_PIVOT && pivots.replaced() == 0
 }
 
 impl<T: Double> Solver<T> {
@@ -116,6 +123,9 @@ impl<T: Double> Solver<T> {
             let is_doubtful = pivots.zero > 1 && (plan.blocks.len() > 1 || is_simplicial) && std::mem::take(&mut may_unite);
             let sturdier = match is_of_use {
                 true if is_doubtful => Approach { splits_blocks: false, may_be_simplicial: false, ..approach },
+                true if has_grown(plan, pivots) && approach.trusts_diagonal && std::mem::take(&mut may_match) => {
+                    Approach { trusts_diagonal: false, ..approach }
+                }
                 true => return Ok(()),
                 false if is_simplicial && approach.may_be_simplicial => Approach { may_be_simplicial: false, ..approach },
                 false if approach.trusts_diagonal && std::mem::take(&mut may_match) && self.delays => {
@@ -127,8 +137,9 @@ impl<T: Double> Solver<T> {
                     return Err(Error::not_solved(Reason::NonFinite, "the factors overflow, or outgrow the memory budget"));
                 }
             };
+            let is_optional = is_of_use || sturdier.trusts_diagonal != approach.trusts_diagonal;
             match self.replan(team, sturdier) {
-                Err(refusal) if refusal.kind() == ErrorKind::OutOfMemory && (is_of_use || !sturdier.trusts_diagonal) => {
+                Err(refusal) if refusal.kind() == ErrorKind::OutOfMemory && is_optional => {
                     self.replan(team, approach)?
                 }
                 outcome => outcome?,
@@ -144,9 +155,11 @@ impl<T: Double> Solver<T> {
         let mut is_done = false;
         if let Some(Factors { plan, pivots, .. }) = &mut self.factors {
             let replaced = pivots.replaced();
+            let had_grown = has_grown(plan, pivots);
+            let is_no_worse = |new: &Factors<T>| new.pivots.replaced() <= replaced && (had_grown || !has_grown(&new.plan, &new.pivots));
             approach = Approach { drops_zeros: plan.approach.drops_zeros && plan.covers(a), ..approach };
             if plan.covers(a) && plan.adapt(team, a)? {
-                is_done = self.attempt(team)? && self.factors()?.pivots.replaced() <= replaced;
+                is_done = self.attempt(team)? && is_no_worse(self.factors()?);
             }
         }
         if !is_done {

@@ -17,8 +17,11 @@ use std::collections::BinaryHeap;
 const STEPS: i64 = 8;
 /// The distance of a column that has not been reached.
 const FAR: i64 = i64::MAX / 4;
-/// The duals can grow along a chain without bound. Past this power of two they make no scaling.
+/// The duals can grow along a chain without bound. Past this power of two, beyond what the entries of a row
+/// span themselves, they make no scaling.
 const WIDEST_SCALING: i64 = 200;
+/// The most of such a span that counts, so that scaled vectors stay within the range of numbers.
+const WIDEST_SPAN: i64 = 500;
 
 pub(crate) struct Matching {
     /// The row that goes with each column. In a structurally singular matrix some meet at a zero.
@@ -50,7 +53,7 @@ impl Matching {
                 assignment.augment(row);
             }
         }
-        let Assignment { row_duals, column_duals, mut row_of, column_of, .. } = assignment;
+        let Assignment { costs, row_duals, column_duals, mut row_of, column_of, .. } = assignment;
         let is_complete = !row_of.contains(&NONE);
         // Leftovers keep their diagonal where they can, and so the symmetry of the pattern.
         let mut spare = Vec::new();
@@ -60,8 +63,9 @@ impl Matching {
         row_of.iter_mut().filter(|row| **row == NONE).zip(spare).for_each(|(slot, row)| *slot = row);
 
         let exponent = |&dual: &i64| (dual + STEPS / 2).div_euclid(STEPS);
-        let usable =
-            is_complete && row_duals.iter().chain(&column_duals).all(|dual| exponent(dual).abs() < WIDEST_SCALING);
+        let widest = row_duals.iter().chain(&column_duals).map(|dual| exponent(dual).abs()).max().unwrap_or(0);
+        let span = || costs.iter().filter(|&&cost| cost != i32::MAX).max().map_or(0, |&cost| i64::from(cost) / STEPS);
+        let usable = is_complete && (widest < WIDEST_SCALING || widest < WIDEST_SCALING + span().min(WIDEST_SPAN));
         let factor = |dual| f64::from_bits(((1023 + exponent(dual)) as u64) << 52);
         let rows: Vec<f64> = row_duals.iter().zip(units).map(|(dual, unit)| factor(dual) * unit).collect();
         let scaling = match usable && rows.iter().all(|factor| factor.is_normal()) {

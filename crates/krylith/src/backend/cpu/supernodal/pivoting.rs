@@ -35,6 +35,8 @@ pub(crate) struct Pivots {
     /// Single pivots with a positive real part.
     pub positive: usize,
     pub least: f64,
+    /// Of the single pivots.
+    pub largest: f64,
     pub is_finite: bool,
 }
 
@@ -48,6 +50,7 @@ impl Default for Pivots {
             first_replaced: u32::MAX,
             positive: 0,
             least: f64::INFINITY,
+            largest: 0.0,
             is_finite: true,
         }
     }
@@ -63,6 +66,7 @@ impl Pivots {
             first_replaced: self.first_replaced.min(other.first_replaced),
             positive: self.positive + other.positive,
             least: self.least.min(other.least),
+            largest: self.largest.max(other.largest),
             is_finite: self.is_finite && other.is_finite,
         }
     }
@@ -76,6 +80,7 @@ impl Pivots {
             return T::from_real(REPLACEMENT);
         }
         self.positive += usize::from(pivot.real() > 0.0);
+        self.largest = self.largest.max(size(pivot));
         pivot
     }
 
@@ -215,6 +220,7 @@ impl<F: Entry> Pivoting<'_, F> {
         self.values[shape.width + p] = F::ZERO;
         self.pivots.positive += usize::from(pivot.real() > 0.0);
         self.pivots.least = self.pivots.least.min(size(pivot));
+        self.pivots.largest = self.pivots.largest.max(size(pivot));
     }
 
     /// The same for the 2 × 2 pivot at `p`.
@@ -279,6 +285,11 @@ impl<F: Entry> Pivoting<'_, F> {
         }
         if own.max(in_column).max(in_row) <= ZERO_PIVOT {
             return Choice::Zero;
+        }
+        if own.max(in_row) <= ZERO_PIVOT {
+            // While this row waits for the last pivot, small ones would magnify its rounding errors past recognition.
+            self.values[self.shape.index(LOWER, p, p)] = F::ZERO;
+            self.values[self.shape.tail(UPPER, p + 1, p)].fill(F::ZERO);
         }
         if own > ZERO_PIVOT && in_column * in_row <= HARMLESS_UPDATE * own {
             return Choice::Single;
