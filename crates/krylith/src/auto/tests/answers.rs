@@ -203,9 +203,10 @@ fn accurate_solutions_with_large_residuals_are_delivered() {
 
 #[test]
 fn factors_are_refined_to_rounding_whatever_the_tolerance() {
-    // A zero pivot is replaced, so the first solve is right to about eight digits only.
-    let a = dense(&[&[1.0, 1.0, 0.0, 0.0], &[1.0, 1.0, 1.0, 0.0], &[0.0, 1.0, 3.0, 1.0], &[0.0, 0.0, 1.0, 2.0]]);
-    let exact = positive(4, 1);
+    // The last row grows tenfold with each pivot, so the first solve is right to about ten digits only.
+    let chain = (0..6).map(|i| vec![(i, 0.1), (i + 1, 1.0)]);
+    let a = Reference(chain.chain([(0..7).map(|j| (j, 1.0)).collect()]).collect());
+    let exact = positive(7, 1);
     let (x, report) = run(&alone(1), &a, &a.times(&exact), &options("method = 'direct'; rtol = 1e-3")).unwrap();
     assert!(report.iterations() > 1 && relative_error(&x, &exact) < 1e-14, "{report}");
 }
