@@ -44,7 +44,11 @@ impl fmt::Display for Choice {
 pub(super) fn choices<T: Scalar>(inputs: &Inputs<T>) -> Result<Vec<Choice>> {
     let mut kept: Vec<Choice> = Vec::new();
     for plan in plans(inputs)?.list {
-        let fits = |a| plan.is_named() || !plan.scheme.is_direct() || Direct::check_limits(a, &inputs.direct_settings(plan.most_flops)).is_ok();
+        let fits = |a| {
+            plan.is_named()
+                || !plan.scheme.is_direct()
+                || Direct::check_limits(a, &inputs.direct_settings(plan.most_flops)).is_ok()
+        };
         if kept.iter().all(|earlier| earlier.scheme != plan.scheme) && inputs.source().is_none_or(fits) {
             let reason = match plan.origin {
                 Origin::Named => String::new(),

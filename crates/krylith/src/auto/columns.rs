@@ -99,10 +99,15 @@ impl<T: Scalar> OpenColumn<'_, T> {
 }
 
 /// Puts one substitution into each x, and gives what they leave; or nothing, if the columns do not begin so.
-fn substitute_together<T: Scalar>(round: &Round<T>, columns: &mut [OpenColumn<T>], packed: &mut Pool<T>) -> Result<PerLane<Residual>> {
+fn substitute_together<T: Scalar>(
+    round: &Round<T>,
+    columns: &mut [OpenColumn<T>],
+    packed: &mut Pool<T>,
+) -> Result<PerLane<Residual>> {
     let mut found = PerLane::new();
     let judge = round.engine.judge(round.inputs, round.op, 0);
-    if !judge.substitutes() || round.inputs.null_space.is_some() || columns.iter().any(|column| column.state.has_guess) {
+    if !judge.substitutes() || round.inputs.null_space.is_some() || columns.iter().any(|column| column.state.has_guess)
+    {
         return Ok(found);
     }
     let width = if columns.len() > MANY / 2 { MANY } else { FEW };

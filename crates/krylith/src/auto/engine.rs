@@ -111,8 +111,14 @@ impl<T: Scalar> Engine<T> {
                 if is_misfit { invalid!("{error}") } else { error }
             })?),
         };
-        let mut engine =
-            Engine { plan: *plan, preconditioner, factors, built_from: inputs.source().cloned(), is_current: true, derived };
+        let mut engine = Engine {
+            plan: *plan,
+            preconditioner,
+            factors,
+            built_from: inputs.source().cloned(),
+            is_current: true,
+            derived,
+        };
         engine.prepare_matrix(inputs, Op::Plain)?;
         Ok(engine)
     }
@@ -186,7 +192,8 @@ impl<T: Scalar> Engine<T> {
         let vectors = self.method(inputs).vectors().saturating_add(inner_vectors(&inputs.options.pc));
         let bytes = vectors.saturating_add(OTHER_VECTORS).saturating_mul(rows * size_of::<T>());
         let affordable = (inputs.options.memory_budget() / bytes).min(MOST_LANES);
-        let pays = self.factors.is_some() || sharing.pays(inputs.a.operator(), inputs.matrix(), self.preconditioner.as_deref(), vectors);
+        let pays = self.factors.is_some()
+            || sharing.pays(inputs.a.operator(), inputs.matrix(), self.preconditioner.as_deref(), vectors);
         if pays && affordable >= sharing.least_columns() { 1 << affordable.ilog2() } else { 1 }
     }
 

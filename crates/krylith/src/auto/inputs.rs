@@ -88,7 +88,12 @@ impl<T: Scalar> Inputs<T> {
             FactorPrecision::Single => Precision::Single,
             FactorPrecision::Double => Precision::Double,
         };
-        direct::Settings { most_bytes: self.options.memory_budget() as f64, most_flops, precision, watcher: self.watcher() }
+        direct::Settings {
+            most_bytes: self.options.memory_budget() as f64,
+            most_flops,
+            precision,
+            watcher: self.watcher(),
+        }
     }
 
     /// Declares the block size on the matrices, so that their products are stored once.

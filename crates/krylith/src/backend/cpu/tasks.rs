@@ -194,7 +194,10 @@ mod tests {
             let team = Team::new(threads).unwrap();
             for failing_step in [3, 50, 700] {
                 assert!(catch_unwind(AssertUnwindSafe(|| steps_of_a_tree(&team, failing_step))).is_err());
-                assert_eq!(steps_of_a_tree(&team, usize::MAX), (0..=6).map(|depth| (10 * depth) << (6 - depth)).sum::<usize>());
+                assert_eq!(
+                    steps_of_a_tree(&team, usize::MAX),
+                    (0..=6).map(|depth| (10 * depth) << (6 - depth)).sum::<usize>()
+                );
             }
         }
     }

@@ -71,7 +71,13 @@ impl<T: Double> Block<T> {
     }
 
     /// For a symmetric pattern whose lines begin at `first`. Gives the order of its rows too.
-    pub fn analyse(team: &Team, pattern: &Pattern, first: usize, remedy: &Remedy, request: Request) -> Result<(Self, Vec<u32>)> {
+    pub fn analyse(
+        team: &Team,
+        pattern: &Pattern,
+        first: usize,
+        remedy: &Remedy,
+        request: Request,
+    ) -> Result<(Self, Vec<u32>)> {
         let Request { symmetry, limits, spent, .. } = request;
         let triangles = symmetry.triangles() as f64;
         let lines = first..first + pattern.rows();
@@ -82,9 +88,15 @@ impl<T: Double> Block<T> {
         };
         let Order { nodes, elimination, name } = Order::new(team, pattern, remedy, limits.bytes, admit_low)?;
         if tune!("LAP", 0) > 0.0 && pattern.rows() > 5000 {
-            eprint!("[{name} {} nodes {:.1}M {:.2}G] ", nodes.graph.len(), triangles * elimination.entries / 1e6, triangles * elimination.work * 2e-9);
+            eprint!(
+                "[{name} {} nodes {:.1}M {:.2}G] ",
+                nodes.graph.len(),
+                triangles * elimination.entries / 1e6,
+                triangles * elimination.work * 2e-9
+            );
         }
-        let has_little_fill = elimination.work <= tune!("LITTLE", 8) * elimination.entries || elimination.work <= LITTLE_WORK;
+        let has_little_fill =
+            elimination.work <= tune!("LITTLE", 8) * elimination.entries || elimination.work <= LITTLE_WORK;
         let is_by_rows = nodes.are_single() || symmetry == Symmetry::General;
         if request.may_be_simplicial && has_little_fill && is_by_rows && matches!(remedy, Remedy::None) {
             let cost = Cost::simplicial::<T>(triangles * elimination.entries, triangles * elimination.work);
@@ -94,7 +106,10 @@ impl<T: Double> Block<T> {
                 _ => Simplicial::symmetric(symmetry, elimination.parents, &elimination.counts),
             });
             let most_entries = MOST_GROWTH * cost.entries;
-            return Ok((Block { lines, ordering: name, cost, numeric, structure: None, symmetry, most_entries }, nodes.expanded(elimination.order)));
+            return Ok((
+                Block { lines, ordering: name, cost, numeric, structure: None, symmetry, most_entries },
+                nodes.expanded(elimination.order),
+            ));
         }
         let supernodes = Supernodes::new(&nodes.graph, &elimination);
         let tree = &supernodes.tree;
@@ -108,7 +123,10 @@ impl<T: Double> Block<T> {
         let structure = Arc::new(supernodes.into_structure(team, &nodes.graph)?);
         lap("structure");
         let numeric = Numeric::Double(Supernodal::new(structure.clone(), symmetry));
-        Ok((Block { lines, ordering: name, cost, numeric, structure: Some(structure), symmetry, most_entries: 0.0 }, order))
+        Ok((
+            Block { lines, ordering: name, cost, numeric, structure: Some(structure), symmetry, most_entries: 0.0 },
+            order,
+        ))
     }
 
     pub fn is_supernodal(&self) -> bool {
@@ -129,7 +147,13 @@ impl<T: Double> Block<T> {
     }
 
     /// `columns` is needed for a supernodal LU.
-    pub fn factor(&mut self, team: &Team, rows: Lines<T>, columns: Option<Lines<T>>, rules: &Rules) -> Result<Pivots, Failure> {
+    pub fn factor(
+        &mut self,
+        team: &Team,
+        rows: Lines<T>,
+        columns: Option<Lines<T>>,
+        rules: &Rules,
+    ) -> Result<Pivots, Failure> {
         let sources = [columns.unwrap_or(rows), rows];
         let affordable = self.cost.entries + rules.spare_bytes / (2 * (4 + size_of::<T>())) as f64;
         let most = self.most_entries.min(affordable) as usize;

@@ -3,9 +3,9 @@
 use crate::backend::cpu::sparse::residual::size;
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Csr;
+use crate::base::csr::Pattern;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
-use crate::base::csr::Pattern;
 use crate::methods::ordering::nodes::Nodes;
 use crate::methods::ordering::pattern::from_rows;
 use crate::methods::ordering::scaling::{Scaling, diagonal_size, largest_in_row};
@@ -39,7 +39,8 @@ impl WeakRows {
         let supports = from_rows(team, a.rows(), |row, out| {
             if weak[row] {
                 let least = LARGE * largest(row);
-                let supports = |&(at, value): &(u32, T)| size(value) * factors[at as usize] >= least && !weak[at as usize];
+                let supports =
+                    |&(at, value): &(u32, T)| size(value) * factors[at as usize] >= least && !weak[at as usize];
                 out.extend(a.pairs(row).filter(supports).map(|entry| entry.0));
             }
         })?;

@@ -9,10 +9,10 @@ use crate::base::scalar::Scalar;
 use crate::comm::layout::MOST_LOCAL_ROWS;
 use crate::data::matrix::Matrix;
 use crate::methods::ordering::NONE;
+use crate::methods::ordering::dissection::minimum_degree;
 use crate::methods::ordering::elimination::Elimination;
 use crate::methods::ordering::graph::Graph;
 use crate::methods::ordering::pattern::{induced, symmetrised};
-use crate::methods::ordering::dissection::minimum_degree;
 
 const SMALLEST_SAMPLE: usize = 512;
 const LARGEST_SAMPLE: usize = 1 << 15;
@@ -74,7 +74,13 @@ fn excessive(team: &Team, local: &Pattern, global_rows: usize, allowed: PerRow) 
 /// Orders neighbourhoods of a row that grow fourfold. On a plane mesh each step adds a constant to
 /// the entries per row and doubles the work; in space it multiplies them by 1.6 and 4. A part of the
 /// last step's growth is assumed for the rest of the way.
-fn excessive_near(team: &Team, local: &Pattern, origin: usize, global_rows: usize, allowed: PerRow) -> Result<Option<PerRow>> {
+fn excessive_near(
+    team: &Team,
+    local: &Pattern,
+    origin: usize,
+    global_rows: usize,
+    allowed: PerRow,
+) -> Result<Option<PerRow>> {
     let mut ball = Ball::new(local, origin);
     let mut size = SMALLEST_SAMPLE;
     let mut previous = None::<PerRow>;

@@ -3,7 +3,9 @@
 use super::plan::{Plan, Tie};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::sparse::transpose::transpose;
-use crate::backend::cpu::supernodal::{Double, Failure, LOWER, Lines, Pivots, Rules, Steps, Symmetry, UPPER, FEW, MANY};
+use crate::backend::cpu::supernodal::{
+    Double, FEW, Failure, LOWER, Lines, MANY, Pivots, Rules, Steps, Symmetry, UPPER,
+};
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
@@ -118,13 +120,18 @@ impl<T: Double> Factors<T> {
             let start = block.lines.start;
             let share = block.cost.entries / factor_entries;
             let rules = Rules {
-                delay_work: if manner.delays { MOST_DELAY_WORK * block.cost.work + share * FEW_MULTIPLY_ADDS } else { 0.0 },
+                delay_work: if manner.delays {
+                    MOST_DELAY_WORK * block.cost.work + share * FEW_MULTIPLY_ADDS
+                } else {
+                    0.0
+                },
                 spare_bytes: 0.75 * share * spare,
                 least_pivot: if manner.is_single && manner.has_alternative { LEAST_SINGLE_PIVOT } else { 0.0 },
                 watcher: &|work| (manner.watcher)(((done + work) / cost.work).min(1.0)),
             };
             let rows = Plan::lines(orders, places, scales, LOWER, a, &block.lines);
-            let columns = transposed.as_ref().map(|matrix| Plan::lines(orders, places, scales, UPPER, matrix, &block.lines));
+            let columns =
+                transposed.as_ref().map(|matrix| Plan::lines(orders, places, scales, UPPER, matrix, &block.lines));
             let mut pivots = block.factor(team, rows, columns, &rules)?;
             if pivots.replaced() > 0 {
                 pivots.first_replaced = orders[LOWER][start + pivots.first_replaced as usize];
@@ -197,7 +204,8 @@ impl<T: Double> Factors<T> {
         let Plan { scaling, blocks, ties, .. } = &mut self.plan;
         let scales = [&scaling.rows, &scaling.columns];
         let is_whole = part == Part::Whole;
-        let scaled = |value: T, scale: f64| if T::IS_COMPLEX && conjugates { value.conjugate() } else { value }.times(scale);
+        let scaled =
+            |value: T, scale: f64| if T::IS_COMPLEX && conjugates { value.conjugate() } else { value }.times(scale);
         if self.work.len() < W * size {
             self.work = memory::zeroed(W * size)?;
         }

@@ -93,7 +93,15 @@ fn analysed<T: Scalar>(a: &Matrix<T>, settings: &Settings) -> Result<Option<Box<
 
 impl State {
     /// Solves for whole vectors on the first rank, and does nothing on the others.
-    fn solve<T: Scalar>(&mut self, context: &Context, part: Part, op: Op, columns: usize, b: &[T], x: &mut [T]) -> Result<()> {
+    fn solve<T: Scalar>(
+        &mut self,
+        context: &Context,
+        part: Part,
+        op: Op,
+        columns: usize,
+        b: &[T],
+        x: &mut [T],
+    ) -> Result<()> {
         let Some(solver) = &mut self.solver else { return Ok(()) };
         let team = context.team();
         let passes = if T::IS_SINGLE {
@@ -120,7 +128,8 @@ impl Direct {
     /// Fails before it allocates the factors if they would pass the limits. Collective.
     pub fn new<T: Scalar>(a: &Matrix<T>, settings: &Settings) -> Result<Self> {
         let state = State { solver: analysed(a, settings)?, ..State::default() };
-        let direct = Direct { context: a.context().clone(), layout: a.layout().clone(), state: Arc::new(Mutex::new(state)) };
+        let direct =
+            Direct { context: a.context().clone(), layout: a.layout().clone(), state: Arc::new(Mutex::new(state)) };
         direct.on_first_rank(|solver| solver.factor(a.context().team()))?;
         direct.publish::<T>()?;
         Ok(direct)
@@ -140,7 +149,8 @@ impl Direct {
 
     /// Notes whether an error, which all ranks have, has cost the factors. Collective.
     fn after<R>(&self, error: Error, state: &mut State) -> Result<R> {
-        state.is_lost = self.context.communicator().any(state.solver.as_ref().is_some_and(|solver| solver.summary().is_none()))?;
+        state.is_lost =
+            self.context.communicator().any(state.solver.as_ref().is_some_and(|solver| solver.summary().is_none()))?;
         Err(error)
     }
 
@@ -161,7 +171,8 @@ impl Direct {
         state.rounding = summary.and_then(|summary| summary.rounding);
         if ranks.size() > 1 {
             state.rounding = ranks.broadcast(Vec::from_iter(state.rounding), 0)?.pop();
-            let text = ranks.broadcast(summary.map(|summary| summary.to_string()).unwrap_or_default().into_bytes(), 0)?;
+            let text =
+                ranks.broadcast(summary.map(|summary| summary.to_string()).unwrap_or_default().into_bytes(), 0)?;
             state.received = Some(String::from_utf8_lossy(&text).into());
         }
         Ok(())
@@ -190,18 +201,24 @@ impl Direct {
         ensure!(x.columns() == columns, "the vectors have {columns} and {} columns", x.columns());
         let mut state = lock(&self.state);
         if ranks.size() == 1 {
-            return state.solve(context, part, op, columns, b.as_slice()?, x.as_mut_slice()?).or_else(|error| self.after(error, &mut state));
+            return state
+                .solve(context, part, op, columns, b.as_slice()?, x.as_mut_slice()?)
+                .or_else(|error| self.after(error, &mut state));
         }
         let right = ranks.gather(ranks.agree(b.as_slice())?.to_vec(), 0)?;
-        let solve = |mut solution: Vec<T>| state.solve(context, part, op, columns, &right, &mut solution).map(|()| solution);
-        let solution = ranks.agree(memory::zeroed(right.len()).and_then(solve)).or_else(|error| self.after(error, &mut state))?;
+        let solve =
+            |mut solution: Vec<T>| state.solve(context, part, op, columns, &right, &mut solution).map(|()| solution);
+        let solution =
+            ranks.agree(memory::zeroed(right.len()).and_then(solve)).or_else(|error| self.after(error, &mut state))?;
         x.array_mut().write_at(0, &self.scattered(&solution, columns)?)
     }
 
     /// This rank's rows of the first rank's items, of which each row has so many. Collective.
     fn scattered<V: bytemuck::Pod + Send>(&self, whole: &[V], each: usize) -> Result<Vec<V>> {
         let ranks = self.context.communicator();
-        let part = |rank: usize| whole[self.layout.owned_by(rank).start * each..self.layout.owned_by(rank).end * each].to_vec();
+        let part = |rank: usize| {
+            whole[self.layout.owned_by(rank).start * each..self.layout.owned_by(rank).end * each].to_vec()
+        };
         let readers = 0..if ranks.rank() == 0 { ranks.size() } else { 0 };
         Ok(ranks.exchange(readers.map(|rank| (rank, part(rank))))?.pop().map_or_else(Vec::new, |parcel| parcel.1))
     }

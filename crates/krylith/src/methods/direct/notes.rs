@@ -65,7 +65,10 @@ impl fmt::Display for Summary {
             (zero, 0) => write!(f, "\nthe matrix is singular: replaced {zero} zero pivot(s), one in row {row}"),
             _ => {
                 let count = pivots.replaced();
-                write!(f, "\nperturbed {count} small pivot(s), one in row {row}, since delaying them would cost too much")
+                write!(
+                    f,
+                    "\nperturbed {count} small pivot(s), one in row {row}, since delaying them would cost too much"
+                )
             }
         }
     }

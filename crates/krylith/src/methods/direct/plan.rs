@@ -105,7 +105,13 @@ struct Pairing {
 impl Pairing {
     fn unmatched(scaling: Scaling, weak: Option<WeakRows>) -> Self {
         let has_diagonal = weak.is_none();
-        Pairing { scaling, rows: None, has_diagonal, is_matched: false, remedy: weak.map_or(Remedy::None, Remedy::Supports) }
+        Pairing {
+            scaling,
+            rows: None,
+            has_diagonal,
+            is_matched: false,
+            remedy: weak.map_or(Remedy::None, Remedy::Supports),
+        }
     }
 
     fn symmetric<T: Scalar>(team: &Team, a: &Csr<T>, approach: Approach) -> Result<Self> {
@@ -125,7 +131,8 @@ impl Pairing {
 
     fn general<T: Scalar>(team: &Team, a: &Csr<T>, is_mirrored: bool, approach: Approach) -> Result<Self> {
         let few = a.rows() / FEW_WEAK;
-        let is_saddle = |weak: &WeakRows| approach.trusts_diagonal && is_mirrored && weak.count > few && weak.are_supported();
+        let is_saddle =
+            |weak: &WeakRows| approach.trusts_diagonal && is_mirrored && weak.count > few && weak.are_supported();
         let scaling = Scaling::equilibrating(team, a);
         let weak = WeakRows::find(team, a, &scaling)?;
         if approach.trusts_diagonal && weak.as_ref().is_none_or(|weak| is_saddle(weak) && weak.nonzero <= few) {
@@ -133,7 +140,8 @@ impl Pairing {
         }
         let Matching { rows, scaling, is_complete } = Matching::new(team, a);
         let moved = (0..).zip(&rows).filter(|(column, row)| column != *row).count();
-        if is_mirrored && moved > few
+        if is_mirrored
+            && moved > few
             && let Some(weak) = WeakRows::find(team, a, &scaling)?.filter(is_saddle)
         {
             return Ok(Self::unmatched(scaling, Some(weak)));
@@ -144,8 +152,13 @@ impl Pairing {
 }
 
 /// The pattern that is analysed, and the stored entries that it leaves out.
-fn analysed_pattern<'a, T: Scalar>(team: &Team, a: &'a Csr<T>, approach: Approach) -> Result<(Cow<'a, Pattern>, Vec<usize>)> {
-    let is_dropped = |row: usize, at: usize| approach.drops_zeros && a.values()[at] == T::ZERO && a.columns()[at] as usize != row;
+fn analysed_pattern<'a, T: Scalar>(
+    team: &Team,
+    a: &'a Csr<T>,
+    approach: Approach,
+) -> Result<(Cow<'a, Pattern>, Vec<usize>)> {
+    let is_dropped =
+        |row: usize, at: usize| approach.drops_zeros && a.values()[at] == T::ZERO && a.columns()[at] as usize != row;
     let zeros_in = |rows: std::ops::Range<usize>| -> Vec<usize> {
         let has_any = a.values()[a.span_of(&rows)].iter().fold(false, |any, &value| any | (value == T::ZERO));
         rows.take_while(|_| has_any).flat_map(|row| a.span(row).filter(move |&at| is_dropped(row, at))).collect()
@@ -157,7 +170,9 @@ fn analysed_pattern<'a, T: Scalar>(team: &Team, a: &'a Csr<T>, approach: Approac
     let pattern = from_rows(team, a.rows(), |row, out| {
         let start = out.len();
         out.extend(a.span(row).filter(|&at| !is_dropped(row, at)).map(|at| a.columns()[at]));
-        if !approach.omits_diagonal && let Err(at) = out[start..].binary_search(&(row as u32)) {
+        if !approach.omits_diagonal
+            && let Err(at) = out[start..].binary_search(&(row as u32))
+        {
             out.insert(start + at, row as u32);
         }
     })?;
@@ -172,12 +187,17 @@ impl<T: Double> Plan<T> {
         lap("symmetry");
         let is_general = symmetry == Symmetry::General;
         let (pattern, zeros) = analysed_pattern(team, a, approach)?;
-        let closure = if is_complete && zeros.is_empty() { Cow::Borrowed(&*pattern) } else { symmetrised(team, &pattern)? };
+        let closure =
+            if is_complete && zeros.is_empty() { Cow::Borrowed(&*pattern) } else { symmetrised(team, &pattern)? };
         let unmirrored = closure.entries() - pattern.entries();
-        let is_mirrored = unmirrored as f64 <= (1.0 - MIRRORED_ENOUGH) * pattern.entries().saturating_sub(a.rows()) as f64;
+        let is_mirrored =
+            unmirrored as f64 <= (1.0 - MIRRORED_ENOUGH) * pattern.entries().saturating_sub(a.rows()) as f64;
         lap("pattern");
-        let Pairing { mut scaling, rows, has_diagonal, is_matched, remedy } =
-            if is_general { Pairing::general(team, a, is_mirrored, approach)? } else { Pairing::symmetric(team, a, approach)? };
+        let Pairing { mut scaling, rows, has_diagonal, is_matched, remedy } = if is_general {
+            Pairing::general(team, a, is_mirrored, approach)?
+        } else {
+            Pairing::symmetric(team, a, approach)?
+        };
         if is_general {
             scaling.fit_rows(team, a);
         }
@@ -231,7 +251,8 @@ impl<T: Double> Plan<T> {
             let block = if is_small {
                 Block::of_small_ones(start..end, own_rows.iter().map(|&row| pattern.span(row as usize).len()).sum())
             } else {
-                let own = induced(team, pattern, &own_rows, |column| places[column as usize].checked_sub(start as u32))?;
+                let own =
+                    induced(team, pattern, &own_rows, |column| places[column as usize].checked_sub(start as u32))?;
                 let (block, order) = Block::analyse(team, &*symmetrised(team, &own)?, start, &Remedy::None, *request)?;
                 let ordered: Vec<u32> = order.iter().map(|&at| columns[start + at as usize]).collect();
                 columns[start..end].copy_from_slice(&ordered);

@@ -85,9 +85,11 @@ impl<T: Double> Solver<T> {
             return Ok((T::ZERO, f64::NEG_INFINITY));
         }
         let plan = &factors.plan;
-        let mut phase = T::from_real([LOWER, UPPER].map(|side| parity(&factors.orders[factors.stored(side)])).iter().product());
+        let mut phase =
+            T::from_real([LOWER, UPPER].map(|side| parity(&factors.orders[factors.stored(side)])).iter().product());
         // The scaling is by powers of two, and its logarithm is exact.
-        let mut exponent: f64 = -plan.scaling.rows.iter().chain(&plan.scaling.columns).map(|scale| scale.log2().round()).sum::<f64>();
+        let mut exponent: f64 =
+            -plan.scaling.rows.iter().chain(&plan.scaling.columns).map(|scale| scale.log2().round()).sum::<f64>();
         let mut fraction = 1.0;
         for pivot in factors.pivot_blocks() {
             let determinant = match pivot {
@@ -106,7 +108,10 @@ impl<T: Double> Solver<T> {
     /// The numbers of positive, negative and zero eigenvalues.
     pub fn inertia(&mut self) -> Result<[usize; 3]> {
         let factors = self.exact()?;
-        ensure!(factors.plan.symmetry == Symmetry::Hermitian, "only a Hermitian matrix has an inertia, and this is none");
+        ensure!(
+            factors.plan.symmetry == Symmetry::Hermitian,
+            "only a Hermitian matrix has an inertia, and this is none"
+        );
         // What rounding may have left of a zero.
         let noise = (0.5 * f64::EPSILON * factors.orders[LOWER].len() as f64).clamp(ZERO_PIVOT, 0.1 * REPLACEMENT);
         let mut counts = [0; 3];
@@ -143,7 +148,8 @@ impl<T: Double> Solver<T> {
         let mut estimate = 0.0;
         for _ in 0..MOST_ROUNDS {
             self.solve(team, Part::Whole, Op::Plain, PROBES, &x, &mut y)?;
-            let norm_of = |column: usize| y.iter().skip(column).step_by(PROBES).map(|value| value.modulus()).sum::<f64>();
+            let norm_of =
+                |column: usize| y.iter().skip(column).step_by(PROBES).map(|value| value.modulus()).sum::<f64>();
             let found = (0..PROBES).map(norm_of).fold(0.0, f64::max);
             if found <= estimate {
                 break;
@@ -157,7 +163,8 @@ impl<T: Double> Solver<T> {
             }
             x.fill(T::ZERO);
             for column in 0..PROBES {
-                if let Some(row) = (0..size).filter(|&row| !is_tried[row]).max_by(|&i, &j| sums[i].total_cmp(&sums[j])) {
+                if let Some(row) = (0..size).filter(|&row| !is_tried[row]).max_by(|&i, &j| sums[i].total_cmp(&sums[j]))
+                {
                     is_tried[row] = true;
                     x[row * PROBES + column] = T::ONE;
                 }
@@ -189,10 +196,13 @@ impl<T: Double> Solver<T> {
             let message = format!("the matrix is singular, and has no inverse: a pivot in row {} is zero", row + 1);
             return Err(Error::not_solved(Reason::ZeroPivot, message).at_row(row));
         }
-        let approach = Approach { splits_blocks: false, may_be_simplicial: false, omits_diagonal: false, ..factors.plan.approach };
+        let approach =
+            Approach { splits_blocks: false, may_be_simplicial: false, omits_diagonal: false, ..factors.plan.approach };
         match self.selected_diagonal(team)? {
             Some(diagonal) => Ok(diagonal),
-            None => Ok(self.restricted(team, approach)?.selected_diagonal(team)?.expect("the pattern holds the diagonal")),
+            None => {
+                Ok(self.restricted(team, approach)?.selected_diagonal(team)?.expect("the pattern holds the diagonal"))
+            }
         }
     }
 

@@ -121,8 +121,11 @@ impl<T: Double> Refinement<T> {
             let scaling = &factors.plan.scaling;
             let error = self.measure(team, a, if op == Op::Plain { &scaling.rows } else { &scaling.columns }, &b);
             let normwise = if error.residual == 0.0 { 0.0 } else { error.residual / error.magnitude };
-            if tune!("LAP", 0) > 0.0 { eprint!("({normwise:.0e} {:.0e}) ", error.componentwise); }
-            let gains = LEAST_GAIN * normwise < last[0] || (normwise <= FLOOR && LEAST_GAIN * error.componentwise < last[1]);
+            if tune!("LAP", 0) > 0.0 {
+                eprint!("({normwise:.0e} {:.0e}) ", error.componentwise);
+            }
+            let gains =
+                LEAST_GAIN * normwise < last[0] || (normwise <= FLOOR && LEAST_GAIN * error.componentwise < last[1]);
             if (error.componentwise <= FLOOR && normwise <= FLOOR) || !gains || steps == MOST_STEPS {
                 break normwise <= 4.0 * FLOOR;
             }

@@ -52,18 +52,29 @@ impl<T: Double> Solver<T> {
     pub fn new(team: &Team, matrix: Held<T>, settings: Settings) -> Result<Self> {
         let plan = Plan::new(team, matrix.csr()?, Approach::FREE, settings.limits(), matrix.own_bytes())?;
         let factors = Some(Factors::new(plan));
-        Ok(Solver { matrix, settings, factors, delays: true, is_single_too_coarse: false, refinement: None, solves: 0.0 })
+        Ok(Solver {
+            matrix,
+            settings,
+            factors,
+            delays: true,
+            is_single_too_coarse: false,
+            refinement: None,
+            solves: 0.0,
+        })
     }
 
     pub fn factors(&mut self) -> Result<&mut Factors<T>> {
-        self.factors.as_mut().ok_or_else(|| Error::unsupported("there are no factors, since the last factorisation failed"))
+        self.factors
+            .as_mut()
+            .ok_or_else(|| Error::unsupported("there are no factors, since the last factorisation failed"))
     }
 
     /// Frees the factors, and analyses anew. Only the first analysis is limited in its operations.
     fn replan(&mut self, team: &Team, approach: Approach) -> Result<()> {
         self.factors = None;
         let limits = Settings { most_flops: f64::INFINITY, ..self.settings.clone() }.limits();
-        self.factors = Some(Factors::new(Plan::new(team, self.matrix.csr()?, approach, limits, self.matrix.own_bytes())?));
+        self.factors =
+            Some(Factors::new(Plan::new(team, self.matrix.csr()?, approach, limits, self.matrix.own_bytes())?));
         Ok(())
     }
 
@@ -88,7 +99,13 @@ impl<T: Double> Solver<T> {
         let watcher = |share: f64| self.settings.watcher.as_ref().is_some_and(|watcher| watcher(share));
         let has_alternative = self.may_be_double(&factors.plan);
         let is_single = self.prefers_single(&factors.plan, self.solves)?;
-        let manner = Manner { is_single, has_alternative, delays: self.delays, most_bytes: self.settings.most_bytes, watcher: &watcher };
+        let manner = Manner {
+            is_single,
+            has_alternative,
+            delays: self.delays,
+            most_bytes: self.settings.most_bytes,
+            watcher: &watcher,
+        };
         let mut is_of_use = match factors.factor(team, a, manner) {
             Ok(()) => true,
             Err(Failure::Pivots) => false,
@@ -98,7 +115,9 @@ impl<T: Double> Solver<T> {
         if is_of_use && is_single {
             let mut refinement = Refinement::new(a.rows())?;
             let contraction = refinement.contraction(team, a, &mut factors)?;
-            if tune!("LAP", 0) > 0.0 { eprint!("[contraction {contraction:.0e}] "); }
+            if tune!("LAP", 0) > 0.0 {
+                eprint!("[contraction {contraction:.0e}] ");
+            }
             is_of_use = !has_alternative || (contraction <= SLOWEST_CONTRACTION && factors.pivots.replaced() == 0);
             self.refinement = Some((refinement, contraction));
         }
@@ -120,21 +139,27 @@ impl<T: Double> Solver<T> {
             let approach = plan.approach;
             let is_simplicial = plan.blocks.iter().any(|block| !block.is_supernodal());
             // Pivots that are replaced where they stand may be more than the matrix lacks in rank.
-            let is_doubtful = pivots.zero > 1 && (plan.blocks.len() > 1 || is_simplicial) && std::mem::take(&mut may_unite);
+            let is_doubtful =
+                pivots.zero > 1 && (plan.blocks.len() > 1 || is_simplicial) && std::mem::take(&mut may_unite);
             let sturdier = match is_of_use {
                 true if is_doubtful => Approach { splits_blocks: false, may_be_simplicial: false, ..approach },
                 true if has_grown(plan, pivots) && approach.trusts_diagonal && std::mem::take(&mut may_match) => {
                     Approach { trusts_diagonal: false, ..approach }
                 }
                 true => return Ok(()),
-                false if is_simplicial && approach.may_be_simplicial => Approach { may_be_simplicial: false, ..approach },
+                false if is_simplicial && approach.may_be_simplicial => {
+                    Approach { may_be_simplicial: false, ..approach }
+                }
                 false if approach.trusts_diagonal && std::mem::take(&mut may_match) && self.delays => {
                     Approach { trusts_diagonal: false, ..approach }
                 }
                 false if std::mem::take(&mut self.delays) => continue,
                 false => {
                     self.factors = None;
-                    return Err(Error::not_solved(Reason::NonFinite, "the factors overflow, or outgrow the memory budget"));
+                    return Err(Error::not_solved(
+                        Reason::NonFinite,
+                        "the factors overflow, or outgrow the memory budget",
+                    ));
                 }
             };
             let is_optional = is_of_use || sturdier.trusts_diagonal != approach.trusts_diagonal;
@@ -156,7 +181,9 @@ impl<T: Double> Solver<T> {
         if let Some(Factors { plan, pivots, .. }) = &mut self.factors {
             let replaced = pivots.replaced();
             let had_grown = has_grown(plan, pivots);
-            let is_no_worse = |new: &Factors<T>| new.pivots.replaced() <= replaced && (had_grown || !has_grown(&new.plan, &new.pivots));
+            let is_no_worse = |new: &Factors<T>| {
+                new.pivots.replaced() <= replaced && (had_grown || !has_grown(&new.plan, &new.pivots))
+            };
             approach = Approach { drops_zeros: plan.approach.drops_zeros && plan.covers(a), ..approach };
             if plan.covers(a) && plan.adapt(team, a)? {
                 is_done = self.attempt(team)? && is_no_worse(self.factors()?);
@@ -211,8 +238,13 @@ impl<T: Double> Solver<T> {
         let mut passes = 0;
         for column in 0..columns {
             let (Some((refinement, _)), Some(factors)) = (&mut self.refinement, &mut self.factors) else { break };
-            let (is_accurate, steps) = refinement.solve(team, self.matrix.csr()?, factors, op, |row| b[row * columns + column])?;
-            x.iter_mut().skip(column).step_by(columns).zip(refinement.solution()).for_each(|(out, &value)| *out = value);
+            let (is_accurate, steps) =
+                refinement.solve(team, self.matrix.csr()?, factors, op, |row| b[row * columns + column])?;
+            x.iter_mut()
+                .skip(column)
+                .step_by(columns)
+                .zip(refinement.solution())
+                .for_each(|(out, &value)| *out = value);
             passes += steps;
             if !is_accurate && self.factors.as_ref().is_some_and(|factors| self.may_be_double(&factors.plan)) {
                 self.is_single_too_coarse = true;
@@ -229,7 +261,9 @@ impl<T: Double> Solver<T> {
     pub fn summary(&self) -> Option<Summary> {
         let contraction = self.refinement.as_ref().map(|refinement| refinement.1);
         // The errors of both precisions are their roundings times the same condition number.
-        let rounding = contraction.filter(|&share| share <= SLOWEST_CONTRACTION).map(|share| share * f64::EPSILON / f64::from(f32::EPSILON));
+        let rounding = contraction
+            .filter(|&share| share <= SLOWEST_CONTRACTION)
+            .map(|share| share * f64::EPSILON / f64::from(f32::EPSILON));
         self.factors.as_ref().map(|factors| Summary::new(factors, rounding))
     }
 }

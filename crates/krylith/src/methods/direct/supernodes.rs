@@ -89,7 +89,9 @@ impl Supernodes {
         }
         let mut border_starts = memory::with_capacity(count + 1)?;
         border_starts.push(0);
-        tree.border_lens.iter().for_each(|&len| border_starts.push(border_starts[border_starts.len() - 1] + len as usize));
+        tree.border_lens
+            .iter()
+            .for_each(|&len| border_starts.push(border_starts[border_starts.len() - 1] + len as usize));
         let mut borders = memory::zeroed(border_starts[count])?;
         let mut last_child = vec![NONE; count];
         let mut sibling = vec![NONE; count];
@@ -112,14 +114,19 @@ impl Supernodes {
             }
             let mut child = last_child[supernode];
             while child != NONE {
-                known[span(child as usize)].iter().rev().take_while(|&&line| line >= end).for_each(|&line| set.insert(line));
+                known[span(child as usize)]
+                    .iter()
+                    .rev()
+                    .take_while(|&&line| line >= end)
+                    .for_each(|&line| set.insert(line));
                 child = sibling[child as usize];
             }
             set.drain_into(&mut known[span(supernode)]);
         };
         let tasks = tree.tasks();
         let lens = tasks.iter().map(|task| border_starts[task.supernodes.end] - border_starts[task.supernodes.start]);
-        let subtrees = tasks.iter().zip(split_by_lengths(&mut borders, lens)).filter(|(task, _)| task.children.is_empty());
+        let subtrees =
+            tasks.iter().zip(split_by_lengths(&mut borders, lens)).filter(|(task, _)| task.children.is_empty());
         let fill_subtree = |set: &mut LineSet, (supernodes, known): (std::ops::Range<usize>, &mut [u32])| {
             supernodes.clone().for_each(|supernode| fill(set, supernode, supernodes.start, known));
         };

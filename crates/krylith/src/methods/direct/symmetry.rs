@@ -69,7 +69,9 @@ impl<T: Scalar> Comparison<'_, T> {
                 let len = a.span(row).len();
                 let (own, others) = if is_lower { (0..below, len - below) } else { (below..len, 0) };
                 found.unmatched += others as isize;
-                for (column, value) in a.pairs(row).take(own.end).skip(own.start).map(|(column, value)| (column as usize, value)) {
+                for (column, value) in
+                    a.pairs(row).take(own.end).skip(own.start).map(|(column, value)| (column as usize, value))
+                {
                     let (columns, values) = a.row(column);
                     let guess = Some(cursors[column] as usize).filter(|&at| columns.get(at) == Some(&(row as u32)));
                     let at = guess.or_else(|| columns.binary_search(&(row as u32)).ok());
@@ -82,7 +84,8 @@ impl<T: Scalar> Comparison<'_, T> {
                         continue;
                     }
                     for (holds, image) in [(&self.is_symmetric, image), (&self.is_hermitian, image.conjugate())] {
-                        if value != image && holds.load(Relaxed) && !self.is_rounding(row, column, size(value - image)) {
+                        if value != image && holds.load(Relaxed) && !self.is_rounding(row, column, size(value - image))
+                        {
                             holds.store(false, Relaxed);
                         }
                     }
@@ -99,7 +102,8 @@ impl<T: Scalar> Comparison<'_, T> {
 impl Mirroring {
     /// For a matrix with rising rows.
     pub fn of<T: Scalar>(team: &Team, a: &Csr<T>) -> Result<Self> {
-        let comparison = Comparison { team, a, scaling: OnceLock::new(), is_symmetric: true.into(), is_hermitian: true.into() };
+        let comparison =
+            Comparison { team, a, scaling: OnceLock::new(), is_symmetric: true.into(), is_hermitian: true.into() };
         let mut found = comparison.compare(true);
         let has_unmatched = found.iter().map(|found| found.unmatched).sum::<isize>() != 0;
         if has_unmatched && !comparison.is_general() {
@@ -109,7 +113,8 @@ impl Mirroring {
         // Between parts that may differ as much in size, the least one-way tie counts.
         if !is_general && found.iter().any(|found| !found.one_way.is_empty()) {
             let parts = Ties::new(team, a)?.local_parts(team)?;
-            is_general = found.iter().flat_map(|found| &found.one_way).any(|&[row, column]| parts[row] != parts[column]);
+            is_general =
+                found.iter().flat_map(|found| &found.one_way).any(|&[row, column]| parts[row] != parts[column]);
         }
         let symmetry = match comparison.is_hermitian.into_inner() {
             _ if is_general => Symmetry::General,

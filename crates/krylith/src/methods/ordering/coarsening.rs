@@ -38,7 +38,13 @@ fn aggregates(graph: &Graph, strengths: &[u32], heaviest: u32) -> Vec<u32> {
     let mut weights: Vec<u32> = memory::scratch(graph.len());
     let mut left_over = Vec::new();
     let shuffles = tune!("SHUFFLE", 1) > 0.0;
-    let most = if strengths.is_empty() { tune!("AGG0", 3) } else if size as f64 > tune!("AGGN", 2000) { tune!("AGG", 3) } else { 1.0 } as usize;
+    let most = if strengths.is_empty() {
+        tune!("AGG0", 3)
+    } else if size as f64 > tune!("AGGN", 2000) {
+        tune!("AGG", 3)
+    } else {
+        1.0
+    } as usize;
     for turn in 0..size.next_multiple_of(RUN) {
         let offset = turn.wrapping_mul(scrambled(turn / RUN) | 1) % RUN;
         let vertex = if shuffles { (turn / RUN * RUN + (offset ^ (offset >> 4))) as usize } else { turn as usize };
@@ -153,7 +159,10 @@ impl Hierarchy {
             owners = kept[..count].iter().map(|&vertex| coarser[vertex as usize]).collect();
             sums.truncate(self.graphs[level + 1].len());
             sums.fill(0);
-            owners.iter().zip(&part.graphs[level].vertices).for_each(|(&owner, vertex)| sums[owner as usize] += vertex.weight);
+            owners
+                .iter()
+                .zip(&part.graphs[level].vertices)
+                .for_each(|(&owner, vertex)| sums[owner as usize] += vertex.weight);
         }
         part
     }

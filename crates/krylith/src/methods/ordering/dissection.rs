@@ -67,7 +67,11 @@ impl<'a> Dissector<'a> {
             leaf.vertices.push(Vertex { start, len, weight: self.graph.weight(vertex as usize) });
         }
         let halo = all[vertices.len()..].iter();
-        leaf.vertices.extend(halo.map(|&vertex| Vertex { start: 0, len: 0, weight: self.graph.weight(vertex as usize) }));
+        leaf.vertices.extend(halo.map(|&vertex| Vertex {
+            start: 0,
+            len: 0,
+            weight: self.graph.weight(vertex as usize),
+        }));
         outward.iter().for_each(|&[outer, _]| leaf.vertices[outer as usize].len += 1);
         let mut end = leaf.neighbours.len() as u32;
         for outer in &mut leaf.vertices[vertices.len()..] {
@@ -90,9 +94,11 @@ impl<'a> Dissector<'a> {
             part.hierarchy = Arc::new(part.hierarchy.restricted(owners, weights));
         }
         let size = part.vertices.len();
-        let tries = ((size as f64).sqrt() / tune!("TRYDIV", 20)).clamp(tune!("TRYMIN", 2), tune!("TRYMAX", 12)) as usize;
+        let tries =
+            ((size as f64).sqrt() / tune!("TRYDIV", 20)).clamp(tune!("TRYMIN", 2), tune!("TRYMAX", 12)) as usize;
         let seed = (part.first + size) as u64 + tune!("SEED", 0) as u64;
-        let (sides, [left, right, separator]) = self.refiner.separate(self.graph, &part.vertices, &part.hierarchy, tries, seed);
+        let (sides, [left, right, separator]) =
+            self.refiner.separate(self.graph, &part.vertices, &part.hierarchy, tries, seed);
         (left.min(right) >= (left + right) / 16 && separator <= left.min(right)).then_some(sides)
     }
 
@@ -101,7 +107,8 @@ impl<'a> Dissector<'a> {
         let (earlier, later) = part.vertices.split_at(part.vertices.len() / 2);
         let beyond = later[0]..=later[later.len() - 1];
         let crosses = |other: &u32| beyond.contains(other) && later.binary_search(other).is_ok();
-        let side = |&vertex: &u32| if self.graph.neighbours(vertex as usize).iter().any(crosses) { SEPARATOR } else { 0 };
+        let side =
+            |&vertex: &u32| if self.graph.neighbours(vertex as usize).iter().any(crosses) { SEPARATOR } else { 0 };
         let mut sides: Vec<u8> = earlier.iter().map(side).collect();
         let cut = earlier.iter().zip(&sides).filter(|(_, side)| **side == SEPARATOR);
         let weight: f64 = cut.map(|(&vertex, _)| f64::from(self.graph.weight(vertex as usize))).sum();
@@ -159,7 +166,8 @@ fn dissect(team: &Team, graph: &Graph, hierarchy: Hierarchy, largest_leaf: usize
     let whole = Part { first: 0, vertices: (0..size as u32).collect(), hierarchy: Arc::new(hierarchy), owners: None };
     tasks::run(team, size / 2000, &mut vec![whole], |mut worker| {
         let refiner = Refiner::new(if is_halved { 0 } else { size });
-        let mut dissector = Dissector { graph, refiner, by_degree: MinimumDegree::default(), places: memory::scratch(size) };
+        let mut dissector =
+            Dissector { graph, refiner, by_degree: MinimumDegree::default(), places: memory::scratch(size) };
         while let Some(mut part) = worker.next(&mut ()) {
             let end = part.first + part.vertices.len();
             let sides = match part.vertices.len() > largest_leaf {
@@ -210,7 +218,8 @@ fn with_dense_last(graph: &Graph, order: impl FnOnce(&Graph) -> Result<Dissectio
 pub(crate) fn nested_dissection(team: &Team, graph: &Graph) -> Result<Dissection> {
     with_dense_last(graph, |graph| {
         let weight: usize = (0..graph.len()).map(|vertex| graph.weight(vertex) as usize).sum();
-        let largest_leaf = (graph.len() / tune!("LEAVES", 400) as usize).max(tune!("LEAF", 1000) as usize * graph.len() / weight.max(1));
+        let largest_leaf = (graph.len() / tune!("LEAVES", 400) as usize)
+            .max(tune!("LEAF", 1000) as usize * graph.len() / weight.max(1));
         dissect(team, graph, Hierarchy::new(team, graph)?, largest_leaf.max(16))
     })
 }

@@ -43,7 +43,12 @@ impl Elimination {
 
 /// The places of a vertex's neighbours that are wanted, in `buffer`. Which they are cannot be predicted.
 #[inline(always)]
-fn placed<'a>(neighbours: &[u32], places: &[u32], is_wanted: impl Fn(u32) -> bool, buffer: &'a mut Vec<u32>) -> &'a [u32] {
+fn placed<'a>(
+    neighbours: &[u32],
+    places: &[u32],
+    is_wanted: impl Fn(u32) -> bool,
+    buffer: &'a mut Vec<u32>,
+) -> &'a [u32] {
     if buffer.len() < neighbours.len() {
         buffer.resize(neighbours.len(), 0);
     }
@@ -75,7 +80,9 @@ fn tree(team: &Team, graph: &Graph, order: &[u32], leaves: &[Range<usize>]) -> V
     let mut links = memory::scratch(order.len());
     let starts = || [0].into_iter().chain(leaves.iter().map(|leaf| leaf.end));
     let parts = split_by_lengths(&mut links, starts().zip(leaves).map(|(start, leaf)| leaf.end - start));
-    team.map_with(starts().zip(leaves).zip(parts), Vec::new, |buffer, ((first, leaf), links)| link(leaf.clone(), first, links, buffer));
+    team.map_with(starts().zip(leaves).zip(parts), Vec::new, |buffer, ((first, leaf), links)| {
+        link(leaf.clone(), first, links, buffer)
+    });
     let mut buffer = Vec::new();
     let ends = leaves.iter().map(|leaf| leaf.start).chain([order.len()]);
     starts().zip(ends).for_each(|(start, end)| link(start..end, 0, &mut links, &mut buffer));
@@ -176,8 +183,11 @@ fn column_counts(team: &Team, graph: &Graph, order: &[u32], parents: &[u32]) -> 
         let parent = parents[column] as usize;
         columns[parent].first = columns[parent].first.min(columns[column].first);
     }
-    let is_small = |column: usize| column < size && column - (columns[column].first as usize) < PIECE && size > 2 * PIECE;
-    let roots: Vec<u32> = (0..size as u32).filter(|&root| is_small(root as usize) && !is_small(parents[root as usize] as usize)).collect();
+    let is_small =
+        |column: usize| column < size && column - (columns[column].first as usize) < PIECE && size > 2 * PIECE;
+    let roots: Vec<u32> = (0..size as u32)
+        .filter(|&root| is_small(root as usize) && !is_small(parents[root as usize] as usize))
+        .collect();
     let groups: Vec<&[u32]> = roots.chunk_by(|a, b| *a as usize / PIECE == *b as usize / PIECE).collect();
     let ends = || groups.iter().map(|group| group[group.len() - 1] + 1);
     let starts = || [0].into_iter().chain(ends());
@@ -185,24 +195,29 @@ fn column_counts(team: &Team, graph: &Graph, order: &[u32], parents: &[u32]) -> 
     let rows_of = |column: u32| graph.neighbours(order[column as usize] as usize);
     let scratch = || (memory::scratch::<u32>(size), Vec::new());
     // For each subtree the number of later rows that it reaches, and then those.
-    let reached = team.map_with(groups.iter().zip(starts()).zip(parts), scratch, |(last_entries, buffer), ((roots, start), columns)| {
-        let mut counter = Counter { columns, start, last_entries, weights: &weights, parents };
-        let mut reached = Vec::new();
-        for &root in *roots {
-            let subtree = counter.at(root).first..root + 1;
-            let head = reached.len();
-            reached.push(0);
-            for column in subtree.clone() {
-                let rows = placed(rows_of(column), &places, |row| row > column, buffer);
-                counter.count(column, rows, subtree.clone(), |row| reached.extend((row > root).then_some(row)));
+    let reached = team.map_with(
+        groups.iter().zip(starts()).zip(parts),
+        scratch,
+        |(last_entries, buffer), ((roots, start), columns)| {
+            let mut counter = Counter { columns, start, last_entries, weights: &weights, parents };
+            let mut reached = Vec::new();
+            for &root in *roots {
+                let subtree = counter.at(root).first..root + 1;
+                let head = reached.len();
+                reached.push(0);
+                for column in subtree.clone() {
+                    let rows = placed(rows_of(column), &places, |row| row > column, buffer);
+                    counter.count(column, rows, subtree.clone(), |row| reached.extend((row > root).then_some(row)));
+                }
+                reached[head] = (reached.len() - head - 1) as u32;
             }
-            reached[head] = (reached.len() - head - 1) as u32;
-        }
-        reached
-    });
+            reached
+        },
+    );
     let reached = reached.concat();
     let (mut last_entries, mut buffer) = scratch();
-    let mut counter = Counter { columns: &mut columns, start: 0, last_entries: &mut last_entries, weights: &weights, parents };
+    let mut counter =
+        Counter { columns: &mut columns, start: 0, last_entries: &mut last_entries, weights: &weights, parents };
     let mut reached = &reached[..];
     let mut roots = roots.into_iter().peekable();
     let mut column = 0;

@@ -94,7 +94,8 @@ impl Graph {
         check_size(pattern)?;
         let size = pattern.rows();
         let mut graph = Graph { vertices: memory::zeroed(size)?, neighbours: memory::zeroed(pattern.entries())? };
-        let lists = split_by_lengths(&mut graph.neighbours, pieces(size, PIECE).map(|rows| pattern.span_of(&rows).len()));
+        let lists =
+            split_by_lengths(&mut graph.neighbours, pieces(size, PIECE).map(|rows| pattern.span_of(&rows).len()));
         let parts = pieces(size, PIECE).zip(graph.vertices.chunks_mut(PIECE)).zip(lists);
         team.map(parts, |((rows, vertices), out)| {
             let first = pattern.starts()[rows.start];
@@ -118,7 +119,8 @@ impl Graph {
         adjacency: impl Fn(u32) -> Adjacency<'a> + Sync,
     ) -> Result<(Self, Vec<u32>)> {
         let size = groups.len();
-        let bound = |part| groups.members_of(part).iter().map(|&member| adjacency(member).neighbours.len()).sum::<usize>() + 1;
+        let bound =
+            |part| groups.members_of(part).iter().map(|&member| adjacency(member).neighbours.len()).sum::<usize>() + 1;
         let bounds = team.map(pieces(size, PIECE), bound);
         let total = bounds.iter().sum();
         let mut graph = Graph { vertices: memory::zeroed(size)?, neighbours: memory::zeroed(total)? };

@@ -2,11 +2,11 @@
 //! and Duff and Koster: an assignment problem on the entries' logarithms, solved by shortest
 //! augmenting paths. Its dual variables scale the matched entries to about 1, and no others above.
 
-use super::{NONE, PIECE, by_rows};
 use super::scaling::{Scaling, largest_in_row};
-use crate::backend::cpu::sparse::residual::size;
+use super::{NONE, PIECE, by_rows};
 use crate::backend::cpu::cuts::split_by_lengths;
 use crate::backend::cpu::memory;
+use crate::backend::cpu::sparse::residual::size;
 use crate::backend::cpu::team::{Team, pieces};
 use crate::base::csr::Csr;
 use crate::base::scalar::{Scalar, power_of_two_near};

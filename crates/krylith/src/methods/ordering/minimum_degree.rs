@@ -207,7 +207,8 @@ impl MinimumDegree {
 
     /// Whether two variables have the same list.
     fn are_twins(&mut self, first: usize, second: usize) -> bool {
-        let list = |variable: usize| &self.lists[self.nodes[variable].start as usize..][..self.nodes[variable].len as usize];
+        let list =
+            |variable: usize| &self.lists[self.nodes[variable].start as usize..][..self.nodes[variable].len as usize];
         let [own, theirs] = [list(first), list(second)];
         if own.len() != theirs.len() {
             return false;
@@ -231,7 +232,8 @@ impl MinimumDegree {
             let mut earlier = self.table[slot];
             while let Some(&[theirs, before]) = self.digests.get(earlier as usize) {
                 let other = self.clique[earlier as usize] as usize;
-                if theirs == digest && (other < self.free) == (variable < self.free) && self.are_twins(other, variable) {
+                if theirs == digest && (other < self.free) == (variable < self.free) && self.are_twins(other, variable)
+                {
                     let Node { weight, follower, .. } = self.nodes[variable];
                     self.nodes[other].weight += weight;
                     self.nodes[variable].follower = std::mem::replace(&mut self.nodes[other].follower, follower);

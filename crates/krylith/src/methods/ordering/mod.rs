@@ -29,7 +29,11 @@ pub(crate) const PIECE: usize = 4200;
 pub(crate) use crate::backend::cpu::supernodal::places as inverse;
 
 /// `item` of each row.
-pub(crate) fn by_rows<V: bytemuck::Zeroable + Send>(team: &Team, rows: usize, item: impl Fn(usize) -> V + Sync) -> Vec<V> {
+pub(crate) fn by_rows<V: bytemuck::Zeroable + Send>(
+    team: &Team,
+    rows: usize,
+    item: impl Fn(usize) -> V + Sync,
+) -> Vec<V> {
     let mut items = memory::scratch(rows);
     team.for_pieces(&mut items, PIECE, |rows, out| rows.zip(out).for_each(|(row, out)| *out = item(row)));
     items

@@ -1,7 +1,7 @@
 //! Joins rows that have the same neighbours, or nearly, such as the unknowns of one mesh node. They are ordered as one.
 
-use super::{PIECE, by_rows};
 use super::graph::{Adjacency, Graph, Groups, check_size};
+use super::{PIECE, by_rows};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
@@ -64,9 +64,11 @@ impl Nodes {
                 let own = pattern.columns_of(row);
                 let theirs = pattern.columns_of(first);
                 let is_equal = own.len() > 1 && own.first() == theirs.first() && own == theirs;
-                let joins = row > first && (is_equal || (row - first < MOST_ALIKE && own.len() >= 6 && are_alike(own, theirs)));
+                let joins =
+                    row > first && (is_equal || (row - first < MOST_ALIKE && own.len() >= 6 && are_alike(own, theirs)));
                 first = if joins { first } else { row };
-                *earlier = if !joins && has_far_twins { twin(pattern, row).unwrap_or(row as u32) } else { first as u32 };
+                *earlier =
+                    if !joins && has_far_twins { twin(pattern, row).unwrap_or(row as u32) } else { first as u32 };
             }
         });
         let joined = (0..).zip(&earlier).filter(|(row, earlier)| row != *earlier).count();
@@ -84,7 +86,9 @@ impl Nodes {
         check_size(pattern)?;
         let groups = Groups::new(earlier);
         let repeats = |row: usize| {
-            row > 0 && groups.group_of[row] == groups.group_of[row - 1] && pattern.columns_of(row) == pattern.columns_of(row - 1)
+            row > 0
+                && groups.group_of[row] == groups.group_of[row - 1]
+                && pattern.columns_of(row) == pattern.columns_of(row - 1)
         };
         let is_read = by_rows(team, pattern.rows(), |row| !repeats(row));
         let (graph, _) = Graph::contracted::<false>(team, &groups, |row| {

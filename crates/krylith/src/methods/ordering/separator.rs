@@ -26,7 +26,8 @@ fn cost([first, second, separator]: [u32; 3]) -> f32 {
     let total = first as f32 + second as f32;
     let balance = 4.0 * first as f32 * second as f32 / (total * total + 1.0);
     let shortfall = (tune!("BAL", 0.85) as f32 - balance).max(0.0);
-    (separator as f32 + 0.5) * (1.0 + tune!("PEN", 1.0) as f32 * (1.0 - balance) + 10.0 * shortfall) / (balance + 1e-6).min(0.5)
+    (separator as f32 + 0.5) * (1.0 + tune!("PEN", 1.0) as f32 * (1.0 - balance) + 10.0 * shortfall)
+        / (balance + 1e-6).min(0.5)
 }
 
 /// Vertices by their gain, the latest first among equals. One may be in it several times.
@@ -96,7 +97,8 @@ impl Refiner {
             separator.swap(k, k + ((hash(seed, k as u64) >> 32) * (count - k) as u64 >> 32) as usize);
             let vertex = separator[k] as usize;
             let drawn = |&other: &u32| u32::from(sides[other as usize] == from) * graph.weight(other as usize);
-            gains[vertex] = graph.weight(vertex) as i32 - graph.neighbours(vertex).iter().map(drawn).sum::<u32>() as i32;
+            gains[vertex] =
+                graph.weight(vertex) as i32 - graph.neighbours(vertex).iter().map(drawn).sum::<u32>() as i32;
             queue.push(bucket(gains[vertex]), vertex as u32);
         }
         let patience = ((tune!("PAT", 3) * count as f64) as usize).min(tune!("PATMAX", 300) as usize);
@@ -162,12 +164,21 @@ impl Refiner {
 
     /// The best of several tries, of which fewer go on to each finer level. Gives the side of each of the `vertices`,
     /// and the sides' weights.
-    pub fn separate(&mut self, graph: &Graph, vertices: &[u32], hierarchy: &Hierarchy, tries: usize, seed: u64) -> (Vec<u8>, [u32; 3]) {
+    pub fn separate(
+        &mut self,
+        graph: &Graph,
+        vertices: &[u32],
+        hierarchy: &Hierarchy,
+        tries: usize,
+        seed: u64,
+    ) -> (Vec<u8>, [u32; 3]) {
         let Hierarchy { graphs, owners } = hierarchy;
         let coarsest = &graphs[graphs.len() - 1];
         let mut cuts: Vec<Cut> = (0..tries as u64).map(|turn| grown(coarsest, hash(seed, turn))).collect();
         for (level, (graph, owners)) in graphs.iter().zip(owners).enumerate().rev() {
-            (0..).zip(&mut cuts).for_each(|(turn, cut)| self.refine(graph, graph.len(), cut, hash(seed + level as u64, turn)));
+            (0..)
+                .zip(&mut cuts)
+                .for_each(|(turn, cut)| self.refine(graph, graph.len(), cut, hash(seed + level as u64, turn)));
             cuts.sort_by(|a, b| cost(a.weights).total_cmp(&cost(b.weights)));
             cuts.dedup_by_key(|cut| [cut.weights[0].min(cut.weights[1]), cut.weights[2]]);
             cuts.truncate((vertices.len() / (tune!("SURV", 8) as usize * owners.len())).max(1));

@@ -2,10 +2,10 @@
 
 use super::IlutOptions;
 use crate::backend::cpu::memory;
+use crate::backend::cpu::sparse::residual::size;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
-use crate::backend::cpu::sparse::residual::size;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 

@@ -9,11 +9,11 @@ mod tests;
 
 pub use options::IlutOptions;
 
+use super::ordering::dissection::minimum_degree;
 use super::ordering::graph::Graph;
-use super::ordering::pattern::{induced, symmetrised};
 use super::ordering::inverse;
 use super::ordering::matching::Matching;
-use super::ordering::dissection::minimum_degree;
+use super::ordering::pattern::{induced, symmetrised};
 use crate::backend::array::Array;
 use crate::backend::cpu::memory;
 use crate::backend::entries::Entries;

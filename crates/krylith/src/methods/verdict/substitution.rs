@@ -71,7 +71,9 @@ fn residuals<T: Scalar, const W: usize>(team: &Team, a: &Csr<T>, weights: &[T], 
         0 | 1 => sum(0..rows),
         count => {
             let mut parts = [[[0.0; W]; 6]; MOST_PIECES];
-            team.for_pieces(&mut parts[..count], 1, |at, part| part[0] = sum(rows * at.start / count..rows * at.end / count));
+            team.for_pieces(&mut parts[..count], 1, |at, part| {
+                part[0] = sum(rows * at.start / count..rows * at.end / count)
+            });
             std::array::from_fn(|k| std::array::from_fn(|w| parts[..count].iter().map(|part| part[k][w]).sum()))
         }
     };
@@ -90,7 +92,13 @@ impl<T: Scalar> Judge<'_, T> {
     }
 
     /// Solves once with the factors, for 1, [`FEW`] or [`MANY`] columns.
-    pub fn substitute(&self, b: &Vector<T>, x: &mut Vector<T>, watch: &Stopwatch, found: &mut PerLane<Residual>) -> Result<()> {
+    pub fn substitute(
+        &self,
+        b: &Vector<T>,
+        x: &mut Vector<T>,
+        watch: &Stopwatch,
+        found: &mut PerLane<Residual>,
+    ) -> Result<()> {
         let equations = &self.equations;
         let (Some(matrix), Some(factors), Some(weights)) =
             (equations.matrix, equations.preconditioner, equations.row_weights)
@@ -116,7 +124,13 @@ impl<T: Scalar> Judge<'_, T> {
 
     /// The verdict on a substitution that has left `x`. If it gives none, `x` is zero again, and the general
     /// solve with this `control` takes that substitution for its first.
-    pub fn accept(&self, found: &Residual, x: &mut Vector<T>, memory: &mut Memory<T>, control: &mut Control<T>) -> Result<Option<Outcome>> {
+    pub fn accept(
+        &self,
+        found: &Residual,
+        x: &mut Vector<T>,
+        memory: &mut Memory<T>,
+        control: &mut Control<T>,
+    ) -> Result<Option<Outcome>> {
         let is_in_range =
             [found.of_b.plain, found.of_b.scaled, found.x_norm].iter().all(|norm| SAFE_NORMS.contains(norm));
         let may_end = is_in_range && !control.is_spent() && !control.is_interrupted();

@@ -103,7 +103,11 @@ impl Target<'_> {
         }
         let Scratch { weights, product: terms, runs, singles } = scratch;
         let terms = room(terms, rows.len() * columns.len());
-        product.subtract(MatMut::from_column_major_slice_mut(terms, rows.len(), columns.len()), Accum::Replace, weights);
+        product.subtract(
+            MatMut::from_column_major_slice_mut(terms, rows.len(), columns.len()),
+            Accum::Replace,
+            weights,
+        );
         runs.clear();
         singles.clear();
         let mut at = 0;

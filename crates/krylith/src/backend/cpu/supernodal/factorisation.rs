@@ -166,9 +166,8 @@ impl<F: Entry, T: Double> Leader<'_, '_, '_, F, T> {
                         if front.pivots == 0 {
                             continue;
                         }
-                        let [rows, columns] = [rows, columns].map(|part| {
-                            front.shape.width + part.start..front.shape.width + part.end
-                        });
+                        let [rows, columns] =
+                            [rows, columns].map(|part| front.shape.width + part.start..front.shape.width + part.end);
                         let product = Product { panel, pivots: 0..front.pivots, side: tile.side, rows, columns };
                         // SAFETY: tiles do not overlap.
                         let out = unsafe { shared.tile(tile.side, tile.rows.clone(), tile.columns.clone()) };
@@ -310,10 +309,14 @@ impl<F: Entry, T: Double> Supernodal<F, T> {
     /// Notes the order of the pivots, and prepares the substitution for it.
     fn keep(&mut self, team: &Team, harvests: &[Harvest]) -> Result<Pivots> {
         let pivots = harvests.iter().map(|harvest| harvest.pivots).fold(Pivots::default(), Pivots::merged);
-        let order = |side: usize| harvests.iter().flat_map(move |harvest| harvest.lines.iter().map(move |line| line[side]));
+        let order =
+            |side: usize| harvests.iter().flat_map(move |harvest| harvest.lines.iter().map(move |line| line[side]));
         let sides = &[LOWER, UPPER][..self.symmetry.triangles()];
         let is_plain = pivots.delayed == 0;
-        if is_plain && self.is_wired_plainly && sides.iter().all(|&side| order(side).eq(self.orders[side].iter().copied())) {
+        if is_plain
+            && self.is_wired_plainly
+            && sides.iter().all(|&side| order(side).eq(self.orders[side].iter().copied()))
+        {
             return Ok(pivots);
         }
         self.is_wired_plainly = false;

@@ -347,7 +347,8 @@ impl<F: Entry> Pivoting<'_, F> {
                             done += 2;
                         }
                         choice => {
-                            let pivot = if choice == Choice::Single { self.diagonal(done) } else { self.replacement(done) };
+                            let pivot =
+                                if choice == Choice::Single { self.diagonal(done) } else { self.replacement(done) };
                             self.eliminate(done, end, pivot);
                             done += 1;
                         }

@@ -99,7 +99,12 @@ impl<F: Entry> Product<'_, F> {
                 self.weigh(pivot, &mut weights[row * len..][..len]);
             }
             let right = MatRef::from_row_major_slice(weights, pivots.len(), len);
-            F::negated_product(out.rb_mut(), accumulation, self.panel.tile(self.side, self.rows.clone(), pivots), right);
+            F::negated_product(
+                out.rb_mut(),
+                accumulation,
+                self.panel.tile(self.side, self.rows.clone(), pivots),
+                right,
+            );
             accumulation = Accum::Add;
         }
     }

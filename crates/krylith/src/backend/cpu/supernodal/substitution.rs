@@ -151,11 +151,20 @@ impl<'a, F: Entry, T: Double, const W: usize> Passage<'a, F, T, W> {
     unsafe fn of_ended(&self, task: usize) -> [&'a [[T; W]]; 2] {
         let firsts = &self.factors.task_starts;
         // SAFETY: only the task itself writes these.
-        unsafe { [self.x.read(firsts[task]..firsts[task + 1]), self.values.read(self.starts[task]..self.starts[task + 1])] }
+        unsafe {
+            [self.x.read(firsts[task]..firsts[task + 1]), self.values.read(self.starts[task]..self.starts[task + 1])]
+        }
     }
 
     #[inline(never)]
-    fn push_shared(&self, worker: &Worker<usize, ()>, sweep: Sweep<F>, first: usize, unknowns: &[[T; W]], x: &mut [[T; W]]) {
+    fn push_shared(
+        &self,
+        worker: &Worker<usize, ()>,
+        sweep: Sweep<F>,
+        first: usize,
+        unknowns: &[[T; W]],
+        x: &mut [[T; W]],
+    ) {
         let len = x.len();
         let count = len.div_ceil(PIECE_ROWS).next_multiple_of(2);
         let x = Shared::new(x);
@@ -171,7 +180,14 @@ impl<'a, F: Entry, T: Double, const W: usize> Passage<'a, F, T, W> {
     }
 
     #[inline(never)]
-    fn pull_shared(&self, worker: &Worker<usize, ()>, sweep: Sweep<F>, first: usize, unknowns: &mut [[T; W]], x: &[[T; W]]) {
+    fn pull_shared(
+        &self,
+        worker: &Worker<usize, ()>,
+        sweep: Sweep<F>,
+        first: usize,
+        unknowns: &mut [[T; W]],
+        x: &[[T; W]],
+    ) {
         let len = unknowns.len();
         let count = len.div_ceil(PIECE_COLUMNS);
         let unknowns = Shared::new(unknowns);
@@ -215,7 +231,11 @@ impl<'a, F: Entry, T: Double, const W: usize> Passage<'a, F, T, W> {
                 }
             }
             let (solved, terms) = x.split_at(front.pivots);
-            if divides { divide(sweep.panel, solved, own) } else { own.copy_from_slice(solved) }
+            if divides {
+                divide(sweep.panel, solved, own)
+            } else {
+                own.copy_from_slice(solved)
+            }
             local.add(outer_lines.split_off(..terms.len()).expect("each front is wired"), terms);
             first += front.pivots;
         }
@@ -241,7 +261,8 @@ impl<'a, F: Entry, T: Double, const W: usize> Passage<'a, F, T, W> {
             let x = &mut room[..front.shape.height];
             first -= front.pivots;
             x[..front.pivots].copy_from_slice(&local.pivots[first..first + front.pivots]);
-            let lines = outer_lines.split_off(outer_lines.len() + front.pivots - x.len()..).expect("each front is wired");
+            let lines =
+                outer_lines.split_off(outer_lines.len() + front.pivots - x.len()..).expect("each front is wired");
             for (out, &at) in x[front.pivots..].iter_mut().zip(lines) {
                 *out = *line(local.pivots, local.slots, at);
             }

@@ -3,9 +3,9 @@
 //! A task has its pivots, and a slot for each later line that it touches. On the way up it sums its part of those
 //! lines there, for its parent to collect, and on the way down it copies them there. So no two tasks write one place.
 
+use super::Supernodal;
 use super::product::{Double, Entry};
 use super::structure::ROOT;
-use super::Supernodal;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::team::Team;
 use crate::base::error::Result;
@@ -53,10 +53,12 @@ impl<F: Entry, T: Double> Supernodal<F, T> {
         let wire = |task: usize| {
             let supernodes = structure.tasks[task].supernodes.clone();
             let fronts = supernodes.clone().map(|supernode| self.front(supernode));
-            let mut outer_lines = memory::with_capacity(fronts.clone().map(|front| front.shape.height - front.pivots).sum())?;
+            let mut outer_lines =
+                memory::with_capacity(fronts.clone().map(|front| front.shape.height - front.pivots).sum())?;
             supernodes.flat_map(placed).for_each(|place| outer_lines.push(local(task, place)));
             let parent = structure.tasks[task].parent;
-            let in_parent = parent.iter().flat_map(|&parent| slots[task].iter().map(move |&place| local(parent, place)));
+            let in_parent =
+                parent.iter().flat_map(|&parent| slots[task].iter().map(move |&place| local(parent, place)));
             let tallest = fronts.map(|front| front.shape.height).max().unwrap_or(0);
             Ok(TaskWiring { outer_lines, in_parent: in_parent.collect(), tallest })
         };
