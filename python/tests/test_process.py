@@ -124,13 +124,11 @@ def test_ctrl_c_ends_the_factorisation_of_an_update_and_leaves_it_to_the_next_ca
     with pytest.raises(KeyboardInterrupt), Interrupter("Solver.update"):
         factors.update(A)
     wait_for_set_ups()
-    # Only the calling thread sees a signal within a solve, and on a busy machine others may do all the work.
-    if threads == 1:
-        out = np.zeros_like(b)
-        with pytest.raises(KeyboardInterrupt), Interrupter("solve"):
-            factors.solve(b, out=out)
-        # Had the factors been finished, the solution would be there.
-        assert not out.any()
+    out = np.zeros_like(b)
+    with pytest.raises(KeyboardInterrupt), Interrupter("solve"):
+        factors.solve(b, out=out)
+    # Had the factors been finished, the solution would be there.
+    assert not out.any()
     assert solves(A, factors.solve(b), b)
 
 

@@ -9,6 +9,7 @@ use crate::backend::cpu::supernodal::{Double, Failure, LOWER, Lines, Pivots, Rul
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
 use crate::base::error::Result;
+use crate::methods::ordering::dissection::Check;
 use crate::methods::ordering::{lap, tune};
 use std::ops::Range;
 use std::sync::Arc;
@@ -48,12 +49,13 @@ pub(super) struct Block<T: Double> {
 
 /// What the analysis of a block is asked for.
 #[derive(Clone, Copy)]
-pub(super) struct Request {
+pub(super) struct Request<'a> {
     pub symmetry: Symmetry,
     pub may_be_simplicial: bool,
     pub limits: Limits,
     /// By the matrix itself and by earlier blocks.
     pub spent: Cost,
+    pub check: Check<'a>,
 }
 
 impl<T: Double> Block<T> {
@@ -86,7 +88,7 @@ impl<T: Double> Block<T> {
             limits.admit(spent + cost, "by estimate more than")?;
             Ok(spent.bytes + 4.0 * cost.bytes > limits.bytes)
         };
-        let Order { nodes, elimination, name } = Order::new(team, pattern, remedy, limits.bytes, admit_low)?;
+        let Order { nodes, elimination, name } = Order::new(team, pattern, remedy, limits.bytes, request.check, admit_low)?;
         if tune!("LAP", 0) > 0.0 && pattern.rows() > 5000 {
             eprint!(
                 "[{name} {} nodes {:.1}M {:.2}G] ",

@@ -51,7 +51,7 @@ impl WeakRows {
             free.into_iter().for_each(|&support| taken[support as usize] = true);
             found.count += 1;
             found.nonzero += usize::from(diagonal_size(a, row) > 0.0);
-            found.stranded += usize::from(free.is_none());
+            found.stranded += usize::from(if crate::methods::ordering::tune!("SHARE", 1) > 0.0 { found.supports.span(row).is_empty() } else { free.is_none() });
         }
         Ok(Some(found))
     }

@@ -144,6 +144,6 @@ impl<'a> Ball<'a> {
         }
         let place = |row: u32| self.places.get(row as usize)?.checked_sub(1).filter(|&place| (place as usize) < size);
         let graph = Graph::new(team, &*symmetrised(team, &induced(team, self.pattern, &self.rows[..size], place)?)?)?;
-        Ok(Elimination::new(team, &graph, &minimum_degree(team, &graph)?.order, &[]))
+        Ok(Elimination::new(team, &graph, &minimum_degree(team, &graph, &|| Ok(()))?.order, &[]))
     }
 }

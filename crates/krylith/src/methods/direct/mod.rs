@@ -162,6 +162,7 @@ impl Direct {
     /// Counts new factors, and tells all ranks of them. Collective.
     fn publish<T: Scalar>(&self) -> Result<()> {
         let mut state = lock(&self.state);
+        state.is_lost = false;
         let summary = state.solver.as_ref().and_then(|solver| solver.summary());
         if let Some(summary) = summary {
             state.solve_work = summary.solve_work;

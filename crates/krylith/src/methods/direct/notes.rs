@@ -12,6 +12,7 @@ pub(super) struct Summary {
     blocks: usize,
     is_single: bool,
     pivots: Pivots,
+    has_grown: bool,
     pub entries: usize,
     /// Multiply-adds: those that made the factors, and those of one substitution.
     pub work: f64,
@@ -37,6 +38,7 @@ impl Summary {
             blocks: plan.blocks.len(),
             is_single: factors.is_single,
             pivots: *pivots,
+            has_grown: pivots.have_grown(plan.symmetry),
             entries: *entries,
             work: plan.cost.work,
             solve_work: 2 * entries / plan.symmetry.triangles(),
@@ -58,6 +60,9 @@ impl fmt::Display for Summary {
         }
         if pivots.delayed + pivots.pairs > 0 {
             write!(f, "\ndelayed a pivot {} time(s), and took {} pair(s) of pivots", pivots.delayed, pivots.pairs)?;
+        }
+        if self.has_grown {
+            write!(f, "\na pivot has grown to {:.0e} times the entries, which costs as many digits", pivots.largest)?;
         }
         let row = u64::from(pivots.first_replaced) + 1;
         match (pivots.zero, pivots.perturbed) {

@@ -5,7 +5,7 @@ use super::estimate::Ball;
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
 use crate::base::error::Result;
-use crate::methods::ordering::dissection::{Dissection, minimum_degree, nested_dissection};
+use crate::methods::ordering::dissection::{Check, Dissection, minimum_degree, nested_dissection};
 use crate::methods::ordering::elimination::Elimination;
 use crate::methods::ordering::nodes::Nodes;
 use crate::methods::ordering::{lap, tune};
@@ -66,6 +66,7 @@ impl Order {
         pattern: &Pattern,
         remedy: &Remedy,
         bytes: f64,
+        check: Check,
         admit: impl Fn(f64, f64) -> Result<bool>,
     ) -> Result<Self> {
         let is_narrow = is_narrow(pattern);
@@ -86,8 +87,8 @@ impl Order {
             lap("counts");
             Candidate { elimination, name, is_mesh }
         };
-        let by_degree = || minimum_degree(team, graph).map(|found| eliminate(found, "minimum degree"));
-        let dissected = || nested_dissection(team, graph).map(|found| eliminate(found, "nested dissection"));
+        let by_degree = || minimum_degree(team, graph, check).map(|found| eliminate(found, "minimum degree"));
+        let dissected = || nested_dissection(team, graph, check).map(|found| eliminate(found, "nested dissection"));
         let edges = graph.edges() as f64;
         let may_dissect = BYTES_PER_EDGE * edges <= bytes && tune!("ND", 1) > 0.0;
         let is_costly = |found: &Candidate| found.elimination.work > WORTH_ANOTHER * edges;

@@ -10,6 +10,7 @@ use crate::backend::cpu::team::{Team, pieces};
 use crate::base::csr::{Csr, Pattern};
 use crate::base::error::Result;
 use crate::base::scalar::{Scalar, power_of_two_near};
+use crate::methods::ordering::dissection::Check;
 use crate::methods::ordering::matching::Matching;
 use crate::methods::ordering::pattern::{from_rows, induced, symmetrised};
 use crate::methods::ordering::scaling::Scaling;
@@ -124,7 +125,7 @@ impl Pairing {
         let Scaling { rows, columns } = &matching.scaling;
         let means = rows.iter().zip(columns).map(|(row, column)| power_of_two_near(row.sqrt() * column.sqrt()));
         let means: Vec<f64> = means.collect();
-        let scaling = if matching.is_complete { Scaling { rows: means.clone(), columns: means } } else { scaling };
+        let scaling = if matching.has_duals { Scaling { rows: means.clone(), columns: means } } else { scaling };
         let remedy = Remedy::Pairs(pairs(a, &scaling, &matching.rows));
         Ok(Pairing { scaling, rows: None, has_diagonal: false, is_matched: true, remedy })
     }
@@ -138,7 +139,7 @@ impl Pairing {
         if approach.trusts_diagonal && weak.as_ref().is_none_or(|weak| is_saddle(weak) && weak.nonzero <= few) {
             return Ok(Self::unmatched(scaling, weak));
         }
-        let Matching { rows, scaling, is_complete } = Matching::new(team, a);
+        let Matching { rows, scaling, is_complete, .. } = Matching::new(team, a);
         let moved = (0..).zip(&rows).filter(|(column, row)| column != *row).count();
         if is_mirrored
             && moved > few
@@ -181,7 +182,7 @@ fn analysed_pattern<'a, T: Scalar>(
 
 impl<T: Double> Plan<T> {
     /// For a square matrix with rising rows. `held` is the memory of its copy, if it is one.
-    pub fn new(team: &Team, a: &Csr<T>, approach: Approach, limits: Limits, held: usize) -> Result<Self> {
+    pub fn new(team: &Team, a: &Csr<T>, approach: Approach, limits: Limits, held: usize, check: Check) -> Result<Self> {
         lap("");
         let Mirroring { symmetry, is_complete } = Mirroring::of(team, a)?;
         lap("symmetry");
@@ -205,7 +206,7 @@ impl<T: Double> Plan<T> {
         let transposed = if is_general { a.entries() * (4 + size_of::<T>()) } else { 0 };
         let spent = Cost::of_bytes(held + transposed + a.rows() * BYTES_PER_ROW + zeros.len() * size_of::<usize>());
         let may_be_simplicial = approach.may_be_simplicial;
-        let mut request = Request { symmetry, may_be_simplicial, limits, spent };
+        let mut request = Request { symmetry, may_be_simplicial, limits, spent, check };
 
         let may_split = is_general && approach.splits_blocks && has_diagonal && (rows.is_some() || unmirrored > 0);
         let is_permuted = rows.is_some();

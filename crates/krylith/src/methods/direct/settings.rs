@@ -1,6 +1,8 @@
 //! What a caller settles about the direct solver.
 
 use super::limits::Limits;
+use crate::base::error::{Error, Result};
+use crate::base::report::Reason;
 use std::sync::Arc;
 
 /// Is told the share of a factorisation that is done, by any thread, and says whether to stop.
@@ -23,7 +25,20 @@ pub(crate) struct Settings {
     pub watcher: Option<Watcher>,
 }
 
+pub(super) fn stopped() -> Error {
+    Error::not_solved(Reason::Stopped, "the factorisation was stopped by the caller")
+}
+
 impl Settings {
+    pub(super) fn is_stopped(&self, share: f64) -> bool {
+        self.watcher.as_ref().is_some_and(|watcher| watcher(share))
+    }
+
+    /// For the analysis, which counts as no progress.
+    pub(super) fn check(&self) -> Result<()> {
+        if self.is_stopped(0.0) { Err(stopped()) } else { Ok(()) }
+    }
+
     pub(super) fn limits(&self) -> Limits {
         Limits { bytes: self.most_bytes, flops: self.most_flops, allows_single: self.precision != Precision::Double }
     }

@@ -4,9 +4,9 @@ use super::factors::{Factors, Manner, Part};
 use super::notes::Summary;
 use super::plan::{Approach, Plan};
 use super::refinement::Refinement;
-use super::settings::{Precision, Settings};
+use super::settings::{Precision, Settings, stopped};
 use super::whole::Held;
-use crate::backend::cpu::supernodal::{Double, Failure, Pivots, Symmetry};
+use crate::backend::cpu::supernodal::{Double, Failure};
 use crate::backend::cpu::team::Team;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::report::Reason;
@@ -21,8 +21,6 @@ const MARGIN: f64 = 6.0;
 const SLOWEST_CONTRACTION: f64 = 0.03;
 /// Columns share the passes over factors in double precision, and so gain more from them.
 const GAIN_OF_COLUMNS: f64 = 3.0;
-/// The scaled entries are near 1, so an LU with a larger pivot has lost half its digits.
-const LARGEST_PIVOT: f64 = 1e8;
 
 pub(super) struct Solver<T: Double> {
     pub matrix: Held<T>,
@@ -38,19 +36,10 @@ pub(super) struct Solver<T: Double> {
     solves: f64,
 }
 
-fn stopped() -> Error {
-    Error::not_solved(Reason::Stopped, "the factorisation was stopped by the caller")
-}
-
-/// Whether multipliers that each passed the threshold have compounded. Replaced pivots explain any growth.
-fn has_grown<T: Double>(plan: &Plan<T>, pivots: &Pivots) -> bool {
-    plan.symmetry == Symmetry::General && pivots.largest > LARGEST_PIVOT && pivots.replaced() == 0
-}
-
 impl<T: Double> Solver<T> {
     /// Only analyses the matrix.
     pub fn new(team: &Team, matrix: Held<T>, settings: Settings) -> Result<Self> {
-        let plan = Plan::new(team, matrix.csr()?, Approach::FREE, settings.limits(), matrix.own_bytes())?;
+        let plan = Plan::new(team, matrix.csr()?, Approach::FREE, settings.limits(), matrix.own_bytes(), &|| settings.check())?;
         let factors = Some(Factors::new(plan));
         Ok(Solver {
             matrix,
@@ -73,8 +62,9 @@ impl<T: Double> Solver<T> {
     fn replan(&mut self, team: &Team, approach: Approach) -> Result<()> {
         self.factors = None;
         let limits = Settings { most_flops: f64::INFINITY, ..self.settings.clone() }.limits();
-        self.factors =
-            Some(Factors::new(Plan::new(team, self.matrix.csr()?, approach, limits, self.matrix.own_bytes())?));
+        let check = || self.settings.check();
+        let plan = Plan::new(team, self.matrix.csr()?, approach, limits, self.matrix.own_bytes(), &check)?;
+        self.factors = Some(Factors::new(plan));
         Ok(())
     }
 
@@ -96,7 +86,7 @@ impl<T: Double> Solver<T> {
         self.refinement = None;
         let mut factors = self.factors.take().expect("there is a plan");
         let a = self.matrix.csr()?;
-        let watcher = |share: f64| self.settings.watcher.as_ref().is_some_and(|watcher| watcher(share));
+        let watcher = |share: f64| self.settings.is_stopped(share);
         let has_alternative = self.may_be_double(&factors.plan);
         let is_single = self.prefers_single(&factors.plan, self.solves)?;
         let manner = Manner {
@@ -143,7 +133,7 @@ impl<T: Double> Solver<T> {
                 pivots.zero > 1 && (plan.blocks.len() > 1 || is_simplicial) && std::mem::take(&mut may_unite);
             let sturdier = match is_of_use {
                 true if is_doubtful => Approach { splits_blocks: false, may_be_simplicial: false, ..approach },
-                true if has_grown(plan, pivots) && approach.trusts_diagonal && std::mem::take(&mut may_match) => {
+                true if pivots.have_grown(plan.symmetry) && approach.trusts_diagonal && std::mem::take(&mut may_match) => {
                     Approach { trusts_diagonal: false, ..approach }
                 }
                 true => return Ok(()),
@@ -180,9 +170,9 @@ impl<T: Double> Solver<T> {
         let mut is_done = false;
         if let Some(Factors { plan, pivots, .. }) = &mut self.factors {
             let replaced = pivots.replaced();
-            let had_grown = has_grown(plan, pivots);
+            let had_grown = pivots.have_grown(plan.symmetry);
             let is_no_worse = |new: &Factors<T>| {
-                new.pivots.replaced() <= replaced && (had_grown || !has_grown(&new.plan, &new.pivots))
+                new.pivots.replaced() <= replaced && (had_grown || !new.pivots.have_grown(new.plan.symmetry))
             };
             approach = Approach { drops_zeros: plan.approach.drops_zeros && plan.covers(a), ..approach };
             if plan.covers(a) && plan.adapt(team, a)? {

@@ -15,6 +15,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 /// Along the given order, no part is cut that is smaller than this.
 const LEAST_RUN: usize = 8000;
 
+/// Is asked now and then, by one thread at a time. Its error ends the ordering.
+pub(crate) type Check<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+
 /// An order, and what is known of it.
 pub(crate) struct Dissection {
     pub order: Vec<u32>,
@@ -157,18 +160,27 @@ fn follow_the_parts(team: &Team, graph: &Graph, order: &mut [u32], mut separator
 }
 
 /// Without a hierarchy, parts are only halved along the given order.
-fn dissect(team: &Team, graph: &Graph, hierarchy: Hierarchy, largest_leaf: usize) -> Result<Dissection> {
+fn dissect(team: &Team, graph: &Graph, hierarchy: Hierarchy, largest_leaf: usize, check: Check) -> Result<Dissection> {
     let size = graph.len();
     let is_halved = hierarchy.graphs.is_empty();
     let degrees = hierarchy.graphs.iter().map(|graph| graph.edges() / graph.len().max(1));
     let is_mesh = degrees.max().unwrap_or(0) <= 24.max(2 * graph.edges() / size.max(1));
     let found = Mutex::new((Dissection { order: memory::zeroed(size)?, leaves: Vec::new(), is_mesh }, Vec::new()));
+    let checked = Mutex::new(Ok(()));
+    let is_stopped = || {
+        let mut checked = lock(&checked);
+        *checked = checked.clone().and_then(|()| check());
+        checked.is_err()
+    };
     let whole = Part { first: 0, vertices: (0..size as u32).collect(), hierarchy: Arc::new(hierarchy), owners: None };
     tasks::run(team, size / 2000, &mut vec![whole], |mut worker| {
         let refiner = Refiner::new(if is_halved { 0 } else { size });
         let mut dissector =
             Dissector { graph, refiner, by_degree: MinimumDegree::default(), places: memory::scratch(size) };
         while let Some(mut part) = worker.next(&mut ()) {
+            if is_stopped() {
+                continue;
+            }
             let end = part.first + part.vertices.len();
             let sides = match part.vertices.len() > largest_leaf {
                 true if is_halved => dissector.halve(&part),
@@ -189,6 +201,7 @@ fn dissect(team: &Team, graph: &Graph, hierarchy: Hierarchy, largest_leaf: usize
             runs.extend((!last.is_empty()).then(|| end - last.len()..end));
         }
     });
+    lock(&checked).clone()?;
     lap("dissect");
     let (mut found, separators) = found.into_inner().unwrap_or_else(PoisonError::into_inner);
     found.leaves.sort_by_key(|leaf| leaf.start);
@@ -215,19 +228,19 @@ fn with_dense_last(graph: &Graph, order: impl FnOnce(&Graph) -> Result<Dissectio
     Ok(found)
 }
 
-pub(crate) fn nested_dissection(team: &Team, graph: &Graph) -> Result<Dissection> {
+pub(crate) fn nested_dissection(team: &Team, graph: &Graph, check: Check) -> Result<Dissection> {
     with_dense_last(graph, |graph| {
         let weight: usize = (0..graph.len()).map(|vertex| graph.weight(vertex) as usize).sum();
         let largest_leaf = (graph.len() / tune!("LEAVES", 400) as usize)
             .max(tune!("LEAF", 1000) as usize * graph.len() / weight.max(1));
-        dissect(team, graph, Hierarchy::new(team, graph)?, largest_leaf.max(16))
+        dissect(team, graph, Hierarchy::new(team, graph)?, largest_leaf.max(16), check)
     })
 }
 
 /// On several threads, as far as the given order falls into runs that are hardly tied.
-pub(crate) fn minimum_degree(team: &Team, graph: &Graph) -> Result<Dissection> {
+pub(crate) fn minimum_degree(team: &Team, graph: &Graph, check: Check) -> Result<Dissection> {
     with_dense_last(graph, |graph| match graph.len() > 2 * LEAST_RUN {
-        true => dissect(team, graph, Hierarchy::default(), 2 * LEAST_RUN),
+        true => dissect(team, graph, Hierarchy::default(), 2 * LEAST_RUN, check),
         false => {
             let order = MinimumDegree::default().order(graph.clone(), graph.len()).to_vec();
             Ok(Dissection { order, leaves: Vec::new(), is_mesh: false })

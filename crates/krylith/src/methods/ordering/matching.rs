@@ -28,6 +28,8 @@ pub(crate) struct Matching {
     pub rows: Vec<u32>,
     pub scaling: Scaling,
     pub is_complete: bool,
+    /// Whether the scaling is that of the duals. If not, it only equilibrates.
+    pub has_duals: bool,
 }
 
 struct Assignment<'a, T> {
@@ -68,11 +70,12 @@ impl Matching {
         let usable = is_complete && (widest < WIDEST_SCALING || widest < WIDEST_SCALING + span().min(WIDEST_SPAN));
         let factor = |dual| f64::from_bits(((1023 + exponent(dual)) as u64) << 52);
         let rows: Vec<f64> = row_duals.iter().zip(units).map(|(dual, unit)| factor(dual) * unit).collect();
-        let scaling = match usable && rows.iter().all(|factor| factor.is_normal()) {
+        let has_duals = usable && rows.iter().all(|factor| factor.is_normal());
+        let scaling = match has_duals {
             true => Scaling { rows, columns: column_duals.iter().map(factor).collect() },
             false => Scaling::equilibrating(team, a),
         };
-        Matching { rows: row_of, scaling, is_complete }
+        Matching { rows: row_of, scaling, is_complete, has_duals }
     }
 }
 

@@ -51,11 +51,11 @@ fn shuffled(size: usize, seed: u64) -> Vec<u32> {
 }
 
 fn by_parts(graph: &Graph, threads: usize) -> Dissection {
-    nested_dissection(&team(threads), graph).unwrap()
+    nested_dissection(&team(threads), graph, &|| Ok(())).unwrap()
 }
 
 fn by_degree(graph: &Graph, threads: usize) -> Dissection {
-    minimum_degree(&team(threads), graph).unwrap()
+    minimum_degree(&team(threads), graph, &|| Ok(())).unwrap()
 }
 
 fn counted(graph: &Graph, order: &[u32]) -> Elimination {

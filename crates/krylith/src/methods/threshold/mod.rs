@@ -73,7 +73,8 @@ impl<T: Scalar> Factors<T> {
         let Matching { rows: matched_rows, scaling, .. } = Matching::new(team, a);
         if matched_rows != arrangement.matched_rows {
             let matched = induced(team, a, &matched_rows, Some)?;
-            let order = minimum_degree(team, &Graph::new(team, &*symmetrised(team, &matched)?)?)?.order;
+            let graph = Graph::new(team, &*symmetrised(team, &matched)?)?;
+            let order = minimum_degree(team, &graph, &|| Ok(()))?.order;
             *arrangement = Arrangement { matched_rows, order };
         }
         let Arrangement { matched_rows, order } = &*arrangement;

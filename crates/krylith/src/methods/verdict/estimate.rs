@@ -166,8 +166,10 @@ impl<'a, T: Scalar> Solve<'a, '_, T> {
         {
             return Ok(estimate);
         }
-        let mut estimate = self.bound(&sizes).await?;
-        if !self.fields.is_single() && (estimate > self.error_target || sizes.may_vanish(ranks)?) {
+        let has_fields = !self.fields.is_single();
+        let may_vanish = has_fields && sizes.may_vanish(ranks)?;
+        let mut estimate = if may_vanish { f64::INFINITY } else { self.bound(&sizes).await? };
+        if may_vanish || (has_fields && estimate > self.error_target) {
             sizes = self.raised_sizes(x)?;
             estimate = self.bound(&sizes).await?;
         }

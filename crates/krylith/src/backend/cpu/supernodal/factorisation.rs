@@ -3,7 +3,8 @@
 use super::assembly::{Scratch, TILE_ROWS, Target};
 use super::elimination::{Elimination, Hands};
 use super::panel::{Panel, Shape, SharedPanel, Tiling};
-use super::pivoting::{Pivoting, Pivots};
+use super::pivoting::Pivoting;
+use super::pivots::Pivots;
 use super::product::{Double, Entry, Product};
 use super::structure::{ROOT, Structure};
 use super::{Front, LOWER, Lines, Supernodal, Symmetry, UPPER, packing};
@@ -21,8 +22,8 @@ use std::sync::{Mutex, OnceLock};
 
 /// A loop with fewer multiply-adds is not worth another thread's attention.
 const LEAST_SHARED_WORK: f64 = 3e5;
-/// The multiply-adds between two calls of the watcher.
-const WORK_BETWEEN_LOOKS: usize = 100_000_000;
+/// A thread's multiply-adds between two of its calls of the watcher. Each calls it, since only one may see Ctrl-C.
+const WORK_BETWEEN_LOOKS: usize = 40_000_000;
 
 pub(crate) struct Rules<'a> {
     /// The most that delayed pivots may add, in multiply-adds. With zero, pivots that fail are replaced instead.
@@ -84,13 +85,11 @@ impl<F: Entry, T: Double> Factorisation<'_, F, T> {
     /// Passes on what a thread has done, once that is worth telling.
     #[inline]
     fn tell(&self, scratch: &mut Scratch<F>) {
-        if scratch.weights.work < WORK_BETWEEN_LOOKS / 16 {
+        if scratch.weights.work < WORK_BETWEEN_LOOKS {
             return;
         }
-        let work = std::mem::take(&mut scratch.weights.work);
-        let before = self.work.fetch_add(work, Relaxed);
-        if (before + work) / WORK_BETWEEN_LOOKS > before / WORK_BETWEEN_LOOKS
-            && let Ok(_alone) = self.is_looking.try_lock()
+        self.work.fetch_add(std::mem::take(&mut scratch.weights.work), Relaxed);
+        if let Ok(_alone) = self.is_looking.try_lock()
             && (self.rules.watcher)(self.work.load(Relaxed) as f64)
         {
             self.failure.get_or_init(|| Failure::Stopped);

@@ -12,6 +12,7 @@ mod lines;
 mod packing;
 mod panel;
 mod pivoting;
+mod pivots;
 mod product;
 pub(crate) mod structure;
 mod substitution;
@@ -20,7 +21,8 @@ mod wiring;
 
 pub(crate) use factorisation::{Failure, Rules};
 pub(crate) use lines::Lines;
-pub(crate) use pivoting::{HARMLESS_UPDATE, Pivots, REPLACEMENT, ZERO_PIVOT};
+pub(crate) use pivoting::HARMLESS_UPDATE;
+pub(crate) use pivots::{Pivots, REPLACEMENT, ZERO_PIVOT};
 pub(crate) use product::{Double, Entry};
 pub(crate) use substitution::{FEW, MANY, Steps};
 pub(crate) use wiring::places;
