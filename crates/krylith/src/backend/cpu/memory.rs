@@ -66,6 +66,18 @@ pub(crate) fn scratch<T: bytemuck::Zeroable>(len: usize) -> Vec<T> {
     buffer
 }
 
+/// Items from the start of a cache line, so that no vector load straddles two. The buffer grows as needed.
+pub(crate) fn aligned<T: bytemuck::Zeroable>(buffer: &mut Vec<T>, len: usize) -> Result<&mut [T]> {
+    const LINE: usize = 64;
+    let spare = LINE / size_of::<T>();
+    if buffer.len() < len + spare {
+        *buffer = Vec::new();
+        *buffer = zeroed(len + spare)?;
+    }
+    let skipped = buffer.as_ptr().align_offset(LINE).min(spare);
+    Ok(&mut buffer[skipped..][..len])
+}
+
 pub(crate) fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
     let mut buffer = Vec::new();
     fallible(|| buffer.try_reserve_exact(len))?.map_err(|_| exhausted::<T>(len))?;

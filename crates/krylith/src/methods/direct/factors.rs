@@ -2,6 +2,7 @@
 
 use super::plan::{Plan, Tie};
 use crate::backend::cpu::memory;
+use crate::backend::cpu::simd::{one_step_at_a_time, prefetch_ahead, widest};
 use crate::backend::cpu::sparse::transpose::transpose;
 use crate::backend::cpu::supernodal::{
     Double, FEW, Failure, LOWER, Lines, MANY, Pivots, Rules, Steps, Symmetry, UPPER,
@@ -206,11 +207,12 @@ impl<T: Double> Factors<T> {
         let is_whole = part == Part::Whole;
         let scaled =
             |value: T, scale: f64| if T::IS_COMPLEX && conjugates { value.conjugate() } else { value }.times(scale);
-        if self.work.len() < W * size {
-            self.work = memory::zeroed(W * size)?;
-        }
-        let work = &mut self.work.as_chunks_mut::<W>().0[..size];
+        let work = memory::aligned(&mut self.work, W * size)?.as_chunks_mut::<W>().0;
         team.for_pieces(work, PIECE / W, |lines, work| {
+            if is_whole && columns == W {
+                let b = b.as_chunks::<W>().0;
+                return gather(work, &order[lines], b, |value, row, _| scaled(value, scales[into][row]));
+            }
             for (line, out) in lines.zip(work) {
                 let row = if is_whole { order[line] as usize } else { line };
                 let scale = if is_whole { scales[into][row] } else { 1.0 };
@@ -245,6 +247,11 @@ impl<T: Double> Factors<T> {
         }
         let work = &*work;
         team.for_pieces(x, PIECE / W * columns, |entries, x| {
+            if is_whole && columns == W {
+                let rows = entries.start / W..entries.end / W;
+                let scales = &scales[out_of][rows.clone()];
+                return gather(x.as_chunks_mut().0, &places[rows], work, |value, _, row| scaled(value, scales[row]));
+            }
             for (row, out) in (entries.start / columns..).zip(x.chunks_exact_mut(columns)) {
                 let values = &work[if is_whole { places[row] as usize } else { row }];
                 let scale = if is_whole { scales[out_of][row] } else { 1.0 };
@@ -256,6 +263,25 @@ impl<T: Double> Factors<T> {
         });
         Ok(W)
     }
+}
+
+/// Fills `out` with the rows at `indices`. `scaled` is given each value, its index, and its place in `out`.
+#[inline(always)]
+fn gather<T: Copy, const W: usize>(out: &mut [[T; W]], indices: &[u32], rows: &[[T; W]], scaled: impl Fn(T, usize, usize) -> T) {
+    const AHEAD: usize = 24;
+    widest(
+        #[inline(always)]
+        || {
+            for (place, (out, &index)) in out.iter_mut().zip(indices).enumerate() {
+                one_step_at_a_time();
+                if let Some(&later) = indices.get(place + AHEAD) {
+                    rows.get(later as usize).into_iter().for_each(|row| prefetch_ahead(row, 0));
+                }
+                let row = &rows[index as usize];
+                *out = from_fn(|w| scaled(row[w], index as usize, place));
+            }
+        },
+    );
 }
 
 /// One substitution, for the columns from `first` on.

@@ -2,7 +2,7 @@
 
 use super::assembly::{Scratch, TILE_ROWS, Target};
 use super::elimination::{Elimination, Hands};
-use super::panel::{Panel, Shape, SharedPanel, Tiling};
+use super::panel::{Panel, SLACK, Shape, SharedPanel, Tiling};
 use super::pivoting::Pivoting;
 use super::pivots::Pivots;
 use super::product::{Double, Entry, Product};
@@ -140,6 +140,7 @@ impl<F: Entry, T: Double> Leader<'_, '_, '_, F, T> {
     fn fill(&mut self, supernode: usize, target: &Target, values: &mut [F]) -> bool {
         let whole = self.whole;
         let shape = target.shape;
+        values[shape.len() - SLACK..].fill(F::ZERO);
         let shared = SharedPanel::new(values, shape);
         let columns = Tiling::new(shape, 0..shape.width, usize::MAX);
         self.share(columns.len(), 8.0 * shape.len() as f64, &|_, number| {

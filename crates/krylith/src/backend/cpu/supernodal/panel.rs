@@ -5,11 +5,15 @@
 
 use super::Symmetry;
 use faer::{MatMut, MatRef};
+use std::array::from_fn;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::ptr::NonNull;
 
 pub(super) const BLOCK: usize = 128;
+/// Substitution reads so many rows at a time, and so up to `SLACK` entries past a column. The last has zeros there.
+pub(super) const CHUNK: usize = 4;
+pub(super) const SLACK: usize = CHUNK - 1;
 
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
@@ -38,7 +42,7 @@ impl Shape {
 
     #[inline(always)]
     pub fn len(&self) -> usize {
-        2 * self.width + self.to_upper + self.before(self.width)
+        2 * self.width + self.to_upper + self.before(self.width) + SLACK
     }
 
     /// The multiply-adds of eliminating all its columns.
@@ -118,6 +122,25 @@ impl<'a, F: Copy> Panel<'a, F> {
         let corner = self.shape.corner(side, &rows, &(column..column + 1));
         // SAFETY: `corner` has checked that these entries are stored.
         unsafe { std::slice::from_raw_parts(self.start.add(corner).as_ptr(), rows.len()) }
+    }
+
+    /// So many chunks of `J` columns, from a row down.
+    #[inline(always)]
+    pub fn chunks<const J: usize>(&self, side: usize, first: usize, row: usize, count: usize) -> [&'a [[F; CHUNK]]; J] {
+        let corner = self.shape.corner(side, &(row..row), &(first..first + J));
+        let stride = self.shape.stride(first);
+        assert!(count <= (self.shape.height + SLACK - row) / CHUNK);
+        // SAFETY: each column is followed by at least `SLACK` more values.
+        from_fn(|j| unsafe { std::slice::from_raw_parts(self.start.add(corner + j * stride).as_ptr().cast(), count) })
+    }
+
+    /// The columns of a square on the diagonal.
+    #[inline(always)]
+    pub fn square<const J: usize>(&self, side: usize, first: usize) -> [&'a [F; J]; J] {
+        let corner = self.shape.corner(side, &(first..first + J), &(first..first + J));
+        let stride = self.shape.stride(first);
+        // SAFETY: as for a column.
+        from_fn(|j| unsafe { self.start.add(corner + j * stride).cast().as_ref() })
     }
 
     #[inline(always)]

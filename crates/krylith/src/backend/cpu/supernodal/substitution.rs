@@ -1,6 +1,6 @@
 //! Substitution over the tree: up with one triangle and D, and down with the other.
 
-use super::panel::{Panel, blocks};
+use super::panel::{CHUNK, Panel, SLACK, blocks};
 use super::pivoting::invert_pair;
 use super::product::{Double, Entry};
 use super::structure::Structure;
@@ -9,7 +9,7 @@ use super::wiring::{TaskWiring, Wiring};
 use super::{LOWER, Supernodal, Symmetry, UPPER};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::shared::Shared;
-use crate::backend::cpu::simd::{one_step_at_a_time, widest};
+use crate::backend::cpu::simd::{one_step_at_a_time, prefetch, widest};
 use crate::backend::cpu::tasks::{self, Worker};
 use crate::backend::cpu::team::Team;
 use crate::base::error::Result;
@@ -25,6 +25,8 @@ pub(crate) const MANY: usize = 16;
 const LEAST_SHARED_ROWS: usize = 512;
 const PIECE_ROWS: usize = 384;
 const PIECE_COLUMNS: usize = 4 * GROUP;
+/// The processor does not foresee a list that is read forward in runs, and backward from run to run.
+const LINES_AHEAD: usize = 128;
 
 /// What a substitution does, in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +61,7 @@ impl<T: Double> Workspace<T> {
     pub fn lay_out(&mut self, wirings: &[Wiring]) {
         self.starts = vec![0];
         for task in 0..self.waiting.len() {
-            let lens = wirings.iter().map(|wiring| wiring[task].in_parent.len() + wiring[task].tallest);
+            let lens = wirings.iter().map(|wiring| wiring[task].in_parent.len() + wiring[task].tallest + SLACK);
             self.starts.push(self.starts[task] + lens.max().unwrap_or(0));
         }
     }
@@ -165,16 +167,17 @@ impl<'a, F: Entry, T: Double, const W: usize> Passage<'a, F, T, W> {
         unknowns: &[[T; W]],
         x: &mut [[T; W]],
     ) {
+        let count = x.len().div_ceil(PIECE_ROWS).next_multiple_of(2);
+        let x = x.as_chunks_mut().0;
         let len = x.len();
-        let count = len.div_ceil(PIECE_ROWS).next_multiple_of(2);
         let x = Shared::new(x);
         worker.for_each(&mut (), count, &|(), piece| {
-            let rows = len * piece / count..len * (piece + 1) / count;
+            let chunks = len * piece / count..len * (piece + 1) / count;
             // SAFETY: the pieces do not overlap.
-            let x = unsafe { x.write(rows.clone()) };
+            let x = unsafe { x.write(chunks.clone()) };
             widest(
                 #[inline(always)]
-                || sweep.push(first, unknowns, first + unknowns.len() + rows.start, x),
+                || sweep.push(first, unknowns, first + unknowns.len() + CHUNK * chunks.start, x),
             );
         });
     }
@@ -197,7 +200,7 @@ impl<'a, F: Entry, T: Double, const W: usize> Passage<'a, F, T, W> {
             let unknowns = unsafe { unknowns.write(start..len.min(start + PIECE_COLUMNS)) };
             widest(
                 #[inline(always)]
-                || sweep.pull(first + start, unknowns, first + len, x),
+                || sweep.pull(first + start, unknowns, first + len, x.as_chunks().0),
             );
         });
     }
@@ -218,7 +221,7 @@ impl<'a, F: Entry, T: Double, const W: usize> Passage<'a, F, T, W> {
         for supernode in factors.structure.tasks[task].supernodes.clone() {
             let front = factors.front(supernode);
             let sweep = self.sweep(factors.panel(front));
-            let x = &mut room[..front.shape.height];
+            let x = &mut room[..front.shape.height + SLACK];
             let own = &mut local.pivots[first..first + front.pivots];
             x[..front.pivots].copy_from_slice(own);
             x[front.pivots..].fill([T::ZERO; W]);
@@ -230,7 +233,7 @@ impl<'a, F: Entry, T: Double, const W: usize> Passage<'a, F, T, W> {
                     self.push_shared(worker, sweep, columns.start, &near[columns], far);
                 }
             }
-            let (solved, terms) = x.split_at(front.pivots);
+            let (solved, terms) = x[..front.shape.height].split_at(front.pivots);
             if divides {
                 divide(sweep.panel, solved, own)
             } else {
@@ -258,11 +261,14 @@ impl<'a, F: Entry, T: Double, const W: usize> Passage<'a, F, T, W> {
         for supernode in factors.structure.tasks[task].supernodes.clone().rev() {
             let front = factors.front(supernode);
             let sweep = self.sweep(factors.panel(front));
-            let x = &mut room[..front.shape.height];
+            let x = &mut room[..front.shape.height + SLACK];
+            x[front.shape.height..].fill([T::ZERO; W]);
             first -= front.pivots;
             x[..front.pivots].copy_from_slice(&local.pivots[first..first + front.pivots]);
-            let lines =
-                outer_lines.split_off(outer_lines.len() + front.pivots - x.len()..).expect("each front is wired");
+            let earlier = outer_lines.len() + front.pivots - front.shape.height;
+            let lines = outer_lines.split_off(earlier..).expect("each front is wired");
+            prefetch(lines.as_ptr().wrapping_sub(LINES_AHEAD));
+            prefetch(lines.as_ptr().wrapping_sub(LINES_AHEAD + 16));
             for (out, &at) in x[front.pivots..].iter_mut().zip(lines) {
                 *out = *line(local.pivots, local.slots, at);
             }
@@ -283,13 +289,12 @@ impl<F: Entry, T: Double> Supernodal<F, T> {
     /// Overwrites `x`, which is in the order of the pivots.
     pub fn solve<const W: usize>(&mut self, team: &Team, steps: Steps, x: &mut [[T; W]]) -> Result<()> {
         let len = W * self.workspace.starts[self.structure.tasks.len()];
-        if self.workspace.values.len() < len {
-            self.workspace.values = memory::zeroed(len)?;
-        }
+        // A refusal must come before the workspace is taken.
+        memory::aligned(&mut self.workspace.values, len)?;
         let mut workspace = std::mem::take(&mut self.workspace);
         let Workspace { values, starts, waiting, ready } = &mut workspace;
         let x = Shared::new(x);
-        let values = Shared::new(values.as_chunks_mut::<W>().0);
+        let values = Shared::new(memory::aligned(values, len)?.as_chunks_mut::<W>().0);
         let passage = |side: usize| Passage { factors: &*self, side, x: &x, values: &values, starts };
         let tasks = &self.structure.tasks;
         let threads = if self.structure.is_large() { usize::MAX } else { 1 };
