@@ -10,10 +10,11 @@ use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
 use crate::base::error::Result;
 use crate::methods::ordering::dissection::Check;
-use crate::methods::ordering::{lap, tune};
 use std::ops::Range;
 use std::sync::Arc;
 
+/// With so few multiply-adds for each entry, dense blocks do not pay.
+const LITTLE_FILL: f64 = 8.0;
 /// So few multiply-adds take less time than setting up fronts.
 const LITTLE_WORK: f64 = 5000.0;
 /// Pivoting may multiply the entries of a simplicial LU by this much, before fronts take over.
@@ -88,17 +89,9 @@ impl<T: Double> Block<T> {
             limits.admit(spent + cost, "by estimate more than")?;
             Ok(spent.bytes + 4.0 * cost.bytes > limits.bytes)
         };
-        let Order { nodes, elimination, name } = Order::new(team, pattern, remedy, limits.bytes, request.check, admit_low)?;
-        if tune!("LAP", 0) > 0.0 && pattern.rows() > 5000 {
-            eprint!(
-                "[{name} {} nodes {:.1}M {:.2}G] ",
-                nodes.graph.len(),
-                triangles * elimination.entries / 1e6,
-                triangles * elimination.work * 2e-9
-            );
-        }
-        let has_little_fill =
-            elimination.work <= tune!("LITTLE", 8) * elimination.entries || elimination.work <= LITTLE_WORK;
+        let Order { nodes, elimination, name } =
+            Order::new(team, pattern, remedy, limits.bytes, request.check, admit_low)?;
+        let has_little_fill = elimination.work <= LITTLE_FILL * elimination.entries || elimination.work <= LITTLE_WORK;
         let is_by_rows = nodes.are_single() || symmetry == Symmetry::General;
         if request.may_be_simplicial && has_little_fill && is_by_rows && matches!(remedy, Remedy::None) {
             let cost = Cost::simplicial::<T>(triangles * elimination.entries, triangles * elimination.work);
@@ -117,13 +110,9 @@ impl<T: Double> Block<T> {
         let tree = &supernodes.tree;
         let other_bytes = tree.other_bytes(symmetry, size_of::<T>());
         let cost = Cost::supernodal::<T>(tree.entries(symmetry) as f64, tree.work(symmetry), other_bytes as f64);
-        if tune!("LAP", 0) > 0.0 && pattern.rows() > 5000 {
-            eprint!("[{} supernodes {:.1}M {:.2}G] ", tree.parents.len(), cost.entries / 1e6, cost.work * 2e-9);
-        }
         limits.admit(spent + cost, "about")?;
         let order = nodes.expanded(supernodes.order.clone());
         let structure = Arc::new(supernodes.into_structure(team, &nodes.graph)?);
-        lap("structure");
         let numeric = Numeric::Double(Supernodal::new(structure.clone(), symmetry));
         Ok((
             Block { lines, ordering: name, cost, numeric, structure: Some(structure), symmetry, most_entries: 0.0 },

@@ -21,7 +21,7 @@ pub(super) struct WeakRows {
     pub count: usize,
     /// Those whose diagonal is not zero. Many of them may only show a poor scaling.
     pub nonzero: usize,
-    /// Those for which no support of their own is found.
+    /// Those without any support.
     pub stranded: usize,
     /// For each weak row, the other rows whose elimination gives it a good diagonal.
     supports: Pattern,
@@ -45,13 +45,10 @@ impl WeakRows {
             }
         })?;
         let mut found = WeakRows { count: 0, nonzero: 0, stranded: 0, supports };
-        let mut taken = vec![false; a.rows()];
         for row in (0..a.rows()).filter(|&row| weak[row]) {
-            let free = found.supports.columns_of(row).iter().find(|&&support| !taken[support as usize]);
-            free.into_iter().for_each(|&support| taken[support as usize] = true);
             found.count += 1;
             found.nonzero += usize::from(diagonal_size(a, row) > 0.0);
-            found.stranded += usize::from(if crate::methods::ordering::tune!("SHARE", 1) > 0.0 { found.supports.span(row).is_empty() } else { free.is_none() });
+            found.stranded += usize::from(found.supports.span(row).is_empty());
         }
         Ok(Some(found))
     }

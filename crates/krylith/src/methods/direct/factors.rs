@@ -11,7 +11,7 @@ use crate::backend::cpu::team::Team;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Op;
-use crate::methods::ordering::{inverse, lap};
+use crate::methods::ordering::inverse;
 use std::array::from_fn;
 
 /// Delayed pivots may add this many times the planned work, and a little more for small matrices.
@@ -112,7 +112,6 @@ impl<T: Double> Factors<T> {
         self.most_columns = (0.25 * spare / column_bytes) as usize;
         let needs_columns = *symmetry == Symmetry::General && blocks.iter().any(|block| block.is_supernodal());
         let transposed = needs_columns.then(|| transpose(team, a, false)).transpose()?;
-        lap("transpose");
         let scales = [&scaling.rows[..], &scaling.columns[..]];
         self.pivots = Pivots::default();
         let mut done = 0.0;
@@ -140,10 +139,8 @@ impl<T: Double> Factors<T> {
             self.pivots = self.pivots.merged(pivots);
             done += block.cost.work;
         }
-        lap("factor");
         self.entries = blocks.iter().map(|block| block.entries()).sum();
         self.arrange(a);
-        lap("arrange");
         Ok(())
     }
 
@@ -267,7 +264,12 @@ impl<T: Double> Factors<T> {
 
 /// Fills `out` with the rows at `indices`. `scaled` is given each value, its index, and its place in `out`.
 #[inline(always)]
-fn gather<T: Copy, const W: usize>(out: &mut [[T; W]], indices: &[u32], rows: &[[T; W]], scaled: impl Fn(T, usize, usize) -> T) {
+fn gather<T: Copy, const W: usize>(
+    out: &mut [[T; W]],
+    indices: &[u32],
+    rows: &[[T; W]],
+    scaled: impl Fn(T, usize, usize) -> T,
+) {
     const AHEAD: usize = 24;
     widest(
         #[inline(always)]

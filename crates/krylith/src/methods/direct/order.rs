@@ -8,7 +8,6 @@ use crate::base::error::Result;
 use crate::methods::ordering::dissection::{Check, Dissection, minimum_degree, nested_dissection};
 use crate::methods::ordering::elimination::Elimination;
 use crate::methods::ordering::nodes::Nodes;
-use crate::methods::ordering::{lap, tune};
 
 /// Up to this many multiply-adds per entry, the given order is cheaper than finding another.
 const NARROW: f64 = 8.0;
@@ -75,22 +74,18 @@ impl Order {
             _ if is_narrow => Nodes::single(team, pattern)?,
             _ => Nodes::new(team, pattern)?,
         };
-        lap("nodes");
         let graph = &nodes.graph;
         let eliminate = |Dissection { mut order, mut leaves, is_mesh }: Dissection, name: &'static str| {
-            lap("order");
             if let Remedy::Supports(weak) = remedy {
                 weak.postpone(&nodes, &mut order, &mut leaves);
-                lap("postpone");
             }
             let elimination = Elimination::new(team, graph, &order, &leaves);
-            lap("counts");
             Candidate { elimination, name, is_mesh }
         };
         let by_degree = || minimum_degree(team, graph, check).map(|found| eliminate(found, "minimum degree"));
         let dissected = || nested_dissection(team, graph, check).map(|found| eliminate(found, "nested dissection"));
         let edges = graph.edges() as f64;
-        let may_dissect = BYTES_PER_EDGE * edges <= bytes && tune!("ND", 1) > 0.0;
+        let may_dissect = BYTES_PER_EDGE * edges <= bytes;
         let is_costly = |found: &Candidate| found.elimination.work > WORTH_ANOTHER * edges;
         let (first, second) = if is_narrow {
             let given = Dissection { order: (0..graph.len() as u32).collect(), leaves: Vec::new(), is_mesh: false };

@@ -15,7 +15,7 @@ use crate::methods::ordering::matching::Matching;
 use crate::methods::ordering::pattern::{from_rows, induced, symmetrised};
 use crate::methods::ordering::scaling::Scaling;
 use crate::methods::ordering::triangular::Blocks;
-use crate::methods::ordering::{PIECE, inverse, lap};
+use crate::methods::ordering::{PIECE, inverse};
 use std::borrow::Cow;
 
 /// A pattern with this share of mirrored entries keeps its diagonal: a matching would spoil its symmetry.
@@ -183,9 +183,7 @@ fn analysed_pattern<'a, T: Scalar>(
 impl<T: Double> Plan<T> {
     /// For a square matrix with rising rows. `held` is the memory of its copy, if it is one.
     pub fn new(team: &Team, a: &Csr<T>, approach: Approach, limits: Limits, held: usize, check: Check) -> Result<Self> {
-        lap("");
         let Mirroring { symmetry, is_complete } = Mirroring::of(team, a)?;
-        lap("symmetry");
         let is_general = symmetry == Symmetry::General;
         let (pattern, zeros) = analysed_pattern(team, a, approach)?;
         let closure =
@@ -193,7 +191,6 @@ impl<T: Double> Plan<T> {
         let unmirrored = closure.entries() - pattern.entries();
         let is_mirrored =
             unmirrored as f64 <= (1.0 - MIRRORED_ENOUGH) * pattern.entries().saturating_sub(a.rows()) as f64;
-        lap("pattern");
         let Pairing { mut scaling, rows, has_diagonal, is_matched, remedy } = if is_general {
             Pairing::general(team, a, is_mirrored, approach)?
         } else {
@@ -202,7 +199,6 @@ impl<T: Double> Plan<T> {
         if is_general {
             scaling.fit_rows(team, a);
         }
-        lap("pairing");
         let transposed = if is_general { a.entries() * (4 + size_of::<T>()) } else { 0 };
         let spent = Cost::of_bytes(held + transposed + a.rows() * BYTES_PER_ROW + zeros.len() * size_of::<usize>());
         let may_be_simplicial = approach.may_be_simplicial;
@@ -212,7 +208,6 @@ impl<T: Double> Plan<T> {
         let is_permuted = rows.is_some();
         let rows = rows.unwrap_or_else(|| (0..a.rows() as u32).collect());
         let split = may_split.then(|| Blocks::new(&pattern, &rows)).filter(|found| found.ends.len() > 1);
-        lap("blocks");
         let (blocks, columns) = match split {
             Some(found) => Self::analyse_blocks(team, &pattern, &rows, found, &mut request)?,
             None => {
@@ -227,7 +222,6 @@ impl<T: Double> Plan<T> {
         let column_places = inverse(&orders[UPPER]);
         let places = [if is_permuted { inverse(&orders[LOWER]) } else { column_places.clone() }, column_places];
         let ties = ties(team, a, &blocks, &places);
-        lap("places");
         Ok(Plan { approach, symmetry, is_matched, scaling, orders, places, blocks, ties, cost: request.spent, zeros })
     }
 

@@ -10,7 +10,7 @@ use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::random::uniform;
 use crate::base::scalar::{Op, larger};
-use crate::methods::ordering::{PIECE, lap, tune};
+use crate::methods::ordering::PIECE;
 
 /// Backward errors that rounding explains: in every row, and beside the largest row.
 const FLOOR: f64 = 4.0 * f64::EPSILON;
@@ -89,7 +89,6 @@ impl<T: Double> Refinement<T> {
         self.measure(team, a, &scales.rows, |_| T::ZERO);
         factors.solve(team, Part::Whole, Op::Plain, 1, &self.residual, &mut self.correction)?;
         let errors = self.solution.iter().zip(&self.correction).zip(&factors.plan.scaling.columns);
-        lap("test");
         Ok(errors.fold(0.0, |most, ((&known, &found), scale)| larger(most, size(known + found) / scale)))
     }
 
@@ -121,9 +120,6 @@ impl<T: Double> Refinement<T> {
             let scaling = &factors.plan.scaling;
             let error = self.measure(team, a, if op == Op::Plain { &scaling.rows } else { &scaling.columns }, &b);
             let normwise = if error.residual == 0.0 { 0.0 } else { error.residual / error.magnitude };
-            if tune!("LAP", 0) > 0.0 {
-                eprint!("({normwise:.0e} {:.0e}) ", error.componentwise);
-            }
             let gains =
                 LEAST_GAIN * normwise < last[0] || (normwise <= FLOOR && LEAST_GAIN * error.componentwise < last[1]);
             if (error.componentwise <= FLOOR && normwise <= FLOOR) || !gains || steps == MOST_STEPS {

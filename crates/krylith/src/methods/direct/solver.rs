@@ -11,7 +11,6 @@ use crate::backend::cpu::team::Team;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::report::Reason;
 use crate::base::scalar::Op;
-use crate::methods::ordering::tune;
 
 /// Single precision halves the time of so many operations, for each entry that a step of refinement reads, in
 /// the time that refinement takes in all. It is taken with a margin, since it may prove too coarse.
@@ -39,7 +38,9 @@ pub(super) struct Solver<T: Double> {
 impl<T: Double> Solver<T> {
     /// Only analyses the matrix.
     pub fn new(team: &Team, matrix: Held<T>, settings: Settings) -> Result<Self> {
-        let plan = Plan::new(team, matrix.csr()?, Approach::FREE, settings.limits(), matrix.own_bytes(), &|| settings.check())?;
+        let plan = Plan::new(team, matrix.csr()?, Approach::FREE, settings.limits(), matrix.own_bytes(), &|| {
+            settings.check()
+        })?;
         let factors = Some(Factors::new(plan));
         Ok(Solver {
             matrix,
@@ -76,7 +77,7 @@ impl<T: Double> Solver<T> {
     /// For so many solves.
     fn prefers_single(&self, plan: &Plan<T>, solves: f64) -> Result<bool> {
         let read = plan.cost.single_saving / 4.0 + 3.0 * self.matrix.csr()?.entries() as f64;
-        let pays = plan.cost.flops > FLOPS_PER_REFINED_ENTRY * read * (MARGIN + solves) * tune!("SINGLE", 1);
+        let pays = plan.cost.flops > FLOPS_PER_REFINED_ENTRY * read * (MARGIN + solves);
         let is_open = self.settings.precision == Precision::Auto && !self.is_single_too_coarse;
         Ok(plan.cost.single_saving > 0.0 && (!self.may_be_double(plan) || (is_open && pays)))
     }
@@ -105,9 +106,6 @@ impl<T: Double> Solver<T> {
         if is_of_use && is_single {
             let mut refinement = Refinement::new(a.rows())?;
             let contraction = refinement.contraction(team, a, &mut factors)?;
-            if tune!("LAP", 0) > 0.0 {
-                eprint!("[contraction {contraction:.0e}] ");
-            }
             is_of_use = !has_alternative || (contraction <= SLOWEST_CONTRACTION && factors.pivots.replaced() == 0);
             self.refinement = Some((refinement, contraction));
         }
@@ -133,7 +131,10 @@ impl<T: Double> Solver<T> {
                 pivots.zero > 1 && (plan.blocks.len() > 1 || is_simplicial) && std::mem::take(&mut may_unite);
             let sturdier = match is_of_use {
                 true if is_doubtful => Approach { splits_blocks: false, may_be_simplicial: false, ..approach },
-                true if pivots.have_grown(plan.symmetry) && approach.trusts_diagonal && std::mem::take(&mut may_match) => {
+                true if pivots.have_grown(plan.symmetry)
+                    && approach.trusts_diagonal
+                    && std::mem::take(&mut may_match) =>
+                {
                     Approach { trusts_diagonal: false, ..approach }
                 }
                 true => return Ok(()),

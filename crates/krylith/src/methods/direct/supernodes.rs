@@ -6,9 +6,9 @@ use crate::backend::cpu::supernodal::structure::{ROOT, Structure, Tree};
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
 use crate::base::error::Result;
+use crate::methods::ordering::NONE;
 use crate::methods::ordering::elimination::Elimination;
 use crate::methods::ordering::graph::Graph;
-use crate::methods::ordering::{NONE, lap, tune};
 
 pub(super) struct Supernodes {
     pub tree: Tree,
@@ -24,8 +24,10 @@ fn joins(child: [u32; 2], parent: [u32; 2]) -> bool {
     let [parent_width, parent_border] = parent.map(f64::from);
     let missing = parent_width + parent_border - border;
     // A block stores what lies above its diagonal too.
-    let added = width * (missing + parent_width.min(64.0) * tune!("PAD", 0.5));
-    missing == 0.0 || added <= tune!("MA", 40) + tune!("MB", 0.03) * border * border / (1.0 + border / tune!("MC", 200))
+    let added = width * (missing + parent_width.min(64.0));
+    // In entries: what any front costs, and what scattering its update does.
+    let saved = 20.0 + 0.03 * border * border / (1.0 + border / 200.0);
+    missing == 0.0 || added <= saved
 }
 
 impl Supernodes {
@@ -71,7 +73,6 @@ impl Supernodes {
             parents: tops.iter().map(|&top| supernode_of.get(parents[top] as usize).copied().unwrap_or(ROOT)).collect(),
             border_lens: tops.iter().map(|&top| shapes[top][1]).collect(),
         };
-        lap("merge");
         Supernodes { tree, order: sorted, starts }
     }
 
@@ -140,7 +141,6 @@ impl Supernodes {
         for task in tasks.iter().filter(|task| !task.children.is_empty()) {
             task.supernodes.clone().for_each(|supernode| fill(&mut set, supernode, 0, &mut borders));
         }
-        lap("borders");
         Structure::new(tree, tasks, Pattern::new(size, border_starts, borders))
     }
 }

@@ -1,7 +1,7 @@
 //! Ever coarser copies of a graph. They are made once, and each part of a dissection takes its share of them.
 
+use super::NONE;
 use super::graph::{Adjacency, Graph, Groups};
-use super::{NONE, lap, tune};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::team::Team;
 use crate::base::error::Result;
@@ -14,9 +14,12 @@ pub(super) struct Hierarchy {
     pub owners: Vec<Vec<u32>>,
 }
 
-fn coarsest() -> usize {
-    tune!("COARSEST", 100) as usize
-}
+/// No graph with fewer vertices is coarsened.
+const COARSEST: usize = 100;
+/// Up to so many vertices are joined in pairs. Larger graphs shrink faster, in groups of four.
+const MOST_PAIRED: u32 = 2000;
+/// The most that a group weighs, in mean weights of a vertex.
+const HEAVIEST: f64 = 6.0;
 
 #[inline(always)]
 fn scrambled(value: u32) -> u32 {
@@ -37,17 +40,10 @@ fn aggregates(graph: &Graph, strengths: &[u32], heaviest: u32) -> Vec<u32> {
     appeal.iter_mut().zip(&graph.vertices).for_each(|(appeal, vertex)| *appeal = (vertex.weight as f32).recip());
     let mut weights: Vec<u32> = memory::scratch(graph.len());
     let mut left_over = Vec::new();
-    let shuffles = tune!("SHUFFLE", 1) > 0.0;
-    let most = if strengths.is_empty() {
-        tune!("AGG0", 3)
-    } else if size as f64 > tune!("AGGN", 2000) {
-        tune!("AGG", 3)
-    } else {
-        1.0
-    } as usize;
+    let most = if strengths.is_empty() || size > MOST_PAIRED { 3 } else { 1 };
     for turn in 0..size.next_multiple_of(RUN) {
         let offset = turn.wrapping_mul(scrambled(turn / RUN) | 1) % RUN;
-        let vertex = if shuffles { (turn / RUN * RUN + (offset ^ (offset >> 4))) as usize } else { turn as usize };
+        let vertex = (turn / RUN * RUN + (offset ^ (offset >> 4))) as usize;
         if appeal.get(vertex).is_none_or(|&appeal| appeal == 0.0) {
             continue;
         }
@@ -119,9 +115,9 @@ impl Hierarchy {
         loop {
             let fine = hierarchy.graphs.last().unwrap_or(graph);
             // Parts of the graph stop at finer levels, so the weights must be even on each.
-            let heaviest = (tune!("HEAVY", 6) * f64::from(total) / fine.len() as f64) as u32;
+            let heaviest = (HEAVIEST * f64::from(total) / fine.len() as f64) as u32;
             let groups = Groups::new(aggregates(fine, &strengths, heaviest));
-            if !hierarchy.graphs.is_empty() && (fine.len() <= coarsest() || groups.len() > fine.len() / 10 * 9) {
+            if !hierarchy.graphs.is_empty() && (fine.len() <= COARSEST || groups.len() > fine.len() / 10 * 9) {
                 break;
             }
             let (coarse, summed) = Graph::contracted::<true>(team, &groups, |vertex| Adjacency {
@@ -133,7 +129,6 @@ impl Hierarchy {
             hierarchy.graphs.push(coarse);
             hierarchy.owners.push(groups.group_of);
         }
-        lap("coarsen");
         Ok(hierarchy)
     }
 
@@ -155,7 +150,7 @@ impl Hierarchy {
             owners.iter_mut().for_each(|owner| *owner = places[*owner as usize]);
             part.owners.push(owners);
             part.graphs.push(graph.restricted(&kept[..count], &places, |vertex| sums[vertex]));
-            let Some(coarser) = self.owners.get(level + 1).filter(|_| count > coarsest()) else { break };
+            let Some(coarser) = self.owners.get(level + 1).filter(|_| count > COARSEST) else { break };
             owners = kept[..count].iter().map(|&vertex| coarser[vertex as usize]).collect();
             sums.truncate(self.graphs[level + 1].len());
             sums.fill(0);

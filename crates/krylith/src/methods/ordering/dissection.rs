@@ -3,8 +3,9 @@
 use super::coarsening::Hierarchy;
 use super::graph::{Graph, Vertex};
 use super::minimum_degree::MinimumDegree;
-use super::separator::{Refiner, SEPARATOR};
-use super::{NONE, inverse, lap, tune};
+use super::refinement::SEPARATOR;
+use super::separator::{Separation, Separator};
+use super::{NONE, inverse};
 use crate::backend::cpu::team::Team;
 use crate::backend::cpu::{memory, tasks};
 use crate::base::error::Result;
@@ -14,6 +15,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 /// Along the given order, no part is cut that is smaller than this.
 const LEAST_RUN: usize = 8000;
+/// Dissection ends at so many parts, or so many rows in one. Minimum degree does as well from there, in less time.
+const LEAVES: usize = 400;
+const LEAF_ROWS: usize = 1000;
 
 /// Is asked now and then, by one thread at a time. Its error ends the ordering.
 pub(crate) type Check<'a> = &'a (dyn Fn() -> Result<()> + Sync);
@@ -34,12 +38,13 @@ struct Part {
     /// Its own hierarchy; or that of a larger part, and its vertices' owners there.
     hierarchy: Arc<Hierarchy>,
     owners: Option<Vec<u32>>,
+    tries_levels: bool,
 }
 
 /// A thread's room.
 struct Dissector<'a> {
     graph: &'a Graph,
-    refiner: Refiner,
+    separator: Separator<'a>,
     by_degree: MinimumDegree,
     /// Counted from 1, and zero between uses.
     places: Vec<u32>,
@@ -96,12 +101,10 @@ impl<'a> Dissector<'a> {
             let weights = part.vertices.iter().map(|&vertex| self.graph.weight(vertex as usize));
             part.hierarchy = Arc::new(part.hierarchy.restricted(owners, weights));
         }
-        let size = part.vertices.len();
-        let tries =
-            ((size as f64).sqrt() / tune!("TRYDIV", 20)).clamp(tune!("TRYMIN", 2), tune!("TRYMAX", 12)) as usize;
-        let seed = (part.first + size) as u64 + tune!("SEED", 0) as u64;
-        let (sides, [left, right, separator]) =
-            self.refiner.separate(self.graph, &part.vertices, &part.hierarchy, tries, seed);
+        let seed = (part.first + part.vertices.len()) as u64;
+        let found = self.separator.separate(&part.vertices, &part.hierarchy, part.tries_levels, seed);
+        let Separation { sides, weights: [left, right, separator], tries_levels } = found;
+        part.tries_levels = tries_levels;
         (left.min(right) >= (left + right) / 16 && separator <= left.min(right)).then_some(sides)
     }
 
@@ -138,6 +141,7 @@ impl Part {
             vertices: picked(&self.vertices, side),
             hierarchy: self.hierarchy.clone(),
             owners: self.hierarchy.owners.first().map(|owners| picked(owners, side)),
+            tries_levels: self.tries_levels,
         });
         later.first += earlier.vertices.len();
         ([later, earlier], memchr::memchr_iter(SEPARATOR, sides).map(|at| self.vertices[at]).collect())
@@ -172,11 +176,17 @@ fn dissect(team: &Team, graph: &Graph, hierarchy: Hierarchy, largest_leaf: usize
         *checked = checked.clone().and_then(|()| check());
         checked.is_err()
     };
-    let whole = Part { first: 0, vertices: (0..size as u32).collect(), hierarchy: Arc::new(hierarchy), owners: None };
+    let whole = Part {
+        first: 0,
+        vertices: (0..size as u32).collect(),
+        hierarchy: Arc::new(hierarchy),
+        owners: None,
+        tries_levels: true,
+    };
     tasks::run(team, size / 2000, &mut vec![whole], |mut worker| {
-        let refiner = Refiner::new(if is_halved { 0 } else { size });
+        let separator = Separator::new(graph, if is_halved { 0 } else { size });
         let mut dissector =
-            Dissector { graph, refiner, by_degree: MinimumDegree::default(), places: memory::scratch(size) };
+            Dissector { graph, separator, by_degree: MinimumDegree::default(), places: memory::scratch(size) };
         while let Some(mut part) = worker.next(&mut ()) {
             if is_stopped() {
                 continue;
@@ -202,7 +212,6 @@ fn dissect(team: &Team, graph: &Graph, hierarchy: Hierarchy, largest_leaf: usize
         }
     });
     lock(&checked).clone()?;
-    lap("dissect");
     let (mut found, separators) = found.into_inner().unwrap_or_else(PoisonError::into_inner);
     found.leaves.sort_by_key(|leaf| leaf.start);
     follow_the_parts(team, graph, &mut found.order, separators);
@@ -231,8 +240,7 @@ fn with_dense_last(graph: &Graph, order: impl FnOnce(&Graph) -> Result<Dissectio
 pub(crate) fn nested_dissection(team: &Team, graph: &Graph, check: Check) -> Result<Dissection> {
     with_dense_last(graph, |graph| {
         let weight: usize = (0..graph.len()).map(|vertex| graph.weight(vertex) as usize).sum();
-        let largest_leaf = (graph.len() / tune!("LEAVES", 400) as usize)
-            .max(tune!("LEAF", 1000) as usize * graph.len() / weight.max(1));
+        let largest_leaf = (graph.len() / LEAVES).max(LEAF_ROWS * graph.len() / weight.max(1));
         dissect(team, graph, Hierarchy::new(team, graph)?, largest_leaf.max(16), check)
     })
 }

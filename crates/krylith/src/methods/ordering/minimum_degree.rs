@@ -4,8 +4,8 @@
 //! An eliminated vertex becomes an element, whose list is the clique that it leaves. A variable lists its elements
 //! first, and then the variables that it is tied to directly.
 
+use super::NONE;
 use super::graph::Graph;
-use super::{NONE, tune};
 
 #[derive(Clone, Copy)]
 struct Node {
@@ -73,12 +73,7 @@ impl MinimumDegree {
     #[inline(always)]
     fn score(degree: u32, clique: u32, weight: u32) -> usize {
         let fill = (degree - clique) as f32 * (degree + clique) as f32;
-        match tune!("SCORE", 3) as u32 {
-            0 => degree as usize,
-            1 => (4.0 * fill / weight as f32).sqrt() as usize,
-            2 => (4.0 * fill).sqrt() as usize,
-            _ => (4.0 * fill / (weight as f32).sqrt()).sqrt() as usize,
-        }
+        (4.0 * fill / (weight as f32).sqrt()).sqrt() as usize
     }
 
     fn start(&mut self, graph: Graph, free: usize) {

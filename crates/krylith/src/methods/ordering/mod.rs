@@ -10,6 +10,7 @@ pub(crate) mod matching;
 mod minimum_degree;
 pub(crate) mod nodes;
 pub(crate) mod pattern;
+mod refinement;
 pub(crate) mod scaling;
 mod separator;
 pub(crate) mod triangular;
@@ -37,25 +38,4 @@ pub(crate) fn by_rows<V: bytemuck::Zeroable + Send>(
     let mut items = memory::scratch(rows);
     team.for_pieces(&mut items, PIECE, |rows, out| rows.zip(out).for_each(|(row, out)| *out = item(row)));
     items
-}
-
-pub(crate) fn tuned(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
-macro_rules! tune {
-    ($name:literal, $default:expr) => {{
-        static VALUE: std::sync::LazyLock<f64> =
-            std::sync::LazyLock::new(|| $crate::methods::ordering::tuned($name, $default as f64));
-        *VALUE
-    }};
-}
-pub(crate) use tune;
-pub(crate) fn lap(name: &str) {
-    static LAST: std::sync::Mutex<Option<std::time::Instant>> = std::sync::Mutex::new(None);
-    if tune!("LAP", 0) > 0.0 {
-        let last = LAST.lock().unwrap().replace(std::time::Instant::now());
-        if !name.is_empty() && last.is_some_and(|last| last.elapsed().as_millis() > 1) {
-            eprint!("{name} {:.0} | ", last.map_or(0.0, |last| last.elapsed().as_secs_f64() * 1e3));
-        }
-    }
 }

@@ -133,7 +133,13 @@ impl<'a, F: Entry> Sweep<'a, F> {
 
     /// Subtracts the columns from `first` on, times their unknowns, from `x`, which begins at `row`.
     #[inline(always)]
-    pub fn push<T: Double, const W: usize>(&self, first: usize, unknowns: &[[T; W]], row: usize, x: &mut [Chunk<T, W>]) {
+    pub fn push<T: Double, const W: usize>(
+        &self,
+        first: usize,
+        unknowns: &[[T; W]],
+        row: usize,
+        x: &mut [Chunk<T, W>],
+    ) {
         with_remainder!(unknowns.len(), self.scatter(first, unknowns, row, x));
         for at in (unknowns.len() % GROUP..unknowns.len()).step_by(GROUP) {
             self.scatter::<T, W, GROUP>(first + at, &unknowns[at..], row, x);
@@ -142,7 +148,13 @@ impl<'a, F: Entry> Sweep<'a, F> {
 
     /// Subtracts from each unknown, from `first` on, its column's product with `x`, which begins at `row`.
     #[inline(always)]
-    pub fn pull<T: Double, const W: usize>(&self, first: usize, unknowns: &mut [[T; W]], row: usize, x: &[Chunk<T, W>]) {
+    pub fn pull<T: Double, const W: usize>(
+        &self,
+        first: usize,
+        unknowns: &mut [[T; W]],
+        row: usize,
+        x: &[Chunk<T, W>],
+    ) {
         for at in (unknowns.len() % GROUP..unknowns.len()).step_by(GROUP).rev() {
             self.gather::<T, W, GROUP>(first + at, &mut unknowns[at..], row, x);
         }
