@@ -105,8 +105,8 @@ impl Supernodes {
             let span = |supernode: usize| {
                 border_starts[supernode] - border_starts[first]..border_starts[supernode + 1] - border_starts[first]
             };
-            for &vertex in &order[starts[supernode] as usize..starts[supernode + 1] as usize] {
-                for &other in graph.neighbours(vertex as usize) {
+            for at in starts[supernode] as usize..starts[supernode + 1] as usize {
+                for &other in graph.neighbours_in_turn(&order[at..]) {
                     let [line, len] = runs[other as usize];
                     if line >= end {
                         (line..line + len).for_each(|line| set.insert(line));

@@ -60,7 +60,7 @@ impl<'a> Dissector<'a> {
         let mut outward = Vec::new();
         for (own, &vertex) in (0..).zip(vertices) {
             let start = leaf.neighbours.len() as u32;
-            for &other in self.graph.neighbours(vertex as usize) {
+            for &other in self.graph.neighbours_in_turn(&vertices[own as usize..]) {
                 let place = &mut self.places[other as usize];
                 if *place == 0 {
                     all.push(other);

@@ -68,7 +68,7 @@ fn tree(team: &Team, graph: &Graph, order: &[u32], leaves: &[Range<usize>]) -> V
         for row in rows {
             let k = row as u32;
             links[row - first] = [NONE; 2];
-            for &(mut node) in placed(graph.neighbours(order[row] as usize), &places, |place| place < k, buffer) {
+            for &(mut node) in placed(graph.neighbours_in_turn(&order[row..]), &places, |place| place < k, buffer) {
                 while node < k {
                     let [parent, shortcut] = &mut links[node as usize - first];
                     *parent = k.min(*parent);
@@ -192,7 +192,7 @@ fn column_counts(team: &Team, graph: &Graph, order: &[u32], parents: &[u32]) -> 
     let ends = || groups.iter().map(|group| group[group.len() - 1] + 1);
     let starts = || [0].into_iter().chain(ends());
     let parts = split_by_lengths(&mut columns, starts().zip(ends()).map(|(start, end)| (end - start) as usize));
-    let rows_of = |column: u32| graph.neighbours(order[column as usize] as usize);
+    let rows_of = |column: u32| graph.neighbours_in_turn(&order[column as usize..]);
     let scratch = || (memory::scratch::<u32>(size), Vec::new());
     // For each subtree the number of later rows that it reaches, and then those.
     let reached = team.map_with(

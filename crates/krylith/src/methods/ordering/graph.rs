@@ -3,6 +3,7 @@
 use super::{NONE, PIECE};
 use crate::backend::cpu::cuts::split_by_lengths;
 use crate::backend::cpu::memory;
+use crate::backend::cpu::simd::prefetch;
 use crate::backend::cpu::team::{Team, pieces};
 use crate::base::csr::Pattern;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -196,6 +197,19 @@ impl Graph {
     #[inline(always)]
     pub fn neighbours(&self, vertex: usize) -> &[u32] {
         &self.neighbours[self.span(vertex)]
+    }
+
+    /// The neighbours of the first of some vertices, which are visited in turn but lie all over the graph.
+    #[inline(always)]
+    pub fn neighbours_in_turn(&self, vertices: &[u32]) -> &[u32] {
+        const AHEAD: usize = 6;
+        if let Some(&[near, .., far]) = vertices.get(AHEAD..2 * AHEAD) {
+            prefetch(&self.vertices[far as usize]);
+            let neighbours = self.neighbours(near as usize).as_ptr_range();
+            prefetch(neighbours.start);
+            prefetch(neighbours.end);
+        }
+        self.neighbours(vertices[0] as usize)
     }
 
     #[inline(always)]

@@ -76,7 +76,7 @@ impl<'a> Separator<'a> {
         let mut len = 1;
         let mut done = 0;
         while done < len {
-            for &other in self.graph.neighbours(reached[done] as usize) {
+            for &other in self.graph.neighbours_in_turn(&reached[done..len]) {
                 let side = &mut self.sides[other as usize];
                 reached[len] = other;
                 len += usize::from(*side == 1);
