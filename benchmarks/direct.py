@@ -5,15 +5,15 @@ pip install . mkl && python benchmarks/direct.py
 Each side runs in a process of its own, and a time is the best of several runs. Run nothing else meanwhile.
 
 first solve      analysis, factorisation and one solve, with Krylith's default options
-analysis         PARDISO's phase 11. For Krylith, a set-up less an update, both in double precision, which also
-                 counts the copy of the matrix and the first touch of the factors' memory
+analysis         PARDISO's phase 11, and Krylith's stage `choose`, which also surveys the matrix for the verdict
 operations       the real ones of the factorisation, as each side reports them
 refactorisation  new values on the same pattern
-further solve    with kept factors in double precision. Krylith verifies its answer in that time
-memory           the growth of the peak resident set during the first solve (Linux only)
+further solve    with kept factors in double precision. Both sides refine where needed, and Krylith verifies
+unrefined        the same solve of Krylith's, beside PARDISO with its refinement turned off
+memory           the growth of the peak resident set during the first solve (Linux only), with each side's copy of
+                 the matrix, if it needs one
 
-PARDISO has its defaults, but refines only after it has perturbed a pivot. It is told the kind of matrix, and given
-one triangle of a symmetric one.
+PARDISO has its defaults. It is told the kind of matrix, and given one triangle of a symmetric one.
 """
 
 import argparse
@@ -32,13 +32,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from calls import diffusion, shown
+from peers import pardiso
 from peers.contest import report
+from peers.pardiso import COMPLEX_SYMMETRIC, DEFINITE, GENERAL, INDEFINITE
 from peers.systems import bracket, cloud, plume, seeded
 
 import krylith
 
-# PARDISO's numbers for the kinds of matrix.
-DEFINITE, INDEFINITE, COMPLEX_SYMMETRIC, GENERAL = 2, -2, 6, 11
 MOST_RESIDUAL = 1e-8
 SOLVES = 5
 GROWTH_ROWS = 60_000
@@ -49,6 +49,7 @@ COLUMNS = {
     "operations": ("Operations, 10⁹", 1e-9),
     "update": ("Refactorisation, ms", 1e3),
     "solve": ("Further solve, ms", 1e3),
+    "unrefined": ("Beside an unrefined one", 1e3),
     "memory": ("Memory, MB", 1e-6),
 }
 
@@ -133,26 +134,29 @@ class Trial:
     def timing(self, name: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self.figures[name] = min(time.perf_counter() - start, self.figures.get(name, np.inf))
+        self.keep_least(name, time.perf_counter() - start)
+
+    def keep_least(self, name: str, figure: float) -> None:
+        self.figures[name] = min(figure, self.figures.get(name, np.inf))
 
     @contextmanager
-    def first_solve(self) -> Iterator[None]:
+    def first_solve(self, held: int = 0) -> Iterator[None]:
         """Only the first run counts for memory, since later ones reuse what it has freed."""
         # This brings the peak down to the present.
         Path("/proc/self/clear_refs").write_text("5")
         before = resident_bytes("VmRSS")
         with self.timing("first"):
             yield
-        self.figures.setdefault("memory", resident_bytes("VmHWM") - before)
+        self.figures.setdefault("memory", held + resident_bytes("VmHWM") - before)
 
     def check(self, A: Any, x: Any) -> None:
         residual = np.linalg.norm(self.b - A @ x) / np.linalg.norm(self.b)
         if not residual <= MOST_RESIDUAL:
             sys.exit(f"the relative residual is {residual:.1e}")
 
-    def solve_further(self, solve: Callable[[Any], Any]) -> None:
+    def solve_further(self, name: str, solve: Callable[[Any], Any]) -> None:
         for _ in range(SOLVES):
-            with self.timing("solve"):
+            with self.timing(name):
                 x = solve(self.b)
             self.check(self.changed, x)
 
@@ -163,6 +167,7 @@ def run_krylith(trial: Trial, threads: int) -> None:
         x = solver.solve(trial.b)
     trial.check(trial.A, x)
     assert solver.report
+    trial.keep_least("analysis", next(stage["seconds"] for stage in solver.report.stages if stage["name"] == "choose"))
     work = re.search(r"(\S+) multiply-adds", " ".join(solver.report.notes))
     assert work, solver.report.notes
     trial.figures["operations"] = float(work[1]) * (8 if np.iscomplexobj(x) else 2)
@@ -170,60 +175,31 @@ def run_krylith(trial: Trial, threads: int) -> None:
         solver.update(trial.changed)
     trial.check(trial.changed, solver.solve(trial.b))
     del solver
-    with trial.timing("double set-up"):
-        solver = krylith.Solver(trial.A, method="direct", threads=threads, factor_precision="double")
-    with trial.timing("double update"):
-        solver.update(trial.changed)
-    trial.figures["analysis"] = trial.figures["double set-up"] - trial.figures["double update"]
-    trial.solve_further(solver.solve)
-
-
-def stored(A: Any, kind: int) -> tuple[Any, Any, Any]:
-    """PARDISO's arrays. A symmetric matrix is its upper triangle, with every place of the diagonal."""
-    if kind != GENERAL:
-        upper = sp.triu(A, format="coo")
-        lines = np.arange(A.shape[0])
-        places = (np.concatenate([upper.row, lines]), np.concatenate([upper.col, lines]))
-        A = sp.csr_array((np.concatenate([upper.data, 0 * lines]), places), A.shape)
-    return A.data, A.indptr.astype(np.int32), A.indices.astype(np.int32)
+    solver = krylith.Solver(trial.changed, method="direct", threads=threads, factor_precision="double")
+    trial.solve_further("solve", solver.solve)
+    trial.figures["unrefined"] = trial.figures["solve"]
 
 
 def run_pardiso(trial: Trial, mkl: ctypes.CDLL, kind: int) -> None:
-    def integer(value: int) -> Any:
-        return ctypes.byref(ctypes.c_int(value))
-
-    def run(phase: int, matrix: tuple[Any, Any, Any], b: Any = trial.b) -> Any:
-        x = np.empty_like(b)
-        error = ctypes.c_int()
-        head = [handle.ctypes, integer(1), integer(1), integer(kind), integer(phase), integer(len(b))]
-        tail = [None, integer(1), settings.ctypes, integer(0), b.ctypes, x.ctypes, ctypes.byref(error)]
-        mkl.pardiso(*head, *(array.ctypes for array in matrix), *tail)
-        if error.value:
-            sys.exit(f"PARDISO's phase {phase} failed with error {error.value}")
-        return x
-
-    handle = np.zeros(64, np.int64)
-    settings = np.zeros(64, np.int32)
-    mkl.pardisoinit(handle.ctypes, integer(kind), settings.ctypes)
-    # Refinement only where needed, no count of the operations, and indices from zero.
-    settings[[7, 18, 34]] = 0, 0, 1
-    first = stored(trial.A, kind)
-    changed = stored(trial.changed, kind)
-    with trial.first_solve():
+    solver = pardiso.Pardiso(mkl, kind)
+    first = pardiso.stored(trial.A, kind)
+    changed = pardiso.stored(trial.changed, kind)
+    with trial.first_solve(held=0 if kind == GENERAL else sum(array.nbytes for array in first)):
         with trial.timing("analysis"):
-            run(11, first)
-        x = run(23, first)
+            solver.run(pardiso.ANALYSE, first, trial.b)
+        x = solver.run(pardiso.FACTOR_AND_SOLVE, first, trial.b)
     trial.check(trial.A, x)
     with trial.timing("update"):
-        run(22, changed)
-    trial.solve_further(lambda b: run(33, changed, b))
-    run(-1, first)
+        solver.run(pardiso.FACTOR, changed, trial.b)
+    trial.solve_further("solve", lambda b: solver.run(pardiso.SOLVE, changed, b))
+    solver.settings[pardiso.REFINEMENTS] = 0
+    trial.solve_further("unrefined", lambda b: solver.run(pardiso.SOLVE, changed, b))
+    solver.run(pardiso.RELEASE, first, trial.b)
     if "operations" not in trial.figures:
-        # Counting slows the analysis, so it has one of its own.
-        settings[18] = -1
-        run(11, first)
-        trial.figures["operations"] = 1e6 * int(settings[18])
-        run(-1, first)
+        solver.settings[pardiso.MEGAFLOPS] = -1
+        solver.run(pardiso.ANALYSE, first, trial.b)
+        trial.figures["operations"] = 1e6 * int(solver.settings[pardiso.MEGAFLOPS])
+        solver.run(pardiso.RELEASE, first, trial.b)
 
 
 def work(arguments: argparse.Namespace) -> None:

@@ -145,9 +145,9 @@ impl<'a, T: Scalar> ScopedBuilder<'a, T> {
     }
 
     /// A test that is made after every iteration, also of the solves that check an answer, which a
-    /// callback does not see, and by any thread during a large factorisation. Once it is true on any rank, the
-    /// solve or the set-up ends on all with
-    /// [`Reason::Stopped`](crate::Reason::Stopped). All ranks give one, or none does.
+    /// callback does not see, and by any thread of the first rank during a large factorisation. Once it is true on any
+    /// rank, the solve or the set-up ends on all with [`Reason::Stopped`](crate::Reason::Stopped). All ranks give
+    /// one, or none does.
     pub fn interrupt(mut self, test: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         self.inputs.interrupt = Some(Arc::new(test));
         self

@@ -47,7 +47,7 @@ pub(super) fn choices<T: Scalar>(inputs: &Inputs<T>) -> Result<Vec<Choice>> {
         let fits = |a| {
             plan.is_named()
                 || !plan.scheme.is_direct()
-                || Direct::check_limits(a, &inputs.direct_settings(plan.most_flops)).is_ok()
+                || Direct::analysed(a, &inputs.direct_settings(plan.most_flops)).is_ok()
         };
         if kept.iter().all(|earlier| earlier.scheme != plan.scheme) && inputs.source().is_none_or(fits) {
             let reason = match plan.origin {

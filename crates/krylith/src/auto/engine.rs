@@ -7,6 +7,7 @@ use super::plan::Plan;
 use super::spec::{Site, Spec};
 use crate::backend::entries::RowSummary;
 use crate::base::error::{ErrorKind, Result, invalid};
+use crate::base::report::StageName;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
 use crate::data::operator::Node;
@@ -17,6 +18,7 @@ use crate::methods::krylov::Krylov;
 use crate::methods::krylov::equations::Equations;
 use crate::methods::krylov::null_space::NullSpace;
 use crate::methods::lockstep::{MOST_LANES, Sharing};
+use crate::methods::stopwatch::Stopwatch;
 use crate::methods::verdict::{Fields, Judge, Knowledge, Rule};
 
 /// Refinement that has not ended by then never will.
@@ -93,7 +95,8 @@ fn inner_vectors(pc: &PreconditionerOptions) -> usize {
 }
 
 impl<T: Scalar> Engine<T> {
-    pub fn new(inputs: &mut Inputs<T>, plan: &Plan) -> Result<Self> {
+    pub fn new(inputs: &mut Inputs<T>, plan: &Plan, watch: &Stopwatch) -> Result<Self> {
+        watch.enter(StageName::Setup);
         plan.scheme.block_size.into_iter().try_for_each(|size| inputs.set_block_size(size))?;
         let derived = Derived::new(inputs, plan)?;
         let _span =
@@ -103,7 +106,10 @@ impl<T: Scalar> Engine<T> {
             (Spec::Custom(custom), None) => Some(Box::new(custom) as Node<T>),
             (Spec::Identity, _) | (_, None) => None,
             (Spec::Direct(settings), Some(a)) if plan.scheme.is_direct() => {
-                Some(Box::new(factors.insert(Direct::new(a, &settings)?).clone()) as Node<T>)
+                watch.enter(StageName::Choose);
+                let analysed = Direct::analysed(a, &settings)?;
+                watch.enter(StageName::Setup);
+                Some(Box::new(factors.insert(analysed.factored::<T>()?).clone()) as Node<T>)
             }
             (spec, Some(a)) => Some(build(&spec, a, &inputs.hints).map_err(|error| {
                 // A matrix without two fields is bad input for `schur` only if the caller named that.
@@ -149,7 +155,9 @@ impl<T: Scalar> Engine<T> {
         let weights = &mut self.derived.row_weights[usize::from(op != Op::Plain)];
         if let Some(a) = inputs.matrix().filter(|_| weights.is_none()) {
             let a = a.form(op)?;
-            a.product()?;
+            if !(self.plan.scheme.is_direct() && a.is_on_one_host()) {
+                a.product()?;
+            }
             *weights = Some(a.summarise(RowSummary::InverseLargest)?);
         }
         Ok(())
@@ -191,7 +199,8 @@ impl<T: Scalar> Engine<T> {
         let rows = inputs.layout.global_len().div_ceil(inputs.layout.ranks()).max(1);
         let vectors = self.method(inputs).vectors().saturating_add(inner_vectors(&inputs.options.pc));
         let bytes = vectors.saturating_add(OTHER_VECTORS).saturating_mul(rows * size_of::<T>());
-        let affordable = (inputs.options.memory_budget() / bytes).min(MOST_LANES);
+        let spare = inputs.options.memory_budget().saturating_sub(self.factors.as_ref().map_or(0, Direct::bytes));
+        let affordable = (spare / bytes).min(MOST_LANES);
         let pays = self.factors.is_some()
             || sharing.pays(inputs.a.operator(), inputs.matrix(), self.preconditioner.as_deref(), vectors);
         if pays && affordable >= sharing.least_columns() { 1 << affordable.ilog2() } else { 1 }

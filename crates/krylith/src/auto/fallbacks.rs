@@ -44,11 +44,10 @@ impl<T: Scalar> Fallbacks<T> {
     }
 
     fn build_next(&mut self, inputs: &mut Inputs<T>, watch: &Stopwatch) -> Result<()> {
-        watch.enter(StageName::Setup);
         let mut last_error = None;
         while let Some(plan) = self.untried.pop() {
             self.last_tried = Some(plan);
-            match Engine::new(inputs, &plan) {
+            match Engine::new(inputs, &plan, watch) {
                 Ok(engine) => {
                     self.untried.retain(|later| later.scheme != plan.scheme);
                     self.engine = Some(engine);

@@ -118,9 +118,21 @@ impl<T: Scalar> Sequence<T> {
         })
     }
 
+    /// A renewal that has failed or was stopped leaves none.
+    fn drop_lost_factors(&mut self) {
+        if self
+            .plans
+            .engine
+            .take_if(|engine| engine.factors.as_ref().is_some_and(|factors| factors.is_lost()))
+            .is_some()
+        {
+            self.description = None;
+        }
+    }
+
     /// Those of the direct method, which are made now if they were put off or given up.
     pub fn factors(&mut self) -> Result<Direct> {
-        self.plans.engine.take_if(|engine| engine.factors.as_ref().is_some_and(|factors| factors.is_lost()));
+        self.drop_lost_factors();
         if self.plans.engine.is_none() {
             let started = self.start_afresh();
             self.watch.pause();
@@ -150,8 +162,7 @@ impl<T: Scalar> Sequence<T> {
         if let Err(fault) = self.solve_columns(&mut call) {
             self.watch.pause();
             self.description = None;
-            // Factors that were being renewed are gone.
-            self.plans.engine.take_if(|engine| engine.factors.as_ref().is_some_and(|factors| factors.is_lost()));
+            self.drop_lost_factors();
             return Err(fault);
         }
         let summary = &mut self.columns.summary;
@@ -180,6 +191,7 @@ impl<T: Scalar> Sequence<T> {
         if !self.columns.open(&self.inputs, self.plans.engine.as_ref().map(|engine| &engine.plan), call)? {
             return Ok(());
         }
+        self.drop_lost_factors();
         if self.plans.engine.is_none() {
             self.start_afresh()?;
         }

@@ -10,6 +10,7 @@ use crate::data::matrix::Matrix;
 use crate::data::operator::{Node, Operator, square_operator};
 use crate::data::vector::Vector;
 use crate::methods::adapters::{Identity, taking_columns};
+use crate::methods::stopwatch::Stopwatch;
 
 /// A preconditioner on its own, as an [`Operator`] that applies the approximate inverse.
 ///
@@ -38,7 +39,8 @@ impl<T: Scalar> Preconditioner<T> {
             if std::mem::take(&mut plan.scheme.decouples) {
                 plan.scheme.symmetry = inputs.options.symmetry;
             }
-            outcome = Engine::new(&mut inputs, &plan);
+            let watch = Stopwatch::new(&inputs.context);
+            outcome = Engine::new(&mut inputs, &plan, &watch);
             if outcome.is_ok() {
                 break;
             }

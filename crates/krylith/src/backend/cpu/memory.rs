@@ -66,6 +66,16 @@ pub(crate) fn scratch<T: bytemuck::Zeroable>(len: usize) -> Vec<T> {
     buffer
 }
 
+/// Returns to the system the memory that the allocator has kept of freed buffers. A large buffer that follows would
+/// not reuse it, and so add to the peak.
+pub(crate) fn release_freed() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Items from the start of a cache line, so that no vector load straddles two. The buffer grows as needed.
 pub(crate) fn aligned<T: bytemuck::Zeroable>(buffer: &mut Vec<T>, len: usize) -> Result<&mut [T]> {
     const LINE: usize = 64;

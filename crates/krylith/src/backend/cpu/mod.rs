@@ -13,7 +13,7 @@ pub(super) mod field;
 pub(super) mod indexed;
 mod lanes;
 pub(crate) mod memory;
-pub(super) mod product;
+pub(crate) mod product;
 pub(super) mod program;
 #[cfg(target_arch = "x86_64")]
 mod registers;

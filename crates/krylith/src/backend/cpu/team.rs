@@ -21,6 +21,17 @@ pub(crate) struct Team {
     crew: OnceLock<Crew>,
     /// Whether the last shared-out tasks ran from the last to the first.
     went_back: AtomicBool,
+    /// Threads from this number on take no part.
+    most: AtomicUsize,
+}
+
+/// Holds some of a team's threads back, until it is dropped.
+pub(crate) struct Limit<'a>(&'a Team);
+
+impl Drop for Limit<'_> {
+    fn drop(&mut self) {
+        self.0.most.store(usize::MAX, Relaxed);
+    }
 }
 
 impl Team {
@@ -30,6 +41,7 @@ impl Team {
             affinity: (threads > 1).then(Affinity::of_this_thread).flatten(),
             crew: OnceLock::new(),
             went_back: false.into(),
+            most: usize::MAX.into(),
         };
         // Under a limit the stacks are set aside now, while a lack of room can still be reported.
         if threads > 1
@@ -47,6 +59,12 @@ impl Team {
         self.threads
     }
 
+    /// For work in which each thread needs much scratch space.
+    pub fn at_most(&self, threads: usize) -> Limit<'_> {
+        self.most.store(threads.max(1), Relaxed);
+        Limit(self)
+    }
+
     /// No result depends on the threads, so those that start will do.
     fn crew(&self) -> &Crew {
         self.crew.get_or_init(|| Crew::start(self.threads - 1, self.affinity))
@@ -61,7 +79,11 @@ impl Team {
     /// must claim work until none is left.
     pub fn run(&self, job: &(dyn Fn() + Sync)) {
         match self.turn() {
-            Some(turn) => turn.run(&|_| job()),
+            Some(turn) => turn.run(&|thread| {
+                if thread < self.most.load(Relaxed) {
+                    job();
+                }
+            }),
             None => job(),
         }
     }
@@ -115,7 +137,7 @@ impl Team {
             return if back { work(0, &mut (0..count).rev()) } else { work(0, &mut (0..count)) };
         };
         let claimed = &self.crew().tickets;
-        let runs = claimed.len().min(count);
+        let runs = claimed.len().min(count).min(self.most.load(Relaxed));
         claimed[..runs].iter().for_each(|tickets| tickets.0.store(0, Relaxed));
         let claim = |run: usize| {
             let mut tasks = count * run / runs..count * (run + 1) / runs;
@@ -224,6 +246,18 @@ mod tests {
                 assert!(runs.iter().all(|runs| runs.load(Relaxed) == 1));
             }
         }
+    }
+
+    #[test]
+    fn a_limit_keeps_threads_out() {
+        let team = Team::new(6).unwrap();
+        let _few = team.at_most(2);
+        let slowly = |_| {
+            thread::sleep(std::time::Duration::from_millis(1));
+            thread::current().id()
+        };
+        let helpers: std::collections::HashSet<_> = team.map(0..30, slowly).into_iter().collect();
+        assert!(helpers.len() <= 2);
     }
 
     #[test]

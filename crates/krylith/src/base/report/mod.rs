@@ -106,7 +106,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    /// `choose`, `setup`, `iterate` or `verify`.
+    /// `choose`, `setup`, `iterate` or `verify`. The direct solver's first analysis is part of `choose`.
     pub fn name(&self) -> &str {
         ["choose", "setup", "iterate", "verify"][self.name as usize]
     }

@@ -119,6 +119,10 @@ fn products_agree<T: Scalar>(context: &Context) {
             let y = times(&a, op, &x);
             assert_close(&y, &reference.form(op).times(&x), 50.0 * T::EPSILON);
             assert_eq!(bits(&y), bits(&times(&single, op, &x)));
+            let fresh = reference.spread(context, &layout);
+            let mut in_place = fresh.zero_vector().unwrap();
+            fresh.form(op).unwrap().multiply_seldom(&spread(context, &layout, &x), None, &mut in_place).unwrap();
+            assert_eq!(bits(&collect(&in_place)), bits(&y));
         }
         let doubled: Vec<T> = rows_of(&a).concat().iter().map(|entry| entry.1 + entry.1).collect();
         a.set_values(&doubled).unwrap();

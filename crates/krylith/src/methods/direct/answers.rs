@@ -17,14 +17,14 @@ impl Direct {
 
     /// The determinant's sign or phase, and the logarithm of its modulus.
     pub fn log_determinant<T: Scalar>(&self) -> Result<(T, f64)> {
-        let (phase, logarithm) = self.on_first_rank(|solver| solver.log_determinant())?;
+        let (phase, logarithm) = self.on_first_rank(|solver| solver.log_determinant(self.context.team()))?;
         let [re, im, logarithm] = self.told([phase.re, phase.im, logarithm])?;
         Ok((T::from_parts(re, im), logarithm))
     }
 
     /// The numbers of positive, negative and zero eigenvalues.
     pub fn inertia(&self) -> Result<[usize; 3]> {
-        self.told(self.on_first_rank(|solver| solver.inertia())?)
+        self.told(self.on_first_rank(|solver| solver.inertia(self.context.team()))?)
     }
 
     pub fn condition(&self) -> Result<f64> {

@@ -120,6 +120,11 @@ impl<T: Double> Block<T> {
         ))
     }
 
+    /// What it takes however small it is: itself, and the least sizes of its lists.
+    pub fn own_bytes(&self) -> usize {
+        2 * size_of::<Self>() + if self.is_supernodal() { 2000 } else { 500 }
+    }
+
     pub fn is_supernodal(&self) -> bool {
         self.structure.is_some()
     }

@@ -11,12 +11,15 @@ mod factors;
 mod limits;
 mod notes;
 mod order;
+mod pairing;
 mod plan;
 mod queries;
 mod refinement;
 mod settings;
 mod simplicial;
+mod singular;
 mod solver;
+mod substitution;
 mod supernodes;
 mod symmetry;
 mod whole;
@@ -24,9 +27,9 @@ mod whole;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use factors::Part;
 pub(crate) use queries::Factor;
 pub(crate) use settings::{Precision, Settings, Watcher};
+pub(crate) use substitution::Part;
 
 use crate::backend::cpu::memory;
 use crate::backend::executor::Device;
@@ -55,6 +58,9 @@ struct State {
     /// On the first rank only.
     solver: Option<Box<dyn Whole>>,
     is_lost: bool,
+    /// The number of the factorisation that the rest tells of.
+    published: usize,
+    bytes: f64,
     /// The multiply-adds of a substitution.
     solve_work: usize,
     rounding: Option<f64>,
@@ -81,14 +87,6 @@ fn gathered<T: Scalar>(a: &Matrix<T>) -> Result<Option<Given>> {
     lengths.into_iter().for_each(|length: usize| starts.push(starts[starts.len() - 1] + length));
     let whole = Csr::new(a.shape().1, starts, columns, values);
     ranks.agree((ranks.rank() == 0).then(|| Given::new(a, Some(whole))).transpose())
-}
-
-/// A solver that has analysed the matrix, on the first rank. Collective.
-fn analysed<T: Scalar>(a: &Matrix<T>, settings: &Settings) -> Result<Option<Box<dyn Whole>>> {
-    a.check_square()?;
-    estimate::screen(a, settings.limits())?;
-    let solver = gathered(a)?.map(|given| given.analysed(a.context().team(), settings.clone()));
-    a.context().communicator().agree(solver.transpose())
 }
 
 impl State {
@@ -125,25 +123,33 @@ impl State {
 }
 
 impl Direct {
-    /// Fails before it allocates the factors if they would pass the limits. Collective.
+    /// Collective.
     pub fn new<T: Scalar>(a: &Matrix<T>, settings: &Settings) -> Result<Self> {
-        let state = State { solver: analysed(a, settings)?, ..State::default() };
-        let direct =
-            Direct { context: a.context().clone(), layout: a.layout().clone(), state: Arc::new(Mutex::new(state)) };
-        direct.on_first_rank(|solver| solver.factor(a.context().team()))?;
-        direct.publish::<T>()?;
-        Ok(direct)
+        Self::analysed(a, settings)?.factored::<T>()
     }
 
-    /// Fails as [`new`](Self::new) would, but factors nothing. Collective.
-    pub fn check_limits<T: Scalar>(a: &Matrix<T>, settings: &Settings) -> Result<()> {
-        analysed(a, settings).map(drop)
+    /// Without factors as yet. Fails if they would pass the limits. Collective.
+    pub fn analysed<T: Scalar>(a: &Matrix<T>, settings: &Settings) -> Result<Self> {
+        a.check_square()?;
+        estimate::screen(a, settings.limits())?;
+        let solver = gathered(a)?.map(|given| given.analysed(a.context().team(), settings.clone()));
+        let state = State { solver: a.context().communicator().agree(solver.transpose())?, ..State::default() };
+        Ok(Direct { context: a.context().clone(), layout: a.layout().clone(), state: Arc::new(Mutex::new(state)) })
+    }
+
+    /// Collective.
+    pub fn factored<T: Scalar>(self) -> Result<Self> {
+        self.on_first_rank(|solver| solver.factor(self.context.team()))?;
+        self.publish::<T>().map(|()| self)
     }
 
     /// Gives the other ranks the default, or the same error. Collective.
     fn on_first_rank<R: Default>(&self, call: impl FnOnce(&mut dyn Whole) -> Result<R>) -> Result<R> {
         let mut state = lock(&self.state);
-        let outcome = state.solver.as_deref_mut().map_or_else(|| Ok(R::default()), |solver| call(solver));
+        let outcome = match &mut state.solver {
+            Some(solver) => call(&mut **solver),
+            None => Ok(R::default()),
+        };
         self.context.communicator().agree(outcome).or_else(|error| self.after(error, &mut state))
     }
 
@@ -163,6 +169,7 @@ impl Direct {
     fn publish<T: Scalar>(&self) -> Result<()> {
         let mut state = lock(&self.state);
         state.is_lost = false;
+        state.published = state.solver.as_ref().map_or(0, |solver| solver.attempts());
         let summary = state.solver.as_ref().and_then(|solver| solver.summary());
         if let Some(summary) = summary {
             state.solve_work = summary.solve_work;
@@ -170,7 +177,9 @@ impl Direct {
         }
         let ranks = self.context.communicator();
         state.rounding = summary.and_then(|summary| summary.rounding);
+        state.bytes = summary.map_or(0.0, |summary| summary.bytes);
         if ranks.size() > 1 {
+            state.bytes = ranks.fold(state.bytes, f64::max)?;
             state.rounding = ranks.broadcast(Vec::from_iter(state.rounding), 0)?.pop();
             let text =
                 ranks.broadcast(summary.map(|summary| summary.to_string()).unwrap_or_default().into_bytes(), 0)?;
@@ -179,12 +188,19 @@ impl Direct {
         Ok(())
     }
 
-    /// Is told of a call with so many right-hand sides, and may factor again in double precision. Says whether it
-    /// did. Collective.
+    /// Is told of a call with so many right-hand sides, and may factor again in double precision. Says whether the
+    /// factors are others than at the last call. Collective.
     pub fn expect<T: Scalar>(&self, columns: usize) -> Result<bool> {
-        let has_changed = self.on_first_rank(|solver| solver.expect(self.context.team(), columns))?;
+        let attempts =
+            self.on_first_rank(|solver| solver.expect(self.context.team(), columns).map(|()| solver.attempts()))?;
+        let has_changed = attempts != lock(&self.state).published;
         let has_changed = self.context.communicator().any(has_changed)?;
         if has_changed { self.publish::<T>().map(|()| true) } else { Ok(false) }
+    }
+
+    /// What the factors take of the memory budget.
+    pub fn bytes(&self) -> usize {
+        lock(&self.state).bytes as usize
     }
 
     /// The share of a known solution that a plain solve in double precision gets wrong, if it has found that.

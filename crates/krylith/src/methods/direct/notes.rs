@@ -14,6 +14,7 @@ pub(super) struct Summary {
     pivots: Pivots,
     has_grown: bool,
     pub entries: usize,
+    pub bytes: f64,
     /// Multiply-adds: those that made the factors, and those of one substitution.
     pub work: f64,
     pub solve_work: usize,
@@ -40,6 +41,7 @@ impl Summary {
             pivots: *pivots,
             has_grown: pivots.have_grown(plan.symmetry),
             entries: *entries,
+            bytes: plan.cost.bytes - if factors.is_single { plan.cost.single_saving } else { 0.0 },
             work: plan.cost.work,
             solve_work: 2 * entries / plan.symmetry.triangles(),
             rounding,

@@ -1,15 +1,16 @@
 //! The analysis that new values reuse: a scaling, the rows and columns in order, and the blocks on the diagonal.
 
 use super::block::{Block, Request};
-use super::diagonal::{WeakRows, pairs};
 use super::limits::{Cost, Limits};
 use super::order::Remedy;
+use super::pairing::Pairing;
 use super::symmetry::Mirroring;
-use crate::backend::cpu::supernodal::{Double, LOWER, Symmetry, UPPER};
+use crate::backend::cpu::memory;
+use crate::backend::cpu::supernodal::{Double, LOWER, Pivots, Symmetry, UPPER};
 use crate::backend::cpu::team::{Team, pieces};
 use crate::base::csr::{Csr, Pattern};
 use crate::base::error::Result;
-use crate::base::scalar::{Scalar, power_of_two_near};
+use crate::base::scalar::Scalar;
 use crate::methods::ordering::dissection::Check;
 use crate::methods::ordering::matching::Matching;
 use crate::methods::ordering::pattern::{from_rows, induced, symmetrised};
@@ -20,18 +21,24 @@ use std::borrow::Cow;
 
 /// A pattern with this share of mirrored entries keeps its diagonal: a matching would spoil its symmetry.
 const MIRRORED_ENOUGH: f64 = 0.9;
-/// But up to one weak row in so many, a matching is cheap and does little harm.
-const FEW_WEAK: usize = 50;
 /// Blocks up to this size are factored as they come.
 const SMALL_BLOCK: usize = 16;
 /// Orders, scalings and work vectors.
 const BYTES_PER_ROW: usize = 120;
+/// A pivot below this has few correct digits, if it has come from cancellation.
+const TINY_PIVOT: f64 = 1e-11;
+/// The scratch space of each thread that helps with the analysis.
+const THREAD_BYTES_PER_ROW: f64 = 24.0;
+/// The analysis of larger factors has freed enough to be worth giving back.
+const LARGE_BYTES: f64 = 5e7;
 
 /// What an analysis may do. A solver withdraws one freedom or another when factors fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Approach {
     /// Whether the diagonal may be trusted without a matching.
     pub trusts_diagonal: bool,
+    /// The same for the scaling of a symmetric matrix.
+    pub trusts_scaling: bool,
     pub splits_blocks: bool,
     pub may_be_simplicial: bool,
     pub drops_zeros: bool,
@@ -42,6 +49,7 @@ pub(super) struct Approach {
 impl Approach {
     pub const FREE: Approach = Approach {
         trusts_diagonal: true,
+        trusts_scaling: true,
         splits_blocks: true,
         may_be_simplicial: true,
         drops_zeros: true,
@@ -92,66 +100,6 @@ fn ties<T: Double>(team: &Team, a: &Pattern, blocks: &[Block<T>], [rows, columns
     ties
 }
 
-/// How the rows meet the columns, before any order is found.
-struct Pairing {
-    scaling: Scaling,
-    /// The row that goes with each column, unless it is its own.
-    rows: Option<Vec<u32>>,
-    /// Whether every column then has its diagonal entry.
-    has_diagonal: bool,
-    is_matched: bool,
-    remedy: Remedy,
-}
-
-impl Pairing {
-    fn unmatched(scaling: Scaling, weak: Option<WeakRows>) -> Self {
-        let has_diagonal = weak.is_none();
-        Pairing {
-            scaling,
-            rows: None,
-            has_diagonal,
-            is_matched: false,
-            remedy: weak.map_or(Remedy::None, Remedy::Supports),
-        }
-    }
-
-    fn symmetric<T: Scalar>(team: &Team, a: &Csr<T>, approach: Approach) -> Result<Self> {
-        let scaling = Scaling::symmetric(team, a);
-        let weak = WeakRows::find(team, a, &scaling)?;
-        if approach.trusts_diagonal && weak.as_ref().is_none_or(WeakRows::are_supported) {
-            return Ok(Self::unmatched(scaling, weak));
-        }
-        let matching = Matching::new(team, a);
-        let Scaling { rows, columns } = &matching.scaling;
-        let means = rows.iter().zip(columns).map(|(row, column)| power_of_two_near(row.sqrt() * column.sqrt()));
-        let means: Vec<f64> = means.collect();
-        let scaling = if matching.has_duals { Scaling { rows: means.clone(), columns: means } } else { scaling };
-        let remedy = Remedy::Pairs(pairs(a, &scaling, &matching.rows));
-        Ok(Pairing { scaling, rows: None, has_diagonal: false, is_matched: true, remedy })
-    }
-
-    fn general<T: Scalar>(team: &Team, a: &Csr<T>, is_mirrored: bool, approach: Approach) -> Result<Self> {
-        let few = a.rows() / FEW_WEAK;
-        let is_saddle =
-            |weak: &WeakRows| approach.trusts_diagonal && is_mirrored && weak.count > few && weak.are_supported();
-        let scaling = Scaling::equilibrating(team, a);
-        let weak = WeakRows::find(team, a, &scaling)?;
-        if approach.trusts_diagonal && weak.as_ref().is_none_or(|weak| is_saddle(weak) && weak.nonzero <= few) {
-            return Ok(Self::unmatched(scaling, weak));
-        }
-        let Matching { rows, scaling, is_complete, .. } = Matching::new(team, a);
-        let moved = (0..).zip(&rows).filter(|(column, row)| column != *row).count();
-        if is_mirrored
-            && moved > few
-            && let Some(weak) = WeakRows::find(team, a, &scaling)?.filter(is_saddle)
-        {
-            return Ok(Self::unmatched(scaling, Some(weak)));
-        }
-        let rows = (moved > 0).then_some(rows);
-        Ok(Pairing { scaling, rows, has_diagonal: is_complete, is_matched: true, remedy: Remedy::None })
-    }
-}
-
 /// The pattern that is analysed, and the stored entries that it leaves out.
 fn analysed_pattern<'a, T: Scalar>(
     team: &Team,
@@ -183,6 +131,15 @@ fn analysed_pattern<'a, T: Scalar>(
 impl<T: Double> Plan<T> {
     /// For a square matrix with rising rows. `held` is the memory of its copy, if it is one.
     pub fn new(team: &Team, a: &Csr<T>, approach: Approach, limits: Limits, held: usize, check: Check) -> Result<Self> {
+        let _few = team.at_most(1 + (0.25 * limits.bytes / (THREAD_BYTES_PER_ROW * a.rows() as f64)).min(1e9) as usize);
+        let plan = Self::analyse(team, a, approach, limits, held, check)?;
+        if plan.cost.bytes > LARGE_BYTES {
+            memory::release_freed();
+        }
+        Ok(plan)
+    }
+
+    fn analyse(team: &Team, a: &Csr<T>, approach: Approach, limits: Limits, held: usize, check: Check) -> Result<Self> {
         let Mirroring { symmetry, is_complete } = Mirroring::of(team, a)?;
         let is_general = symmetry == Symmetry::General;
         let (pattern, zeros) = analysed_pattern(team, a, approach)?;
@@ -253,7 +210,7 @@ impl<T: Double> Plan<T> {
                 columns[start..end].copy_from_slice(&ordered);
                 block
             };
-            request.spent = request.spent + block.cost;
+            request.spent = request.spent + block.cost + Cost::of_bytes(block.own_bytes());
             blocks.push(block);
             start = end;
         }
@@ -271,8 +228,20 @@ impl<T: Double> Plan<T> {
         match self.symmetry {
             symmetry if Mirroring::of(team, a)?.symmetry != symmetry => return Ok(false),
             Symmetry::General => self.scaling.fit_rows(team, a),
-            _ => self.scaling = Scaling::symmetric(team, a),
+            _ => {
+                let matched = self.is_matched.then(|| Matching::new(team, a).symmetric_scaling());
+                self.scaling = matched.flatten().unwrap_or_else(|| Scaling::symmetric(team, a));
+            }
         }
         Ok(true)
+    }
+
+    /// Whether pivots that are nearly zero may be so only under this scaling.
+    pub fn doubts_scaling(&self, team: &Team, a: &Csr<T>, pivots: &Pivots) -> bool {
+        let has_tiny_pivot = pivots.replaced() > 0 || pivots.least < TINY_PIVOT;
+        match self.symmetry {
+            Symmetry::General => has_tiny_pivot && self.scaling.has_faint_column(a),
+            _ => has_tiny_pivot && !self.is_matched && self.scaling.is_arbitrary(team, a),
+        }
     }
 }

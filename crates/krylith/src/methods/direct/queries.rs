@@ -1,16 +1,17 @@
 //! What factors in double precision tell of their matrix.
 
 use super::block::Numeric;
-use super::factors::{Factors, Part};
+use super::factors::Factors;
 use super::plan::Approach;
 use super::solver::Solver;
+use super::substitution::Part;
 use crate::backend::cpu::memory;
-use crate::backend::cpu::supernodal::{Double, LOWER, REPLACEMENT, Symmetry, UPPER, ZERO_PIVOT};
+use crate::backend::cpu::supernodal::{Double, LOWER, Symmetry, UPPER};
 use crate::backend::cpu::team::Team;
 use crate::base::error::{Error, Result, ensure};
 use crate::base::random::hash;
 use crate::base::report::Reason;
-use crate::base::scalar::{Op, Scalar};
+use crate::base::scalar::{Op, Scalar, power_of_two_near};
 
 /// The columns that the condition estimate carries, and its most rounds.
 const PROBES: usize = 4;
@@ -79,9 +80,9 @@ impl<T: Double> Solver<T> {
     }
 
     /// The determinant's sign or phase, and the logarithm of its modulus.
-    pub fn log_determinant(&mut self) -> Result<(T, f64)> {
+    pub fn log_determinant(&mut self, team: &Team) -> Result<(T, f64)> {
         let factors = self.exact()?;
-        if factors.pivots.zero > 0 {
+        if factors.singular_row(team)?.is_some() {
             return Ok((T::ZERO, f64::NEG_INFINITY));
         }
         let plan = &factors.plan;
@@ -106,23 +107,29 @@ impl<T: Double> Solver<T> {
     }
 
     /// The numbers of positive, negative and zero eigenvalues.
-    pub fn inertia(&mut self) -> Result<[usize; 3]> {
+    pub fn inertia(&mut self, team: &Team) -> Result<[usize; 3]> {
         let factors = self.exact()?;
         ensure!(
             factors.plan.symmetry == Symmetry::Hermitian,
             "only a Hermitian matrix has an inertia, and this is none"
         );
-        // What rounding may have left of a zero.
-        let noise = (0.5 * f64::EPSILON * factors.orders[LOWER].len() as f64).clamp(ZERO_PIVOT, 0.1 * REPLACEMENT);
+        let vanishing = factors.vanishing_pivots(team)?;
         let mut counts = [0; 3];
-        let mut count = |value: f64| counts[if value.abs() <= noise { 2 } else { usize::from(value < 0.0) }] += 1;
+        let mut count = |value: f64, is_zero: bool| counts[if is_zero { 2 } else { usize::from(value < 0.0) }] += 1;
+        let mut line = 0;
         for pivot in factors.pivot_blocks() {
             match pivot {
-                Pivot::Single(value) => count(value.real()),
+                Pivot::Single(value) => {
+                    count(value.real(), vanishing.binary_search(&line).is_ok());
+                    line += 1;
+                }
                 Pivot::Pair([first, second], below) => {
                     let mean = (first.real() + second.real()) / 2.0;
                     let radius = (first.real() - mean).hypot(below.modulus());
-                    [mean + radius, mean - radius].into_iter().for_each(&mut count);
+                    for value in [mean + radius, mean - radius] {
+                        count(value, value.abs() <= factors.noise());
+                    }
+                    line += 2;
                 }
             }
         }
@@ -133,15 +140,19 @@ impl<T: Double> Solver<T> {
 
     /// ‖A‖₁ times Higham and Tisseur's estimate of ‖A⁻¹‖₁, which is the norm of a solution and so never too large.
     pub fn condition(&mut self, team: &Team) -> Result<f64> {
-        if self.exact()?.pivots.zero > 0 {
+        if self.exact()?.singular_row(team)?.is_some() {
             return Ok(f64::INFINITY);
         }
         let a = self.matrix.csr()?;
         let size = a.rows();
         let mut sums = memory::zeroed::<f64>(size)?;
-        a.columns().iter().zip(a.values()).for_each(|(&column, value)| sums[column as usize] += value.modulus());
+        // With the root of the matrix's size moved from its norm to the probes, neither factor can overflow.
+        let unit = power_of_two_near(a.values().iter().fold(0.0, |most, value| value.modulus().max(most)).sqrt());
+        for (&column, value) in a.columns().iter().zip(a.values()) {
+            sums[column as usize] += value.modulus() / unit;
+        }
         let norm = sums.iter().fold(0.0, |most, &sum| sum.max(most));
-        let start = |at: usize| if at % PROBES == 0 || hash(1, at as u64) % 2 == 0 { 1.0 } else { -1.0 };
+        let start = |at: usize| if at.is_multiple_of(PROBES) || hash(1, at as u64) & 1 == 0 { unit } else { -unit };
         let mut x = memory::collected((0..size * PROBES).map(|at| T::from_real(start(at) / size as f64)))?;
         let mut y = memory::zeroed(size * PROBES)?;
         let mut is_tried = vec![false; size];
@@ -155,7 +166,7 @@ impl<T: Double> Solver<T> {
                 break;
             }
             estimate = found;
-            y.iter_mut().for_each(|value| *value = sign(*value));
+            y.iter_mut().for_each(|value| *value = sign(*value).times(unit));
             self.solve(team, Part::Whole, Op::Adjoint, PROBES, &y, &mut x)?;
             // The next probes are the columns of the inverse that promise most.
             for (slope, row) in sums.iter_mut().zip(x.chunks(PROBES)) {
@@ -166,7 +177,7 @@ impl<T: Double> Solver<T> {
                 if let Some(row) = (0..size).filter(|&row| !is_tried[row]).max_by(|&i, &j| sums[i].total_cmp(&sums[j]))
                 {
                     is_tried[row] = true;
-                    x[row * PROBES + column] = T::ONE;
+                    x[row * PROBES + column] = T::from_real(unit);
                 }
             }
         }
@@ -191,8 +202,7 @@ impl<T: Double> Solver<T> {
 
     pub fn inverse_diagonal(&mut self, team: &Team) -> Result<Vec<T>> {
         let factors = self.exact()?;
-        if factors.pivots.zero > 0 {
-            let row = factors.pivots.first_replaced as usize;
+        if let Some(row) = factors.singular_row(team)? {
             let message = format!("the matrix is singular, and has no inverse: a pivot in row {} is zero", row + 1);
             return Err(Error::not_solved(Reason::ZeroPivot, message).at_row(row));
         }

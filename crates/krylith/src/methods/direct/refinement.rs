@@ -1,6 +1,7 @@
 //! Makes factors in single precision act as those in double do, by iterative refinement.
 
-use super::factors::{Factors, Part};
+use super::factors::Factors;
+use super::substitution::Part;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::sparse::residual::{row_residual, size};
 use crate::backend::cpu::sparse::transpose::transpose;

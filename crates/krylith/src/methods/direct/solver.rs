@@ -1,12 +1,13 @@
 //! The direct solver of a whole matrix: which precision it takes, and what it tries when factors fail.
 
-use super::factors::{Factors, Manner, Part};
+use super::factors::{Factors, Manner};
 use super::notes::Summary;
 use super::plan::{Approach, Plan};
 use super::refinement::Refinement;
 use super::settings::{Precision, Settings, stopped};
+use super::substitution::Part;
 use super::whole::Held;
-use crate::backend::cpu::supernodal::{Double, Failure};
+use crate::backend::cpu::supernodal::{Double, Failure, Symmetry};
 use crate::backend::cpu::team::Team;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::report::Reason;
@@ -33,6 +34,8 @@ pub(super) struct Solver<T: Double> {
     refinement: Option<(Refinement<T>, f64)>,
     /// Those for the present values, weighted by what double precision would have gained.
     solves: f64,
+    /// The factorisations so far.
+    pub attempts: usize,
 }
 
 impl<T: Double> Solver<T> {
@@ -50,6 +53,7 @@ impl<T: Double> Solver<T> {
             is_single_too_coarse: false,
             refinement: None,
             solves: 0.0,
+            attempts: 0,
         })
     }
 
@@ -85,6 +89,7 @@ impl<T: Double> Solver<T> {
     /// One factorisation under the present plan. Says whether it is of use.
     fn attempt(&mut self, team: &Team) -> Result<bool> {
         self.refinement = None;
+        self.attempts += 1;
         let mut factors = self.factors.take().expect("there is a plan");
         let a = self.matrix.csr()?;
         let watcher = |share: f64| self.settings.is_stopped(share);
@@ -121,6 +126,7 @@ impl<T: Double> Solver<T> {
     pub fn factor(&mut self, team: &Team) -> Result<()> {
         let mut may_match = true;
         let mut may_unite = true;
+        let mut may_rescale = self.factors()?.plan.symmetry != Symmetry::General;
         loop {
             let is_of_use = self.attempt(team)?;
             let Factors { plan, pivots, .. } = self.factors.as_ref().expect("an attempt keeps its plan");
@@ -131,6 +137,10 @@ impl<T: Double> Solver<T> {
                 pivots.zero > 1 && (plan.blocks.len() > 1 || is_simplicial) && std::mem::take(&mut may_unite);
             let sturdier = match is_of_use {
                 true if is_doubtful => Approach { splits_blocks: false, may_be_simplicial: false, ..approach },
+                true if may_rescale && plan.doubts_scaling(team, self.matrix.csr()?, pivots) => {
+                    may_rescale = false;
+                    Approach { trusts_scaling: false, ..approach }
+                }
                 true if pivots.have_grown(plan.symmetry)
                     && approach.trusts_diagonal
                     && std::mem::take(&mut may_match) =>
@@ -177,7 +187,10 @@ impl<T: Double> Solver<T> {
             };
             approach = Approach { drops_zeros: plan.approach.drops_zeros && plan.covers(a), ..approach };
             if plan.covers(a) && plan.adapt(team, a)? {
-                is_done = self.attempt(team)? && is_no_worse(self.factors()?);
+                is_done = self.attempt(team)?;
+                let new = self.factors.as_ref().expect("an attempt keeps its plan");
+                is_done =
+                    is_done && is_no_worse(new) && !new.plan.doubts_scaling(team, self.matrix.csr()?, &new.pivots);
             }
         }
         if !is_done {
@@ -212,15 +225,15 @@ impl<T: Double> Solver<T> {
         Settings { most_flops: f64::INFINITY, ..self.settings.clone() }.limits().admit(cost, "about")
     }
 
-    /// Counts solves that are about to come, and moves to double precision if they repay that. Says whether it did.
-    pub fn expect(&mut self, team: &Team, columns: usize) -> Result<bool> {
+    /// Counts solves that are about to come, and moves to double precision if they repay that.
+    pub fn expect(&mut self, team: &Team, columns: usize) -> Result<()> {
         self.solves += columns as f64 * if columns > 1 { GAIN_OF_COLUMNS } else { 1.0 };
         // The factors in hand are paid for, which is half the price of the others, and the margin is no longer needed.
         let stays = |factors: &Factors<T>| self.prefers_single(&factors.plan, self.solves / 2.0 - MARGIN);
         if self.factors.as_ref().filter(|factors| factors.is_single).map_or(Ok(true), stays)? {
-            return Ok(false);
+            return Ok(());
         }
-        self.factor(team).map(|()| true)
+        self.factor(team)
     }
 
     /// Solves for `columns` right-hand sides that lie side by side. Gives the passes over the factors that it took.

@@ -50,7 +50,7 @@ impl<T: Scalar> Comparison<'_, T> {
     #[cold]
     fn is_rounding(&self, row: usize, column: usize, difference: f64) -> bool {
         let root_of_largest = |row: usize| largest_in_row(self.a, row, |_| 1.0).sqrt();
-        if self.scaling.get().is_none() && difference > GROSS * root_of_largest(row) * root_of_largest(column) {
+        if difference > GROSS * root_of_largest(row) * root_of_largest(column) {
             return false;
         }
         let factors = &self.scaling.get_or_init(|| Scaling::symmetric(self.team, self.a)).rows;

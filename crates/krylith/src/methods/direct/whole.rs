@@ -1,11 +1,11 @@
 //! From four scalar types to two. The solver is reached through a trait that is not generic, so that it is
 //! compiled once for real and once for complex numbers, and never in a caller's crate.
 
-use super::factors::Part;
 use super::notes::Summary;
 use super::queries::Factor;
 use super::settings::Settings;
 use super::solver::Solver;
+use super::substitution::Part;
 use crate::backend::cpu::sparse::values::converted;
 use crate::backend::cpu::supernodal::{Double, LOWER};
 use crate::backend::cpu::team::Team;
@@ -77,11 +77,12 @@ impl Given {
 pub(super) trait Whole: Send {
     fn factor(&mut self, team: &Team) -> Result<()>;
     fn update(&mut self, team: &Team, a: Given) -> Result<()>;
-    fn expect(&mut self, team: &Team, columns: usize) -> Result<bool>;
+    fn expect(&mut self, team: &Team, columns: usize) -> Result<()>;
+    fn attempts(&self) -> usize;
     fn solve(&mut self, team: &Team, part: Part, op: Op, columns: usize, b: &[f64], x: &mut [f64]) -> Result<usize>;
     fn summary(&self) -> Option<Summary>;
-    fn log_determinant(&mut self) -> Result<(Complex64, f64)>;
-    fn inertia(&mut self) -> Result<[usize; 3]>;
+    fn log_determinant(&mut self, team: &Team) -> Result<(Complex64, f64)>;
+    fn inertia(&mut self, team: &Team) -> Result<[usize; 3]>;
     fn condition(&mut self, team: &Team) -> Result<f64>;
     fn inverse_diagonal(&mut self, team: &Team) -> Result<Vec<Complex64>>;
     fn visit(&mut self, team: &Team, factor: Factor, visit: &mut dyn FnMut(u32, u32, Complex64)) -> Result<()>;
@@ -98,8 +99,12 @@ impl<T: Double> Whole for Solver<T> {
         self.update(team, a.held())
     }
 
-    fn expect(&mut self, team: &Team, columns: usize) -> Result<bool> {
+    fn expect(&mut self, team: &Team, columns: usize) -> Result<()> {
         self.expect(team, columns)
+    }
+
+    fn attempts(&self) -> usize {
+        self.attempts
     }
 
     fn solve(&mut self, team: &Team, part: Part, op: Op, columns: usize, b: &[f64], x: &mut [f64]) -> Result<usize> {
@@ -113,12 +118,12 @@ impl<T: Double> Whole for Solver<T> {
         self.summary()
     }
 
-    fn log_determinant(&mut self) -> Result<(Complex64, f64)> {
-        self.log_determinant().map(|(phase, logarithm)| (phase.cast(), logarithm))
+    fn log_determinant(&mut self, team: &Team) -> Result<(Complex64, f64)> {
+        self.log_determinant(team).map(|(phase, logarithm)| (phase.cast(), logarithm))
     }
 
-    fn inertia(&mut self) -> Result<[usize; 3]> {
-        self.inertia()
+    fn inertia(&mut self, team: &Team) -> Result<[usize; 3]> {
+        self.inertia(team)
     }
 
     fn condition(&mut self, team: &Team) -> Result<f64> {

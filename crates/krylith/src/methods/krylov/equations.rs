@@ -16,6 +16,15 @@ use crate::methods::lockstep::{Application, Lane, Purpose, alone};
 /// Within this factor of ε|A||x|, a residual is put down to rounding.
 pub(crate) const NEAR_FLOOR: f64 = 10.0;
 
+/// Among many rows a few have a small |A||x| by chance. They may be so far above it, if the norms are not at all.
+const STRAY_ROWS: f64 = 1000.0;
+
+/// Whether refinement has nothing left to gain. `error` is the largest |r| / |A||x| of a row, and `excess` gives
+/// the same for the norms.
+pub(crate) fn is_at_floor<T: Scalar>(error: f64, excess: impl FnOnce() -> Result<f64>) -> Result<bool> {
+    Ok(error <= NEAR_FLOOR * T::EPSILON || (error <= STRAY_ROWS * T::EPSILON && excess()? <= T::EPSILON))
+}
+
 /// A vector's 2-norm as it is, and with each row divided by the matrix's largest entry in it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Norms {
@@ -80,12 +89,16 @@ impl<T: Scalar> Equations<'_, T> {
     }
 
     pub fn apply(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        self.operator.apply_op(self.op, x, y)
+        match self.matrix.filter(|_| self.factored) {
+            Some(matrix) => matrix.form(self.op)?.multiply_seldom(x, None, y),
+            None => self.operator.apply_op(self.op, x, y),
+        }
     }
 
     /// `r = b − A x`, where no `b` means zero.
     pub fn residual(&self, b: Option<&Vector<T>>, x: &Vector<T>, r: &mut Vector<T>) -> Result<()> {
         match (b, self.matrix) {
+            (Some(_), Some(matrix)) if self.factored => matrix.form(self.op)?.multiply_seldom(x, b, r),
             (Some(b), Some(matrix)) => matrix.form(self.op)?.product()?.apply(x, Finish::Residual { b }, r),
             (Some(b), None) => self.apply(x, r).and_then(|()| r.aypx(-T::ONE, b)),
             (None, _) => self.apply(x, r).and_then(|()| r.scale(-T::ONE)),

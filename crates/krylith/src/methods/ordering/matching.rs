@@ -29,7 +29,7 @@ pub(crate) struct Matching {
     pub scaling: Scaling,
     pub is_complete: bool,
     /// Whether the scaling is that of the duals. If not, it only equilibrates.
-    pub has_duals: bool,
+    has_duals: bool,
 }
 
 struct Assignment<'a, T> {
@@ -76,6 +76,14 @@ impl Matching {
             false => Scaling::equilibrating(team, a),
         };
         Matching { rows: row_of, scaling, is_complete, has_duals }
+    }
+
+    /// For a symmetric matrix: Duff and Pralet's scaling, which keeps it so, if there are duals to make it from.
+    pub fn symmetric_scaling(&self) -> Option<Scaling> {
+        let Scaling { rows, columns } = self.has_duals.then_some(&self.scaling)?;
+        let means = rows.iter().zip(columns).map(|(row, column)| power_of_two_near(row.sqrt() * column.sqrt()));
+        let means: Vec<f64> = means.collect();
+        Some(Scaling { rows: means.clone(), columns: means })
     }
 }
 

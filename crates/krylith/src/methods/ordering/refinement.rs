@@ -92,7 +92,7 @@ impl Refiner {
         log.clear();
         let count = separator.len();
         for k in 0..count {
-            separator.swap(k, k + ((hash(seed, k as u64) >> 32) * (count - k) as u64 >> 32) as usize);
+            separator.swap(k, k + (((hash(seed, k as u64) >> 32) * (count - k) as u64) >> 32) as usize);
             let vertex = separator[k] as usize;
             let drawn = |&other: &u32| u32::from(sides[other as usize] == from) * graph.weight(other as usize);
             gains[vertex] =

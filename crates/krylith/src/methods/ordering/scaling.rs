@@ -8,6 +8,8 @@ use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::{Scalar, power_of_two_near};
 
+const FAR_APART: f64 = 1e4;
+
 /// Entry (i, j) is multiplied by `rows[i]` and `columns[j]`.
 #[derive(Clone)]
 pub(crate) struct Scaling {
@@ -29,17 +31,23 @@ pub(crate) fn largest_in_row<T: Scalar>(a: &Csr<T>, row: usize, factor: impl Fn(
     sizes.fold(0.0, |most, size| if size > most { size } else { most })
 }
 
+/// The largest entry of each column, with the rows scaled.
+fn largest_in_columns<T: Scalar>(a: &Csr<T>, rows: &[f64]) -> Vec<f64> {
+    let mut columns = memory::scratch::<f64>(a.width());
+    for row in 0..a.rows() {
+        for (column, value) in a.pairs(row) {
+            let most = &mut columns[column as usize];
+            *most = if size(value) * rows[row] > *most { size(value) * rows[row] } else { *most };
+        }
+    }
+    columns
+}
+
 impl Scaling {
     /// Brings the largest entry of each row near 1, and then that of each column.
     pub fn equilibrating<T: Scalar>(team: &Team, a: &Csr<T>) -> Self {
         let rows = by_rows(team, a.rows(), |row| power_of_two_near(largest_in_row(a, row, |_| 1.0)).recip());
-        let mut columns = memory::scratch::<f64>(a.width());
-        for row in 0..a.rows() {
-            for (column, value) in a.pairs(row) {
-                let most = &mut columns[column as usize];
-                *most = if size(value) * rows[row] > *most { size(value) * rows[row] } else { *most };
-            }
-        }
+        let mut columns = largest_in_columns(a, &rows);
         columns.iter_mut().for_each(|most| *most = power_of_two_near(*most).recip());
         Scaling { rows, columns }
     }
@@ -73,19 +81,42 @@ impl Scaling {
         let mut visits: Vec<usize> = (0..a.rows()).collect();
         visits.sort_by_key(|&row| std::cmp::Reverse(diagonal[row].to_bits() >> 52));
         let mut factors = vec![0.0; a.rows()];
+        let mut unsettled = Vec::new();
         for row in visits {
-            let mut bound = diagonal[row].sqrt();
-            for (column, value) in a.pairs(row) {
-                // Half, since the factors before may be twice too large.
-                bound = bound.max(size(value) * factors[column as usize] / 2.0);
-                if diagonal[row] == 0.0 && factors[column as usize] == 0.0 {
-                    // Two rows without a diagonal share the scaling of the entry between them.
-                    bound = bound.max(size(value).sqrt());
-                }
+            // Half, since the factors before may be twice too large.
+            let mut bound = diagonal[row].sqrt().max(largest_in_row(a, row, |column| factors[column]) / 2.0);
+            if bound == 0.0 {
+                // Two rows without a diagonal share the scaling of the entry between them.
+                bound = largest_in_row(a, row, |_| 1.0).sqrt();
+                unsettled.push(row);
             }
             factors[row] = power_of_two_near(bound).recip();
         }
+        // Their neighbours may since have taken smaller factors.
+        for row in unsettled {
+            factors[row] = power_of_two_near(largest_in_row(a, row, |column| factors[column]) / 2.0).recip();
+        }
         Scaling { rows: factors.clone(), columns: factors }
+    }
+
+    /// Whether [`symmetric`](Self::symmetric) had a choice that can make a regular matrix look singular. It has none
+    /// where each row has a diagonal near 1, or none at all and ties to such rows in like units.
+    pub fn is_arbitrary<T: Scalar>(&self, team: &Team, a: &Csr<T>) -> bool {
+        let has_choice = |row: usize| {
+            let diagonal = diagonal_size(a, row) * self.rows[row] * self.rows[row];
+            let others = || a.pairs(row).filter(|entry| entry.1 != T::ZERO).map(|entry| entry.0 as usize);
+            let least = || others().map(|column| self.rows[column]).fold(f64::INFINITY, f64::min);
+            let is_unlike = |least: f64| others().any(|column| self.rows[column] > FAR_APART * least);
+            let meets_zero = || others().any(|column| diagonal_size(a, column) == 0.0);
+            diagonal * FAR_APART < 1.0 && (diagonal > 0.0 || meets_zero() || is_unlike(least()))
+        };
+        team.map(pieces(a.rows(), PIECE), |mut rows| rows.any(has_choice)).contains(&true)
+    }
+
+    /// Whether the entries of some column have become far smaller than 1, without being zero.
+    pub fn has_faint_column<T: Scalar>(&self, a: &Csr<T>) -> bool {
+        let largest = largest_in_columns(a, &self.rows);
+        largest.iter().zip(&self.columns).any(|(largest, factor)| *largest > 0.0 && largest * factor * FAR_APART < 1.0)
     }
 
     /// The scaled matrix with row `rows[k]` as row k, and column j as column `column_places[j]`.

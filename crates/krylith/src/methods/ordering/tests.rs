@@ -9,9 +9,11 @@ use super::triangular::Blocks;
 use super::{NONE, inverse};
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
+use crate::base::error::Error;
 use crate::base::random::hash;
 use crate::testing::Reference;
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 type Edges = Vec<[usize; 2]>;
 
@@ -242,4 +244,27 @@ fn a_long_chain_of_blocks_needs_no_deep_stack() {
     let blocks = Blocks::new(&chain, &(0..size as u32).collect::<Vec<_>>());
     assert_eq!(blocks.ends.len(), size);
     assert!(blocks.columns.into_iter().eq((0..size as u32).rev()));
+}
+
+#[test]
+fn a_cube_is_cut_along_a_diagonal_plane() {
+    let side = 20;
+    let graph = graph(side * side * side, &grid(&[side; 3], 0));
+    let found = counted(&graph, &by_parts(&graph, 2).order);
+    // The first separator is the chain at the top of the tree. Parallel to a face it would have side² vertices.
+    let is_only_child =
+        |place: usize| found.parents.iter().filter(|&&parent| parent as usize == place + 1).count() == 1;
+    let separator = 1 + (0..graph.len() - 1).rev().take_while(|&place| is_only_child(place)).count();
+    assert!(separator <= 3 * side * side / 4, "{separator}");
+}
+
+#[test]
+fn a_check_that_fails_ends_an_ordering() {
+    let graph = graph(20_000, &grid(&[200, 100], 0));
+    for order in [nested_dissection, minimum_degree] {
+        let calls = AtomicUsize::new(0);
+        let check = || if calls.fetch_add(1, Relaxed) == 0 { Ok(()) } else { Err(Error::unsupported("enough")) };
+        assert!(order(&team(2), &graph, &check).err().unwrap().to_string().contains("enough"));
+        assert_eq!(calls.into_inner(), 2);
+    }
 }

@@ -10,7 +10,6 @@ use crate::backend::cpu::sparse::bsr::squared;
 use crate::backend::cpu::sparse::residual::row_residual;
 use crate::backend::cpu::supernodal::{FEW, MANY};
 use crate::backend::cpu::team::Team;
-use crate::backend::executor::Device;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::report::{Reason, StageName};
@@ -18,12 +17,15 @@ use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
 use crate::data::vector::Vector;
 use crate::methods::krylov::control::Control;
-use crate::methods::krylov::equations::{NEAR_FLOOR, Norms};
+use crate::methods::krylov::equations::{Norms, is_at_floor};
 use crate::methods::lockstep::PerLane;
 use crate::methods::stopwatch::Stopwatch;
 
 /// Plain sums of squares are accurate for norms in this range, even that of a residual.
 const SAFE_NORMS: std::ops::Range<f64> = 1e-100..1e100;
+
+/// The general verdict sums in another order, and must agree with whatever is accepted here.
+const MARGIN: f64 = 1.001;
 
 /// The rows are summed in at most so many pieces, of at least so many rows.
 const MOST_PIECES: usize = 32;
@@ -35,12 +37,14 @@ pub(crate) struct Residual {
     of_b: Norms,
     norms: Norms,
     x_norm: f64,
-    /// Whether each row's is within a few roundings of |A||x|.
-    is_at_floor: bool,
+    /// Those of |A||x|, and the largest |r| / |A||x| of a row.
+    magnitudes: Norms,
+    backward_error: f64,
 }
 
-/// For each column: the squares of b and of r, both plain and scaled, and of x, and the rows above their floor.
-type Sums<const W: usize> = [[f64; W]; 6];
+/// For each column: the squares of b, r and |A||x|, both plain and scaled, and of x. Last is the backward error.
+type Sums<const W: usize> = [[f64; W]; 8];
+const ERROR: usize = 7;
 
 fn residuals<T: Scalar, const W: usize>(team: &Team, a: &Csr<T>, weights: &[T], b: &[T], x: &[T]) -> [Residual; W] {
     let b = b.as_chunks::<W>().0;
@@ -49,18 +53,21 @@ fn residuals<T: Scalar, const W: usize>(team: &Team, a: &Csr<T>, weights: &[T], 
         widest(
             #[inline(always)]
             || {
-                let mut sums: Sums<W> = [[0.0; W]; 6];
+                let mut sums: Sums<W> = [[0.0; W]; 8];
                 for row in rows {
                     one_step_at_a_time();
                     let (r, magnitudes) = row_residual(a, row, b[row], x);
-                    for (k, terms) in [b[row], r, x[row]].into_iter().enumerate() {
+                    let weight = weights[row].real();
+                    for (k, terms) in [b[row], r, magnitudes.map(T::from_real)].into_iter().enumerate() {
                         (0..W).for_each(|w| sums[k][w] += squared(terms[w]));
+                        (0..W).for_each(|w| sums[3 + k][w] += squared(terms[w].times(weight)));
                     }
-                    for (k, terms) in [b[row], r].into_iter().enumerate() {
-                        (0..W).for_each(|w| sums[3 + k][w] += squared(weights[row] * terms[w]));
+                    for w in 0..W {
+                        sums[6][w] += squared(x[row][w]);
+                        // 0 / 0 is passed over. Any other NaN shows in the sums.
+                        let error = r[w].modulus() / magnitudes[w];
+                        sums[ERROR][w] = if error > sums[ERROR][w] { error } else { sums[ERROR][w] };
                     }
-                    let is_at_floor = |w: usize| r[w].modulus() <= NEAR_FLOOR * T::EPSILON * magnitudes[w];
-                    (0..W).for_each(|w| sums[5][w] += if is_at_floor(w) { 0.0 } else { 1.0 });
                 }
                 sums
             },
@@ -70,25 +77,30 @@ fn residuals<T: Scalar, const W: usize>(team: &Team, a: &Csr<T>, weights: &[T], 
     let sums = match (rows / LEAST_PIECE).min(MOST_PIECES) {
         0 | 1 => sum(0..rows),
         count => {
-            let mut parts = [[[0.0; W]; 6]; MOST_PIECES];
+            let mut parts = [[[0.0; W]; 8]; MOST_PIECES];
             team.for_pieces(&mut parts[..count], 1, |at, part| {
                 part[0] = sum(rows * at.start / count..rows * at.end / count)
             });
-            std::array::from_fn(|k| std::array::from_fn(|w| parts[..count].iter().map(|part| part[k][w]).sum()))
+            let merged = |k: usize, w: usize| {
+                let terms = parts[..count].iter().map(|part| part[k][w]);
+                if k == ERROR { terms.fold(0.0, f64::max) } else { terms.sum() }
+            };
+            std::array::from_fn(|k| std::array::from_fn(|w| merged(k, w)))
         }
     };
     std::array::from_fn(|w| {
-        let [b_plain, plain, x_norm, b_scaled, scaled, above_floor] = sums.map(|sums| sums[w].sqrt());
-        let of_b = Norms { plain: b_plain, scaled: b_scaled };
-        Residual { of_b, norms: Norms { plain, scaled }, x_norm, is_at_floor: above_floor == 0.0 }
+        let [of_b, norms, magnitudes] =
+            [0, 1, 2].map(|k| Norms { plain: sums[k][w].sqrt(), scaled: sums[3 + k][w].sqrt() });
+        Residual { of_b, norms, magnitudes, x_norm: sums[6][w].sqrt(), backward_error: sums[ERROR][w] }
     })
 }
 
 impl<T: Scalar> Judge<'_, T> {
     /// Whether a solve from a zero guess, without a callback, begins with [`substitute`](Self::substitute).
     pub fn substitutes(&self) -> bool {
-        let is_on_host = |a: &Matrix<T>| a.layout().ranks() == 1 && a.context().device() == Device::Cpu;
-        self.equations.has_own_factors() && self.equations.matrix.is_some_and(is_on_host) && self.fields.is_single()
+        self.equations.has_own_factors()
+            && self.equations.matrix.is_some_and(Matrix::is_on_one_host)
+            && self.fields.is_single()
     }
 
     /// Solves once with the factors, for 1, [`FEW`] or [`MANY`] columns.
@@ -131,8 +143,9 @@ impl<T: Scalar> Judge<'_, T> {
         memory: &mut Memory<T>,
         control: &mut Control<T>,
     ) -> Result<Option<Outcome>> {
-        let is_in_range =
-            [found.of_b.plain, found.of_b.scaled, found.x_norm].iter().all(|norm| SAFE_NORMS.contains(norm));
+        let is_in_range = [found.of_b.plain, found.of_b.scaled, found.x_norm, found.magnitudes.plain]
+            .iter()
+            .all(|norm| SAFE_NORMS.contains(norm));
         let may_end = is_in_range && !control.is_spent() && !control.is_interrupted();
         let outcome = if may_end { self.judge_substitution(found, memory, control)? } else { None };
         match &outcome {
@@ -157,7 +170,9 @@ impl<T: Scalar> Judge<'_, T> {
         let relative = self.rule.relative::<T>(found.of_b.plain);
         let error_target = ALLOWANCE * relative;
         let may_have_cancelled = T::EPSILON * found.x_norm > error_target * found.of_b.scaled;
-        if !found.is_at_floor || !found.norms.within(self.rule.targets::<T>(found.of_b)) || may_have_cancelled {
+        let excess = || Ok(MARGIN * found.norms.excess(found.magnitudes));
+        let is_at_floor = is_at_floor::<T>(MARGIN * found.backward_error, excess)?;
+        if !is_at_floor || !found.norms.within(self.rule.targets::<T>(found.of_b)) || may_have_cancelled {
             return Ok(None);
         }
         let mut error_estimate = None;

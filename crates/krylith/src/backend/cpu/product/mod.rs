@@ -9,6 +9,7 @@ mod block_pattern;
 mod block_terms;
 mod blocks;
 mod diagonals;
+pub(crate) mod in_place;
 mod long_rows;
 mod output;
 mod panel;

@@ -71,6 +71,7 @@ impl Pivots {
             return T::from_real(REPLACEMENT);
         }
         self.positive += usize::from(pivot.real() > 0.0);
+        self.least = self.least.min(size(pivot));
         self.largest = self.largest.max(size(pivot));
         pivot
     }

@@ -179,3 +179,15 @@ fn each_of_many_columns_gets_the_bits_that_it_gets_alone() {
     check::<Complex32>(hermitian(&[20], 0.0), &ROOMY);
     check::<Complex64>(weak(&[4, 3, 3], Op::Adjoint, 1e-3, 1), &ROOMY);
 }
+
+/// Near the end of an interior-point method, a few variables dominate several constraints each.
+#[test]
+fn constraints_that_share_their_supports_need_no_matching() {
+    let variables = 600;
+    let constraints = 240;
+    let barrier = (0..variables).map(|j| (j, j, -(10f64.powi((j * 7 % 13) as i32 - 6))));
+    let regular = (variables..variables + constraints).map(|i| (i, i, 1e-8));
+    let ties = (0..3 * variables).map(|k| (variables + (k / 3 * 2 / 5 + k % 3 * 5) % constraints, k / 3));
+    let ties = ties.flat_map(|(i, j)| [(i, j), (j, i)].map(|(row, column)| (row, column, 0.5 + noise::<f64>(1, i, j))));
+    solved(&from_entries(variables + constraints, barrier.chain(regular).chain(ties))).assert_omits("matching");
+}

@@ -10,7 +10,7 @@ fn ranks_refuse_what_is_past_the_limits() {
         let cases = [(2e4, 1e9, "is 0.02 MB"), (1.5e5, 1e9, "is 0.15 MB"), (1e9, 1e5, "allowed 1.0e5")];
         for (most_bytes, most_flops, words) in cases {
             let settings = Settings { most_bytes, most_flops, ..ROOMY };
-            for error in [Direct::new(&a, &settings).err(), Direct::check_limits(&a, &settings).err()] {
+            for error in [Direct::new(&a, &settings).err(), Direct::analysed(&a, &settings).err()] {
                 let error = error.unwrap();
                 assert!(error.kind() == ErrorKind::OutOfMemory && error.to_string().contains(words), "{error}");
             }

@@ -125,8 +125,8 @@ fn least_budget<T: Scalar>(a: &Matrix<T>, precision: Precision) -> f64 {
     let mut accepted = 2e6;
     while accepted - refused > 64.0 {
         let most_bytes = (refused + accepted) / 2.0;
-        match Direct::check_limits(a, &Settings { most_bytes, precision, ..ROOMY }) {
-            Ok(()) => accepted = most_bytes,
+        match Direct::analysed(a, &Settings { most_bytes, precision, ..ROOMY }) {
+            Ok(_) => accepted = most_bytes,
             Err(_) => refused = most_bytes,
         }
     }

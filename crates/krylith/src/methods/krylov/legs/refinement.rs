@@ -7,7 +7,7 @@ use crate::base::scalar::Scalar;
 use crate::data::fused::Fused;
 use crate::data::vector::Vector;
 use crate::methods::krylov::control::{Control, Iterate};
-use crate::methods::krylov::equations::NEAR_FLOOR;
+use crate::methods::krylov::equations::{NEAR_FLOOR, is_at_floor};
 
 /// Factors that need more steps are poor, and better used by a Krylov method.
 const MOST_REFINEMENTS: usize = 10;
@@ -21,15 +21,16 @@ impl<T: Scalar> Workspace<T> {
 }
 
 impl<T: Scalar> Legs<'_, '_, T> {
-    /// max |r| / |A||x| over the rows.
-    fn backward_error(&mut self, x: &Vector<T>) -> Result<f64> {
+    /// max |r| / |A||x| over the rows, and whether the residual is at its floor.
+    fn backward_error(&mut self, x: &Vector<T>) -> Result<(f64, bool)> {
         let (r, pool) = self.work.split()?;
         let [sizes, spare] = pool.take()?;
         self.equations.magnitudes(x, sizes, spare)?;
         let mut pass = Fused::new();
-        let r = pass.read(r);
-        let sizes = pass.read(sizes);
-        pass.largest_share(r, sizes)
+        let [part, whole] = [&*r, &*sizes].map(|vector| pass.read(vector));
+        let error = pass.largest_share(part, whole)?;
+        let excess = || Ok(self.residual.excess(self.equations.norms(sizes)?));
+        Ok((error, is_at_floor::<T>(error, excess)?))
     }
 
     /// Iterative refinement, down to rounding whatever the targets. `None` if it does not get there.
@@ -61,8 +62,8 @@ impl<T: Scalar> Legs<'_, '_, T> {
             if self.control.record(self.residual.plain / self.task.reference, iterate)? {
                 return Ok(Some(Stop::Failed(Reason::Stopped)));
             }
-            let error = self.backward_error(x)?;
-            if error <= NEAR_FLOOR * T::EPSILON {
+            let (error, is_at_floor) = self.backward_error(x)?;
+            if is_at_floor {
                 return Ok(Some(Stop::Floor));
             }
             if is_spoilt || !(error < 0.5 * last_error || self.residual.scaled < 0.1 * before.scaled) {
