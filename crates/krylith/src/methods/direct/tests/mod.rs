@@ -7,6 +7,7 @@ mod limits;
 mod matrices;
 mod queries;
 mod random;
+mod scales;
 mod singular;
 mod updates;
 

@@ -111,3 +111,20 @@ fn a_matrix_without_rows_has_factors() {
     assert!(collect(&factors.inverse_diagonal().unwrap()).is_empty());
     assert_eq!(factors.lower().unwrap().shape(), (0, 0));
 }
+
+#[test]
+fn a_pivot_that_only_rounding_keeps_from_zero_counts_as_zero() {
+    // Thirds leave a last pivot of about 1e-13.
+    let reference = mapped(&floating::<f64>(&[13, 12, 11], 0.0), |_, _, value| value / 3.0);
+    let factors = factors_of(&reference.matrix(&alone(1)));
+    assert_eq!(factors.inertia().unwrap().zero, 1);
+    assert_eq!(factors.slogdet().unwrap(), (0.0, f64::NEG_INFINITY));
+}
+
+#[test]
+fn many_empty_rows_delay_no_pivot() {
+    let grid = Reference::<f64>::laplacian(&[8, 8, 5], 1.0);
+    let factored = solved(&from_entries(320, entries(&grid).filter(|&(i, j, _)| i % 20 != 7 && j % 20 != 7)));
+    factored.assert_says("replaced 16 zero pivot(s)");
+    factored.assert_omits("delayed");
+}
