@@ -52,7 +52,7 @@ struct Dissector<'a> {
 
 impl<'a> Dissector<'a> {
     /// Orders some vertices with their neighbours in view, since ties to separators cause fill too.
-    fn order_leaf(&mut self, vertices: &[u32]) -> Vec<u32> {
+    fn order_leaf(&mut self, vertices: &[u32], is_stopped: impl Fn() -> bool) -> Vec<u32> {
         let mut all = vertices.to_vec();
         (1..).zip(vertices).for_each(|(place, &vertex)| self.places[vertex as usize] = place);
         let bound = vertices.iter().map(|&vertex| self.graph.neighbours(vertex as usize).len()).sum::<usize>();
@@ -92,7 +92,7 @@ impl<'a> Dissector<'a> {
             leaf.neighbours[leaf.vertices[outer as usize].start as usize] = own;
         }
         all.iter().for_each(|&vertex| self.places[vertex as usize] = 0);
-        self.by_degree.order(leaf, vertices.len()).iter().map(|&place| vertices[place as usize]).collect()
+        self.by_degree.order(leaf, vertices.len(), is_stopped).iter().map(|&place| vertices[place as usize]).collect()
     }
 
     /// The side of each vertex, unless there is no good separator.
@@ -203,7 +203,7 @@ fn dissect(team: &Team, graph: &Graph, hierarchy: Hierarchy, largest_leaf: usize
                     halves.into_iter().for_each(|half| worker.spawn(half));
                     separator
                 }
-                None => dissector.order_leaf(&part.vertices),
+                None => dissector.order_leaf(&part.vertices, is_stopped),
             };
             let (found, separators) = &mut *lock(&found);
             found.order[end - last.len()..end].copy_from_slice(&last);
@@ -250,7 +250,7 @@ pub(crate) fn minimum_degree(team: &Team, graph: &Graph, check: Check) -> Result
     with_dense_last(graph, |graph| match graph.len() > 2 * LEAST_RUN {
         true => dissect(team, graph, Hierarchy::default(), 2 * LEAST_RUN, check),
         false => {
-            let order = MinimumDegree::default().order(graph.clone(), graph.len()).to_vec();
+            let order = MinimumDegree::default().order(graph.clone(), graph.len(), || false).to_vec();
             Ok(Dissection { order, leaves: Vec::new(), is_mesh: false })
         }
     })

@@ -306,7 +306,9 @@ impl MinimumDegree {
     }
 
     /// Orders the first `free` vertices. The others are to come later, and list only their neighbours among these.
-    pub fn order(&mut self, graph: Graph, free: usize) -> &[u32] {
+    /// The order is cut short once `is_stopped`.
+    pub fn order(&mut self, graph: Graph, free: usize, is_stopped: impl Fn() -> bool) -> &[u32] {
+        const STEPS_BETWEEN_LOOKS: u32 = 2048;
         self.start(graph, free);
         let mut step = 0;
         while self.order.len() < free {
@@ -314,6 +316,9 @@ impl MinimumDegree {
                 pivot if pivot < free => {
                     step += 1;
                     self.eliminate(pivot, step);
+                    if step % STEPS_BETWEEN_LOOKS == 0 && is_stopped() {
+                        break;
+                    }
                 }
                 _ => self.lowest += 1,
             }

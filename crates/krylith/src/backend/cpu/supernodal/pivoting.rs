@@ -14,6 +14,8 @@ const GOOD_MULTIPLIER: f64 = 5.0;
 const LARGEST_MULTIPLIER: f64 = 100.0;
 /// Any multiplier will do if no entry changes by more than this. So a definite matrix is never permuted.
 pub(crate) const HARMLESS_UPDATE: f64 = 16.0;
+/// In an LU the growth from several perturbed pivots compounds, so they are larger than others.
+const LU_PERTURBATION: f64 = 1e-5;
 /// In single precision smaller multipliers are dropped, since their products could be subnormal, and slow.
 const NEGLIGIBLE: f32 = 1e-15;
 
@@ -253,7 +255,8 @@ impl<F: Entry> Pivoting<'_, F> {
         self.pivots.zero += usize::from(is_zero);
         self.pivots.perturbed += usize::from(!is_zero);
         self.pivots.first_replaced = self.pivots.first_replaced.min(self.lines[p][LOWER]);
-        F::from_real(if own.real() < 0.0 && !is_zero { -REPLACEMENT } else { REPLACEMENT } * in_column.max(1.0))
+        let share = if is_zero || self.shape.symmetry != Symmetry::General { REPLACEMENT } else { LU_PERTURBATION };
+        F::from_real(if own.real() < 0.0 && !is_zero { -share } else { share } * in_column.max(1.0))
     }
 
     /// Tries each of the columns `done..end` once. Gives the end of the pivots, which the rest then follow.

@@ -63,3 +63,19 @@ fn the_condition_number_is_the_same_at_the_ends_of_the_range() {
         assert_close(&[factors.condition().unwrap()], &[3.0], 1e-12);
     }
 }
+
+/// The scaling pulls alternate rows far apart, so only the refined solution is accurate in the given units.
+#[test]
+fn a_chain_with_a_vanishing_diagonal_is_solved_to_full_accuracy() {
+    let definite = hermitian::<f64>(&[24], 0.0).matrix(&alone(1));
+    for diagonal in [1e-9, 1e-14, 1e-30] {
+        let reference = weak::<f64>(&[24], Op::Adjoint, diagonal, 1);
+        let mut factors = factors_of(&definite);
+        let a = reference.spread(definite.context(), definite.layout());
+        factors.update(&a).unwrap();
+        let b = reference.times(&values(24, 5));
+        let mut x = a.zero_vector().unwrap();
+        factors.solve(&a.vector_from(&b).unwrap(), &mut x).unwrap();
+        assert!(distance(&reference.times(&collect(&x)), &b) <= 1e-14);
+    }
+}

@@ -34,7 +34,7 @@ fn other_values_change_the_pivots_and_the_symmetry() {
             let definite = hermitian::<T>(sides, 0.0);
             let mut factored = solved(&definite);
             for (next, words) in [
-                (weak(sides, Op::Adjoint, 1e-9, 1), ": LDL"),
+                (weak(sides, Op::Adjoint, 1e-3, 1), ": LDL"),
                 (definite.clone(), ": Cholesky"),
                 (weak(sides, Op::Transpose, 0.0, 2), symmetric),
                 (Reference::laplacian(sides, 1.0), ": LU"),
