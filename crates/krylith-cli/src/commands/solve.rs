@@ -100,7 +100,7 @@ fn set_up<T: Scalar>(progress: &Progress, builder: SolverBuilder<T>) -> krylith:
     let progress = progress.clone();
     let show = move |share: f64| {
         progress.set(share);
-        progress.say(format!("factoring, {:.0}%", 100.0 * share));
+        progress.say(if share == 0.0 { "ordering".into() } else { format!("factoring, {:.0}%", 100.0 * share) });
     };
     builder.factor_progress(show).build()
 }
