@@ -33,7 +33,7 @@ import numpy as np
 import scipy.sparse as sp
 from calls import diffusion, shown
 from peers import pardiso
-from peers.contest import report
+from peers.launch import report
 from peers.pardiso import COMPLEX_SYMMETRIC, DEFINITE, GENERAL, INDEFINITE
 from peers.systems import bracket, cloud, plume, seeded
 

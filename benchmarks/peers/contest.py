@@ -1,8 +1,5 @@
 """Runs both sides on one system."""
 
-import json
-import os
-import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,32 +8,34 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sparse
 
+from .launch import MPI_ON_ONE_NODE, petsc_command, report, worker
 from .results import Kernel, Race, Solve
-from .systems import Saved
+from .systems import Saved, Sparse
 
 RTOL = 1e-8
 # PETSc stops on its recurrence, which can drift a little from the true residual.
 OUR_LIMIT, PEER_LIMIT = 1.05 * RTOL, 2 * RTOL
 STOPPING = f"-ksp_rtol {RTOL} -ksp_norm_type unpreconditioned -ksp_max_it 5000"
 BOOMER = {"agg_nl": 1, "coarsen_type": "HMIS", "interp_type": "ext+i", "P_max": 4, "strong_threshold": 0.25}
-HYPRE = "-pc_type hypre " + " ".join(f"-pc_hypre_boomeramg_{key} {value}" for key, value in BOOMER.items())
+
+
+def boomer(prefix: str = "", **changes: object) -> str:
+    settings = (f"-{prefix}pc_hypre_boomeramg_{key} {value}" for key, value in (BOOMER | changes).items())
+    return f"-{prefix}pc_type hypre {' '.join(settings)}"
+
+
+HYPRE = boomer()
 ICC = "-ksp_type cg -pc_type bjacobi -sub_pc_type icc"
-MPI_ON_ONE_NODE = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_pml": "ob1",
-    "OMP_NUM_THREADS": "1",
-}
 
 
-def report(command: list[object], environment: dict[str, str] | None = None) -> dict[str, Any]:
-    words = [str(word) for word in command]
-    variables = {**os.environ, "OPENBLAS_NUM_THREADS": "1", **(environment or {})}
-    done = subprocess.run(words, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"`{' '.join(words)}` ended with status {done.returncode}:\n{done.stderr or done.stdout}")
-    return dict(json.loads(done.stdout))
+def relative_residual(matrix: Sparse, b: Any, solution: Path) -> float:
+    return float(np.linalg.norm(b - matrix @ np.load(solution).ravel()) / np.linalg.norm(b))
+
+
+def reported_solve(found: dict[str, Any]) -> Solve:
+    """What the JSON of `krylith solve` tells."""
+    solver = f"{found['method']} + {found['preconditioner']}".removesuffix(" + none")
+    return Solve(found["setup_seconds"] + found["solve_seconds"], found["iterations"], solver)
 
 
 @dataclass
@@ -52,10 +51,8 @@ class Contest:
         return report([self.program, verb, self.saved.path, *words, "--threads", self.cores, "--json"])
 
     def petsc(self, job: str, options: str, ranks: int) -> dict[str, Any]:
-        launch = [Path(sys.prefix, "bin/mpirun"), "--oversubscribe", "--bind-to", "none", "-n", ranks]
-        coordinates = [self.saved.coordinates] if self.saved.coordinates and "gamg" in options else []
-        worker = [sys.executable, "-B", "-m", "peers.petsc_worker", self.saved.path, job, options, *coordinates]
-        found = report([*launch, *worker], MPI_ON_ONE_NODE)
+        files = {"coordinates": self.saved.coordinates} if self.saved.coordinates and "gamg" in options else {}
+        found = report(petsc_command(self.saved.path, job, options, ranks, files), MPI_ON_ONE_NODE)
         self.versions["PETSc"] = found["version"]
         return found
 
@@ -72,7 +69,7 @@ class Contest:
             path = self.saved.path.with_suffix(".npz")
             sparse.save_npz(path, self.saved.matrix, compressed=False)
             threads = {"MKL_NUM_THREADS": str(self.cores), "MKL_THREADING_LAYER": "GNU"}
-            mkl = report([sys.executable, "-B", "-m", "peers.mkl_worker", self.mkl, path], threads)
+            mkl = report([*worker("mkl"), self.mkl, path], threads)
             products["MKL"], self.versions["MKL"] = mkl["product"], mkl["version"]
             lower = Kernel(ours["lower_solve_seconds"], {"MKL": mkl["lower_solve"]})
         return Kernel(ours["spmv_seconds"], products), lower, Kernel(ours["ilu0_apply_seconds"], {"PETSc": ilu})
@@ -80,12 +77,10 @@ class Contest:
     def our_solve(self, words: list[object]) -> Solve:
         saved, out = self.saved, self.saved.path.with_name("x.npy")
         found = self.krylith("solve", *words, "--rtol", RTOL, "--out", out)
-        residual = np.linalg.norm(saved.b - saved.matrix @ np.load(out).ravel()) / np.linalg.norm(saved.b)
+        residual = relative_residual(saved.matrix, saved.b, out)
         if not residual <= OUR_LIMIT:
             sys.exit(f"Krylith reported success, but the relative residual is {residual:.1e}")
-        seconds = found["setup_seconds"] + found["solve_seconds"]
-        solver = f"{found['method']} + {found['preconditioner']}".removesuffix(" + none")
-        return Solve(seconds, found["iterations"], solver)
+        return reported_solve(found)
 
     def race(self, words: list[object], settings: dict[str, str]) -> Race:
         """After the first round, only PETSc's fastest setting runs again."""

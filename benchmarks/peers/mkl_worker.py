@@ -18,6 +18,12 @@ class Form(ctypes.Structure):
     _fields_ = (("type", ctypes.c_int), ("mode", ctypes.c_int), ("diag", ctypes.c_int))
 
 
+def version(mkl: ctypes.CDLL) -> str:
+    text = ctypes.create_string_buffer(256)
+    mkl.MKL_Get_Version_String(text, len(text))
+    return text.value.decode().partition("Version ")[2].replace("-", " ").split()[0]
+
+
 def main(library: str, path: str) -> None:
     mkl, a = ctypes.CDLL(library), sparse.load_npz(path)
 
@@ -38,10 +44,7 @@ def main(library: str, path: str) -> None:
     product = median_seconds(lambda: run("d_mv", PLAIN, one, matrix, whole, x.ctypes, zero, y.ctypes))
     np.testing.assert_allclose(y, a @ x, atol=1e-10 * abs(a.data).max())
     solve = median_seconds(lambda: run("d_trsv", PLAIN, one, matrix, lower, x.ctypes, y.ctypes))
-    version = ctypes.create_string_buffer(256)
-    mkl.MKL_Get_Version_String(version, len(version))
-    number = version.value.decode().partition("Version ")[2].replace("-", " ").split()[0]
-    print(json.dumps({"product": product, "lower_solve": solve, "version": number}))
+    print(json.dumps({"product": product, "lower_solve": solve, "version": version(mkl)}))
 
 
 if __name__ == "__main__":

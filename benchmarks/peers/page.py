@@ -7,7 +7,7 @@ from statistics import geometric_mean
 from .results import Kernel, Race, Results
 
 BEGIN, END = "<!-- benchmarks/run writes from here -->", "<!-- to here -->"
-CHART = "performance.svg"
+PAGE, CHART = "performance.md", "performance.svg"
 
 Compared = Mapping[str, Kernel | Race]
 
@@ -92,9 +92,15 @@ def chart(results: Results) -> str:
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame} fill="#222">', *shapes, "</svg>\n"])
 
 
+def rewrite(page: str, begin: str, text: str, folder: Path) -> None:
+    """Writes `page` into `folder`, with `text` between the marker `begin` and the next end marker."""
+    start = page.index(begin)
+    before, after = page[:start], page[page.index(END, start) :]
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / PAGE).write_text(f"{before}{begin}\n\n{text}\n\n{after}", encoding="utf-8")
+
+
 def publish(results: Results, page: str, folder: Path) -> None:
     """Writes `page` into `folder` with new results between its markers, and the chart beside it."""
-    before, after = page[: page.index(BEGIN)], page[page.index(END) :]
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "performance.md").write_text(f"{before}{BEGIN}\n\n{markdown(results)}\n\n{after}", encoding="utf-8")
+    rewrite(page, BEGIN, markdown(results), folder)
     (folder / CHART).write_text(chart(results), encoding="utf-8")

@@ -8,14 +8,14 @@ import numpy as np
 import scipy.sparse as sp
 
 # Its numbers for the kinds of matrix, for its phases, and for some of its settings.
-DEFINITE, INDEFINITE, COMPLEX_SYMMETRIC, GENERAL = 2, -2, 6, 11
+DEFINITE, INDEFINITE, COMPLEX_SYMMETRIC, GENERAL, COMPLEX_GENERAL = 2, -2, 6, 11, 13
 ANALYSE, FACTOR, FACTOR_AND_SOLVE, SOLVE, RELEASE = 11, 22, 23, 33, -1
-REFINEMENTS, MEGAFLOPS, FROM_ZERO = 7, 18, 34
+REFINEMENTS, SCALING, MATCHING, MEGAFLOPS, FROM_ZERO = 7, 10, 12, 18, 34
 
 
 def stored(A: Any, kind: int) -> tuple[Any, Any, Any]:
     """PARDISO's arrays. A symmetric matrix is its upper triangle, with every place of the diagonal."""
-    if kind != GENERAL:
+    if kind not in (GENERAL, COMPLEX_GENERAL):
         upper = sp.triu(A, format="coo")
         lines = np.arange(A.shape[0])
         places = (np.concatenate([upper.row, lines]), np.concatenate([upper.col, lines]))

@@ -153,17 +153,21 @@ class Saved:
     coordinates: Path | None
 
 
-def save(system: System, folder: Path) -> Saved:
-    matrix = sparse.csr_array(system.matrix)
-    matrix.sort_indices()
+def write_petsc(matrix: Sparse, b: Floats, path: Path) -> None:
     rows = matrix.shape[0]
-    b, path = seeded().random(rows), folder / "system.petsc"
     matrix_class, vector_class = 1211216, 1211214
     head = [[matrix_class, rows, rows, matrix.nnz], np.diff(matrix.indptr), matrix.indices]
     with path.open("wb") as file:
         for integers, reals in ((np.concatenate(head), matrix.data), (np.array([vector_class, rows]), b)):
             integers.astype(">i4").tofile(file)
             reals.astype(">f8").tofile(file)
+
+
+def save(system: System, folder: Path) -> Saved:
+    matrix = sparse.csr_array(system.matrix)
+    matrix.sort_indices()
+    b, path = seeded().random(matrix.shape[0]), folder / "system.petsc"
+    write_petsc(matrix, b, path)
     if system.coordinates is None:
         return Saved(system, matrix, b, path, None)
     np.save(folder / "coordinates.npy", np.ascontiguousarray(system.coordinates))
