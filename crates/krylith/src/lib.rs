@@ -108,8 +108,9 @@ pub use auto::choice::Choice;
 pub use auto::factors::{Factors, Inertia};
 pub use auto::inspect::Inspection;
 pub use auto::options::{
-    AmgOptions, Combination, CompositeOptions, FactorPrecision, IlukOptions, InnerOptions, Method, Options,
-    PreconditionerKind, PreconditionerOptions, SchurForm, SchurOptions, SchwarzOptions, SorOptions, Symmetry,
+    AmgOptions, Combination, CompositeOptions, CprOptions, FactorPrecision, IluOptions, IlukOptions, InnerOptions,
+    Method, Options, PreconditionerKind, PreconditionerOptions, SchurApproximation, SchurForm, SchurOptions,
+    SchwarzOptions, SorOptions, Symmetry,
 };
 pub use auto::sequence::Reuse;
 pub use auto::solution::{Solution, SolveError, solve, solve_with};

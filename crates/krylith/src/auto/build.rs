@@ -1,10 +1,10 @@
 //! From a specification to the built tree. Every node is made here, whatever it is a part of.
 
 use super::choose;
+use super::coupled::Whole;
 use super::inspect::Inspection;
-use super::labels::{Labels, constraints};
-use super::options::{PreconditionerKind as Kind, Symmetry};
-use super::spec::{Factorisation, LevelSpec, MultigridSpec, OnFields, Spec, SplitSpec};
+use super::options::Symmetry;
+use super::spec::{Factorisation, LevelSpec, MultigridSpec, Spec};
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
@@ -13,22 +13,24 @@ use crate::methods::adapters::{Identity, taking_columns};
 use crate::methods::chebyshev::Chebyshev;
 use crate::methods::damping::Damped;
 use crate::methods::direct::Direct;
-use crate::methods::field::Field;
-use crate::methods::hints::{Factory, Hints};
+use crate::methods::hints::{Factory, Hint, Hints};
 use crate::methods::incomplete::Incomplete;
 use crate::methods::jacobi::Jacobi;
 use crate::methods::krylov::nested::Nested;
 use crate::methods::multigrid::{self, Multigrid, Settings};
+use crate::methods::padding::{Padded, Padding};
 use crate::methods::point_block::PointBlockJacobi;
-use crate::methods::schur::{Blocks, IN_COMPLEMENT, IN_PRIMARY, Schur, Side, Triangles};
-use crate::methods::schwarz::{Schwarz, Solvers};
+use crate::methods::rounded::Rounded;
+use crate::methods::schwarz::{Decomposition, Schwarz, Solvers};
 use crate::methods::sor::Sor;
-use crate::methods::stages::{Schedule, Stage, Stages};
+use crate::methods::standard::blocks::{couples_fields, detect_block_size};
+use crate::methods::standard::{Licence, Standard, Standardised};
 use crate::methods::threshold::Threshold;
 use std::sync::Arc;
 
 /// Collective over the ranks of `a`.
 pub(super) fn build<T: Scalar>(spec: &Spec<T>, a: &Matrix<T>, hints: &Hints<T>) -> Result<Node<T>> {
+    let whole = Whole { a, hints, child };
     Ok(match spec {
         Spec::Identity => Box::new(Identity(a.layout().clone())),
         Spec::Custom(custom) => {
@@ -41,14 +43,18 @@ pub(super) fn build<T: Scalar>(spec: &Spec<T>, a: &Matrix<T>, hints: &Hints<T>) 
         _ if a.shape().0 == 0 => Box::new(Identity(a.layout().clone())),
         Spec::Jacobi { definite } => Box::new(Jacobi::new(a, *definite)?),
         Spec::PointBlockJacobi => Box::new(match &hints.block_sizes {
-            Some(sizes) => PointBlockJacobi::with_sizes(a, sizes)?,
+            Some(sizes) => {
+                hints.usage.mark(Hint::BlockSizes);
+                PointBlockJacobi::with_sizes(a, sizes)?
+            }
             None => PointBlockJacobi::new(a, a.block_size())?,
         }),
         Spec::Chebyshev(options) => Box::new(Chebyshev::new(a, options)?),
         Spec::Sor { omega, symmetric } => Box::new(Sor::new(a, *omega, *symmetric)?),
         Spec::Direct(settings) => Box::new(Direct::new(a, settings)?),
-        Spec::Incomplete(factorisation, decomposition) => {
-            Box::new(Schwarz::new(a, *decomposition, Solvers::Factors(&|local| factorise(factorisation, local)))?)
+        Spec::Incomplete(factorisation, decomposition) => incomplete(factorisation, *decomposition, a)?,
+        Spec::Rounded(factorisation, decomposition) => {
+            Box::new(Rounded::new(a, |rounded| incomplete(factorisation, *decomposition, rounded))?)
         }
         Spec::Schwarz(decomposition, solver) if decomposition.subdomains * a.layout().ranks() == 1 => {
             build(solver, a, hints)?
@@ -56,16 +62,20 @@ pub(super) fn build<T: Scalar>(spec: &Spec<T>, a: &Matrix<T>, hints: &Hints<T>) 
         Spec::Schwarz(decomposition, solver) => {
             Box::new(Schwarz::new(a, *decomposition, Solvers::Any(hints, &|local, hints| child(solver, local, hints)))?)
         }
-        Spec::Multigrid(spec) => Box::new(multigrid(spec, a, hints)?),
+        Spec::Multigrid(spec) => multigrid(spec, a, hints)?,
         Spec::Damped(damping, inner) => {
             Box::new(Damped { damping: *damping, inner: build(inner, &damping.of(a)?, hints)? })
         }
         Spec::Iteration(rule, preconditioner) => {
             Box::new(Nested::new(a, child(preconditioner, a, hints)?, Some(*rule)))
         }
-        Spec::Stages(schedule, solvers) => Box::new(stages(*schedule, solvers, a, hints)?),
-        Spec::Split(spec) => split(spec, a, hints)?,
-        Spec::Schur(triangles, sides) => Box::new(schur(*triangles, sides, a, hints)?),
+        Spec::Stages(schedule, solvers) => whole.stages(*schedule, solvers)?,
+        Spec::Split(spec) => whole.split(spec)?,
+        Spec::Schur(triangles, approximation, sides) => whole.schur(*triangles, *approximation, sides)?,
+        Spec::Bordered(solvers) => whole.bordered(solvers)?,
+        Spec::PressureFirst(place, solvers) => whole.pressure_first(*place, solvers)?,
+        Spec::Maxwell(solvers) => whole.maxwell(solvers)?,
+        Spec::Standard(licence, inner) => standardised(*licence, inner, a, hints)?,
         Spec::Open(open) => {
             let chosen = choose::for_block(a, hints, &open.site)?;
             build(&open.close(chosen.pc, chosen.damping)?, a, hints)?
@@ -78,6 +88,30 @@ fn child<T: Scalar>(spec: &Spec<T>, a: &Matrix<T>, hints: &Hints<T>) -> Result<N
     Ok(taking_columns(build(spec, a, hints)?, a))
 }
 
+fn standardised<T: Scalar>(licence: Licence, inner: &Spec<T>, a: &Matrix<T>, hints: &Hints<T>) -> Result<Node<T>> {
+    let arranged = || {
+        let size = if a.block_size() > 1 { a.block_size() } else { detect_block_size(a)? };
+        Standard::arranged(a, size, licence)
+    };
+    let standard = hints
+        .standard
+        .clone()
+        .filter(|known| licence == Licence::Units || !known.is_symmetrised())
+        .map_or_else(arranged, Ok)?;
+    let standard = if licence == Licence::Units { standard.in_units()? } else { standard };
+    let inner = inner.clone();
+    let factory = Arc::new(move |a: &Matrix<T>, hints: &Hints<T>| child(&inner, a, hints));
+    Ok(Box::new(Standardised::new(a, hints, standard, factory)?))
+}
+
+fn incomplete<T: Scalar>(
+    factorisation: &Factorisation,
+    decomposition: Decomposition,
+    a: &Matrix<T>,
+) -> Result<Node<T>> {
+    Ok(Box::new(Schwarz::new(a, decomposition, Solvers::Factors(&|local| factorise(factorisation, local)))?))
+}
+
 fn factorise<T: Scalar>(factorisation: &Factorisation, a: &Matrix<T>) -> Result<Node<T>> {
     Ok(match *factorisation {
         Factorisation::Lu { level, most_bytes } => Box::new(Incomplete::lu(a, level, most_bytes)?),
@@ -86,7 +120,7 @@ fn factorise<T: Scalar>(factorisation: &Factorisation, a: &Matrix<T>) -> Result<
     })
 }
 
-fn multigrid<T: Scalar>(spec: &MultigridSpec<T>, a: &Matrix<T>, hints: &Hints<T>) -> Result<Multigrid<T>> {
+fn multigrid<T: Scalar>(spec: &MultigridSpec<T>, a: &Matrix<T>, hints: &Hints<T>) -> Result<Node<T>> {
     let finds_block_size = spec.finds_block_size && a.block_size() == 1 && hints.coordinates.is_none();
     let found = (spec.symmetry == Symmetry::Auto || finds_block_size).then(|| Inspection::new(a)).transpose()?;
     let [whole, without_fixed_rows] = match &found {
@@ -115,74 +149,19 @@ fn multigrid<T: Scalar>(spec: &MultigridSpec<T>, a: &Matrix<T>, hints: &Hints<T>
         coarse: spec.coarse.as_ref().map(factory),
     };
     let block_size = found.filter(|_| finds_block_size).map_or(a.block_size(), |found| found.block_size());
-    Multigrid::new(&a.clone().with_block_size(block_size)?, settings, hints)
-}
-
-fn stages<T: Scalar>(
-    schedule: Schedule,
-    solvers: &[OnFields<T>],
-    a: &Matrix<T>,
-    hints: &Hints<T>,
-) -> Result<Stages<T>> {
-    let labels = solvers.iter().any(|stage| stage.fields.is_some()).then(|| Labels::new(a, hints)).transpose()?;
-    let stage = |OnFields { fields, solver }: &OnFields<T>| {
-        let Some((named, labels)) = fields.as_ref().zip(labels.as_ref()) else {
-            return Ok(Stage::new(a, None, child(solver, a, hints)?));
-        };
-        let (field, hints) = labels.field(named)?;
-        let solver = child(solver, &field.block(a)?, &hints);
-        let solver = solver
-            .map_err(|error| error.within(format_args!("the block of the fields {named:?}, counting its own rows")))?;
-        Ok(Stage::new(a, Some(field), solver))
-    };
-    Ok(Stages::new(a, solvers.iter().map(stage).collect::<Result<_>>()?, schedule))
-}
-
-fn split<T: Scalar>(spec: &SplitSpec<T>, a: &Matrix<T>, hints: &Hints<T>) -> Result<Node<T>> {
-    let labels = Labels::new(a, hints)?;
-    let mut solvers = labels.share_out(spec)?;
-    if let Some(schedule) = spec.schedule {
-        return Ok(Box::new(stages(schedule, &solvers, a, &labels.hints)?));
+    // Fields that are not tied to each other would only fill the blocks with zeros.
+    let is_scalar = block_size > 1
+        && hints.near_null.is_empty()
+        && hints.coordinates.is_none()
+        && spec.finds_nodes
+        && !couples_fields(a, block_size)?;
+    if is_scalar {
+        return Ok(Box::new(Multigrid::new(&a.clone().with_block_size(1)?, settings, hints)?));
     }
-    // Each field is eliminated from the complement that those before it leave.
-    let last = solvers.pop().expect("a matrix with rows has a field").solver;
-    let chain = solvers.into_iter().rfold(last, |rest, first| {
-        Spec::Schur(spec.triangles, Box::new([first, OnFields { fields: None, solver: rest }]))
-    });
-    build(&chain, a, &labels.hints)
-}
-
-fn schur<T: Scalar>(
-    triangles: Triangles,
-    sides: &[OnFields<T>; 2],
-    a: &Matrix<T>,
-    hints: &Hints<T>,
-) -> Result<Schur<T>> {
-    let [primary, complement] = sides;
-    let (is_constraint, hints) = constraints(a, hints, [primary.fields.as_deref(), complement.fields.as_deref()])?;
-    let (primaries, primary_hints) = Field::new(a, &hints, |row| !is_constraint[row])?;
-    let (constraints, complement_hints) = Field::new(a, &hints, |row| is_constraint[row])?;
-    let is_split = matches!(complement.solver, Spec::Schur(..));
-    let blocks = Blocks::new(a, &primaries, &constraints, is_split)?;
-
-    let [for_primary, for_complement] = choose::for_saddle_point(&blocks.primary)?;
-    let primary = nested(&primary.solver, for_primary, &blocks.primary, &primary_hints);
-    let primary = Side::new(a, primaries, primary.map_err(|error| error.within(IN_PRIMARY))?);
-    let _headroom = a.context().communicator().agree(blocks.complement.headroom())?;
-    let complement = nested(&complement.solver, for_complement, &blocks.complement, &complement_hints);
-    let complement = Side::new(a, constraints, complement.map_err(|error| error.within(IN_COMPLEMENT))?);
-    Ok(Schur::new(a, blocks, triangles, is_split, [primary, complement]))
-}
-
-/// A solver whose preconditioner can be applied apart from its iteration. `by_default` is what `auto` means for that.
-fn nested<T: Scalar>(spec: &Spec<T>, by_default: Kind, a: &Matrix<T>, hints: &Hints<T>) -> Result<Nested<T>> {
-    let (rule, spec) = match spec {
-        Spec::Iteration(rule, preconditioner) => (Some(*rule), &**preconditioner),
-        other => (None, other),
+    let may_pad = block_size == 1 && spec.finds_nodes && !has_labels;
+    let Some(padding) = may_pad.then(|| Padding::new(a, hints.coordinates.as_ref())).transpose()?.flatten() else {
+        return Ok(Box::new(Multigrid::new(&a.clone().with_block_size(block_size)?, settings, hints)?));
     };
-    let preconditioner = match spec {
-        Spec::Open(open) => child(&open.close(by_default, 0.0)?, a, hints)?,
-        closed => child(closed, a, hints)?,
-    };
-    Ok(Nested::new(a, preconditioner, rule))
+    let inner = Multigrid::new(&padding.matrix(a)?, settings, &padding.hints(a, hints)?)?;
+    Ok(Box::new(Padded::new(a, padding, Box::new(inner))))
 }

@@ -131,6 +131,13 @@ impl<'a, T: Scalar> ScopedBuilder<'a, T> {
         self
     }
 
+    /// For curl curl on lowest-order edge elements: the discrete gradient, with a row for each unknown and a column for
+    /// each vertex, fixed ones too. The [`coordinates`](Self::coordinates) are then those of the vertices.
+    pub fn gradient(mut self, matrix: &Matrix<T>) -> Self {
+        self.inputs.gradient = Some(matrix.clone());
+        self
+    }
+
     /// A label for each unknown. Each field's error is judged by its own size, `split` has a solver for
     /// each, and `schur` takes the highest label as the constraint, such as pressure.
     pub fn fields(mut self, labels: Vec<u32>) -> Self {

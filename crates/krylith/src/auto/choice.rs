@@ -43,13 +43,14 @@ impl fmt::Display for Choice {
 
 pub(super) fn choices<T: Scalar>(inputs: &Inputs<T>) -> Result<Vec<Choice>> {
     let mut kept: Vec<Choice> = Vec::new();
-    for plan in plans(inputs)?.list {
-        let fits = |a| {
-            plan.is_named()
-                || !plan.scheme.is_direct()
-                || Direct::analysed(a, &inputs.direct_settings(plan.most_flops)).is_ok()
-        };
-        if kept.iter().all(|earlier| earlier.scheme != plan.scheme) && inputs.source().is_none_or(fits) {
+    let mut rivals = plans(inputs)?.rivals;
+    while let Some(plan) = rivals.take_next() {
+        let misfits = |a| Direct::analysed(a, &inputs.direct_settings(plan.most_flops)).is_err();
+        if plan.scheme.is_direct() && !plan.is_named() && inputs.source().is_some_and(misfits) {
+            if plan.most_flops.is_finite() {
+                rivals.defer(plan);
+            }
+        } else {
             let reason = match plan.origin {
                 Origin::Named => String::new(),
                 Origin::Chosen(why) => why.to_string(),

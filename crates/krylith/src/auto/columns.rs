@@ -6,7 +6,7 @@ use super::fallbacks::{Fallbacks, is_of_the_plan};
 use super::inputs::Inputs;
 use super::lane::{Column, Record, Room, Round};
 use super::load::{empty_row_with_load, finite_size};
-use super::plan::{Origin, Plan, Scheme};
+use super::plan::{Origin, Plan, Scheme, Standing};
 use super::reporting::{Summary, explain, in_column};
 use crate::backend::cpu::supernodal::{FEW, MANY};
 use crate::base::error::Result;
@@ -14,8 +14,9 @@ use crate::base::report::{Reason, StageName};
 use crate::base::scalar::{Op, Scalar};
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
-use crate::methods::krylov::control::{Callback, Interruption};
+use crate::methods::krylov::control::{Callback, Interruption, Rival};
 use crate::methods::lockstep::{Lockstep, MOST_LANES, PerLane, Sharing};
+use crate::methods::projection::Projection;
 use crate::methods::stopwatch::Stopwatch;
 use crate::methods::verdict::Residual;
 
@@ -145,6 +146,23 @@ impl<T: Scalar> Columns<T> {
         Ok(self.states.is_empty() || self.states.iter().any(|state| state.is_open))
     }
 
+    /// Starts the open columns from what earlier solutions explain of their residuals.
+    pub fn project(&mut self, inputs: &Inputs<T>, projection: &mut Projection<T>, call: &mut Call<T>) -> Result<()> {
+        for ((state, b), x) in
+            self.states.iter_mut().zip(call.b).zip(&mut *call.x).filter(|((state, _), _)| state.is_open)
+        {
+            if state.has_guess {
+                let [r] = self.packed.take_columns(1)?;
+                inputs.a.operator().apply(x, r)?;
+                r.aypx(-T::ONE, b)?;
+                projection.improve(r, x)?;
+            } else {
+                state.has_guess = projection.improve(b, x)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Runs one engine after another, until each open column has had the last word. Leaves the best iterates in x.
     pub fn solve(
         &mut self,
@@ -154,6 +172,7 @@ impl<T: Scalar> Columns<T> {
         call: &mut Call<T>,
     ) -> Result<()> {
         let mut retired: Vec<Retired<T>> = Vec::new();
+        let mut given_up = Vec::new();
         for number in 0.. {
             let is_last = !plans.has_next();
             let engine = plans.engine.as_mut().expect("built before each round");
@@ -163,7 +182,12 @@ impl<T: Scalar> Columns<T> {
             self.summary.has_new_engine |= engine.begin_call(inputs, call.op, call.b.len())?;
             let interruption = inputs.interrupt.as_deref().map(Interruption::new);
             let interruption = interruption.as_ref();
-            self.run_round(&Round { inputs, engine, op: call.op, watch, interruption, number, is_last }, call)?;
+            let plan = engine.plan;
+            let outpace = |outlook| plans.rivals.outpace(&plan, outlook, inputs, watch);
+            let is_contested =
+                !is_last && !engine.has_solved && !plan.scheme.is_direct() && plan.standing != Standing::Measured;
+            let rival = is_contested.then_some(&outpace as Rival);
+            self.run_round(&Round { inputs, engine, op: call.op, watch, interruption, number, is_last, rival }, call)?;
 
             let mut attempts = self.states.iter().filter_map(|state| state.attempts.as_ref());
             let Some(last) = attempts.find(|attempts| attempts.last.round == number).map(|attempts| &attempts.last)
@@ -178,6 +202,11 @@ impl<T: Scalar> Columns<T> {
             if is_last {
                 break;
             }
+            plans.rivals.book_failure(&plan, last.record.outcome.iterations);
+            if let Some(iterations) = last.record.outcome.outpaced {
+                plans.rivals.postpone(plan, iterations);
+            }
+            given_up.extend((!plans.is_stale).then_some(plan.scheme));
             retired.push(Retired { round: number, engine: plans.engine.take().expect("it has just run"), failure });
             retired.retain(|retired| self.has_best_from(retired.round));
             self.rooms.clear();
@@ -195,6 +224,13 @@ impl<T: Scalar> Columns<T> {
             retired.into_iter().find(|retired| Some(retired.round) == self.summary.last_round)
         {
             plans.reinstate(engine, &failure);
+        }
+        if let Some(engine) = plans.engine.as_mut().filter(|_| self.summary.failure.is_none()) {
+            engine.has_solved = true;
+            for scheme in given_up {
+                plans.beaten.extend((!plans.beaten.contains(&scheme)).then_some(scheme));
+            }
+            plans.beaten.retain(|&scheme| scheme != engine.plan.scheme && !scheme.is_direct());
         }
         Ok(())
     }

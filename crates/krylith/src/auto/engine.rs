@@ -14,6 +14,7 @@ use crate::data::operator::Node;
 use crate::data::vector::Vector;
 use crate::methods::decoupled::Decoupled;
 use crate::methods::direct::Direct;
+use crate::methods::hints::{Hints, Usage};
 use crate::methods::krylov::Krylov;
 use crate::methods::krylov::equations::Equations;
 use crate::methods::krylov::null_space::NullSpace;
@@ -38,6 +39,10 @@ pub(super) struct Engine<T: Scalar> {
     built_from: Option<Matrix<T>>,
     /// Whether it has the solved matrix's present values.
     is_current: bool,
+    /// Whether it has solved a system with those values.
+    pub has_solved: bool,
+    /// Notes on the hints that it has no use for.
+    pub unused: Vec<String>,
     derived: Derived<T>,
 }
 
@@ -95,23 +100,27 @@ fn inner_vectors(pc: &PreconditionerOptions) -> usize {
 }
 
 impl<T: Scalar> Engine<T> {
-    pub fn new(inputs: &mut Inputs<T>, plan: &Plan, watch: &Stopwatch) -> Result<Self> {
+    /// A direct plan goes on from its `analysis`, if that has been made.
+    pub fn new(inputs: &mut Inputs<T>, plan: &Plan, analysis: Option<Direct>, watch: &Stopwatch) -> Result<Self> {
         watch.enter(StageName::Setup);
+
         plan.scheme.block_size.into_iter().try_for_each(|size| inputs.set_block_size(size))?;
         let derived = Derived::new(inputs, plan)?;
         let _span =
             tracing::info_span!("preconditioner", kind = %plan.scheme.pc, rows = inputs.layout.global_len()).entered();
+        let standard = inputs.hints.standard.clone().filter(|_| plan.scheme.standardises && !plan.scheme.decouples);
+        let hints = Hints { standard, usage: Usage::default(), ..inputs.hints.clone() };
         let mut factors = None;
         let preconditioner = match (specify(inputs, plan)?, derived.source(inputs)) {
             (Spec::Custom(custom), None) => Some(Box::new(custom) as Node<T>),
             (Spec::Identity, _) | (_, None) => None,
             (Spec::Direct(settings), Some(a)) if plan.scheme.is_direct() => {
                 watch.enter(StageName::Choose);
-                let analysed = Direct::analysed(a, &settings)?;
+                let analysed = analysis.map_or_else(|| Direct::analysed(a, &settings), Ok)?;
                 watch.enter(StageName::Setup);
                 Some(Box::new(factors.insert(analysed.factored::<T>()?).clone()) as Node<T>)
             }
-            (spec, Some(a)) => Some(build(&spec, a, &inputs.hints).map_err(|error| {
+            (spec, Some(a)) => Some(build(&spec, a, &hints).map_err(|error| {
                 // A matrix without two fields is bad input for `schur` only if the caller named that.
                 let is_misfit = inputs.options.pc.kind == Kind::Schur && error.kind() == ErrorKind::Unsupported;
                 if is_misfit { invalid!("{error}") } else { error }
@@ -123,6 +132,8 @@ impl<T: Scalar> Engine<T> {
             factors,
             built_from: inputs.source().cloned(),
             is_current: true,
+            has_solved: false,
+            unused: hints.unused(),
             derived,
         };
         engine.prepare_matrix(inputs, Op::Plain)?;
@@ -132,6 +143,7 @@ impl<T: Scalar> Engine<T> {
     /// Takes a new matrix, and leaves the preconditioner as it is.
     pub fn follow_matrix(&mut self, inputs: &Inputs<T>) -> Result<()> {
         self.is_current = false;
+        self.has_solved = false;
         self.derived = Derived::default();
         self.derived = Derived::new(inputs, &self.plan)?;
         Ok(())
@@ -155,7 +167,7 @@ impl<T: Scalar> Engine<T> {
         let weights = &mut self.derived.row_weights[usize::from(op != Op::Plain)];
         if let Some(a) = inputs.matrix().filter(|_| weights.is_none()) {
             let a = a.form(op)?;
-            if !(self.plan.scheme.is_direct() && a.is_on_one_host()) {
+            if !(self.plan.scheme.is_direct() && inputs.context.is_one_host()) {
                 a.product()?;
             }
             *weights = Some(a.summarise(RowSummary::InverseLargest)?);
@@ -190,8 +202,9 @@ impl<T: Scalar> Engine<T> {
         self.plan.scheme.method.krylov(self.plan.scheme.restart, inputs.options.shadow_vectors)
     }
 
-    pub fn patience(&self) -> Option<usize> {
-        if self.plan.scheme.is_direct() { Some(MOST_REFINEMENTS) } else { self.plan.patience }
+    /// The last of all plans has no limit.
+    pub fn patience(&self, is_last: bool) -> Option<usize> {
+        if self.plan.scheme.is_direct() { Some(MOST_REFINEMENTS) } else { self.plan.patience.filter(|_| !is_last) }
     }
 
     /// How many columns to solve in step, within the memory budget. No result depends on it.

@@ -2,7 +2,7 @@
 
 use super::options::{FactorPrecision, Options};
 use super::own::Custom;
-use crate::base::error::{Result, ensure};
+use crate::base::error::{Result, ensure, invalid};
 use crate::base::scalar::Scalar;
 use crate::comm::collectives::digest;
 use crate::comm::layout::Layout;
@@ -11,6 +11,7 @@ use crate::data::matrix::Matrix;
 use crate::data::operator::{Node, Operator};
 use crate::data::vector::Vector;
 use crate::methods::direct::{self, Precision, Watcher};
+use crate::methods::edges::Edges;
 use crate::methods::hints::{Coordinates, Hints};
 use crate::methods::krylov::control::Interrupt;
 use crate::methods::krylov::null_space::NullSpace;
@@ -31,6 +32,8 @@ pub(super) struct Inputs<T: Scalar> {
     pub custom: Option<Custom<T>>,
     pub null_space: Option<NullSpace<T>>,
     pub hints: Hints<T>,
+    /// Until the checks join it with the coordinates.
+    pub gradient: Option<Matrix<T>>,
     pub interrupt: Option<Arc<Interrupt>>,
     /// Is told the share of a factorisation that is done.
     pub progress: Option<Arc<dyn Fn(f64) + Send + Sync>>,
@@ -56,6 +59,7 @@ impl<T: Scalar> Inputs<T> {
             custom: None,
             null_space: None,
             hints: Hints::default(),
+            gradient: None,
             interrupt: None,
             progress: None,
         }
@@ -136,6 +140,7 @@ impl<T: Scalar> Inputs<T> {
         null_vectors.iter().try_for_each(|vector| self.check_vector(vector, "a null-space vector"))?;
         self.hints.near_null.iter().try_for_each(|vector| self.check_vector(vector, "a near-null vector"))?;
         self.check_lengths()?;
+        self.settle_edges()?;
 
         let declared = self.options.block_size.or(self.source().map(Matrix::block_size).filter(|&size| size > 1));
         declared.into_iter().try_for_each(|size| self.layout.check_block_size(size))?;
@@ -152,7 +157,12 @@ impl<T: Scalar> Inputs<T> {
         if ranks.size() == 1 {
             return Ok(());
         }
-        let given = [self.interrupt.is_some(), self.hints.fields.is_some(), self.hints.block_sizes.is_some()];
+        let given = [
+            self.interrupt.is_some(),
+            self.hints.fields.is_some(),
+            self.hints.block_sizes.is_some(),
+            self.gradient.is_some(),
+        ];
         let text = self.options.to_toml();
         ensure!(
             ranks.alike(digest(text.bytes().map(usize::from).chain(given.map(usize::from))))?,
@@ -179,6 +189,21 @@ impl<T: Scalar> Inputs<T> {
         if let Some(sizes) = &self.hints.block_sizes {
             ranks.agree(crate::methods::point_block::check_sizes(sizes, rows))?;
         }
+        Ok(())
+    }
+
+    /// With a gradient, the coordinates are those of its columns.
+    fn settle_edges(&mut self) -> Result<()> {
+        let Some(gradient) = self.gradient.take() else { return Ok(()) };
+        let vertices = self.hints.coordinates.take();
+        let vertices = vertices.ok_or_else(|| invalid!("a gradient needs the coordinates of its vertices too"))?;
+        self.context.communicator().agree(check_coordinates(&vertices))?;
+        ensure!(
+            gradient.context().device() == self.context.device(),
+            "the gradient is on another device than the solver"
+        );
+        self.layout.check_same(gradient.layout(), "the gradient, which has a row for each unknown,")?;
+        self.hints.edges = Some(Edges::new(gradient, vertices)?);
         Ok(())
     }
 

@@ -1,6 +1,5 @@
 //! What two passes over a matrix tell about it.
 
-use super::blocks::detect_block_size;
 use super::options::Symmetry;
 use super::survey::{Rows, survey_rows};
 use super::symmetry::{probe_symmetry, ties_are_mutual};
@@ -8,6 +7,7 @@ use crate::backend::cpu::memory;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
+use crate::methods::standard::blocks::detect_block_size;
 use serde::Serialize;
 
 /// The properties of a matrix that the automatic choice rests on.
@@ -51,6 +51,13 @@ impl Inspection {
     /// Whether other rows use the unknowns that fixed rows determine.
     pub(super) fn has_fixed_columns(&self) -> bool {
         self.fixed_columns_used && self.rows.fixed > 0.0
+    }
+
+    /// Whether the real parts of the diagonal have one sign, leaving aside zeros, fixed rows and penalties.
+    pub(super) fn has_one_sign(&self) -> bool {
+        let rows = &self.rows;
+        let counted = rows.positive.max(rows.negative) + rows.zero_diagonal + rows.fixed + rows.penalised;
+        counted == self.size as f64
     }
 
     /// Whether the diagonal rules out a definite matrix.
@@ -117,6 +124,6 @@ counts! {
     dominant_rows = dominant,
     /// The most entries in a row.
     longest_row = longest,
-    /// The greatest distance of an entry from the diagonal.
+    /// The greatest distance of a nonzero from the diagonal.
     bandwidth = bandwidth,
 }

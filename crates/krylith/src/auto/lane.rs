@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
-use crate::methods::krylov::control::{Callback, Control, Interruption};
+use crate::methods::krylov::control::{Callback, Control, Interruption, Rival};
 use crate::methods::lockstep::{Lane, PerLane, alone};
 use crate::methods::stopwatch::Stopwatch;
 use crate::methods::verdict::{Judge, Memory, Outcome, Residual};
@@ -25,6 +25,7 @@ pub(super) struct Round<'a, T: Scalar> {
     /// Counted from zero, and whether no engine will follow.
     pub number: usize,
     pub is_last: bool,
+    pub rival: Option<Rival<'a>>,
 }
 
 pub(super) struct Column<'a, T> {
@@ -89,7 +90,8 @@ impl<T: Scalar> Room<T> {
         let mut judge = engine.judge(inputs, op, column.number);
         judge.rule.improves_guess &= column.has_guess;
         let mut control = Control::new(lane, inputs.options.max_iters);
-        control.patience = engine.patience().or(column.has_solution.then_some(PATIENCE_TO_IMPROVE));
+        control.patience = engine.patience(round.is_last).or(column.has_solution.then_some(PATIENCE_TO_IMPROVE));
+        control.rival = round.rival;
         control.history = Some(&mut self.record.history);
         control.interrupt = interruption;
         control.watch = Some(watch);

@@ -4,12 +4,13 @@
 //! `build` makes the nodes that an `engine` holds. No file here uses one that uses it.
 
 mod attempts;
-mod blocks;
 mod build;
 pub(crate) mod builder;
 pub(crate) mod choice;
 mod choose;
 mod columns;
+mod cost;
+mod coupled;
 mod engine;
 pub(crate) mod factors;
 mod fallbacks;
@@ -17,11 +18,14 @@ mod inputs;
 pub(crate) mod inspect;
 mod labels;
 mod lane;
+mod ledger;
 mod load;
 pub(crate) mod options;
 mod own;
 mod plan;
 mod reporting;
+mod rivals;
+mod sample;
 pub(crate) mod sequence;
 pub(crate) mod solution;
 pub(crate) mod solver;

@@ -1,7 +1,13 @@
 //! A plan: one solver to try, with all that `auto` decides for it.
 
+use super::cost::Effort;
 use super::options::{Method, Options, PreconditionerKind, Symmetry};
 use std::fmt;
+
+/// The iterations after which a rate can be told.
+pub(super) const LEAST_TRIAL: f64 = 5.0;
+/// A doubtful plan is tried only where the next costs so many times its trial, which bounds the share that is wasted.
+pub(super) const ODDS: f64 = 3.0;
 
 /// The options that `auto` may set, with nothing left on `auto` that matters.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,6 +20,9 @@ pub(super) struct Scheme {
     pub restart: usize,
     pub damping: f64,
     pub fill_limit: f64,
+    pub standardises: bool,
+    pub has_border: bool,
+    pub rounds_factors: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +33,22 @@ pub(super) struct Plan {
     pub patience: Option<usize>,
     /// A direct solve is passed over if it would take more.
     pub most_flops: f64,
+    pub effort: Effort,
+    pub standing: Standing,
+    /// The iterations by which a plateau should have ended.
+    pub plateau: f64,
+}
+
+/// How far a plan's expected effort can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// Too little is at stake to compare it with others.
+    First,
+    /// It is known from a trial or an analysis.
+    Measured,
+    Likely,
+    Doubtful,
+    LastResort,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +84,9 @@ impl Scheme {
             restart: options.restart,
             damping: options.pc.damping,
             fill_limit: options.pc.ilut.fill_limit,
+            standardises: options.pc.standardise,
+            has_border: options.pc.border,
+            rounds_factors: options.pc.ilu.single_precision,
         }
     }
 
@@ -73,7 +101,14 @@ impl Scheme {
         options.restart = self.restart;
         options.pc.damping = self.damping;
         options.pc.ilut.fill_limit = self.fill_limit;
+        options.pc.standardise = self.standardises;
+        options.pc.border = self.has_border;
+        options.pc.ilu.single_precision = self.rounds_factors;
         options
+    }
+
+    pub fn is_automatic(self) -> bool {
+        self.method == Method::Auto && self.pc == PreconditionerKind::Auto
     }
 
     pub fn is_direct(self) -> bool {
@@ -83,7 +118,31 @@ impl Scheme {
 
 impl Plan {
     pub fn new(scheme: Scheme, origin: Origin) -> Self {
-        Plan { scheme, origin, patience: None, most_flops: f64::INFINITY }
+        Plan {
+            scheme,
+            origin,
+            patience: None,
+            most_flops: f64::INFINITY,
+            effort: Effort::default(),
+            standing: Standing::Measured,
+            plateau: f64::INFINITY,
+        }
+    }
+
+    /// The least that it costs to see it fail.
+    pub fn trial(&self) -> f64 {
+        self.effort.setup + LEAST_TRIAL * self.effort.iteration
+    }
+
+    /// What it is ranked by.
+    pub fn price(&self) -> f64 {
+        let effort = self.effort;
+        match self.standing {
+            Standing::First => 0.0,
+            Standing::Measured | Standing::Likely => effort.total(),
+            Standing::Doubtful => effort.total().max(ODDS * self.trial()),
+            Standing::LastResort => f64::INFINITY,
+        }
     }
 
     pub fn is_named(&self) -> bool {

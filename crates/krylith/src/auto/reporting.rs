@@ -1,5 +1,6 @@
 //! Turns outcomes into reports and messages.
 
+use super::engine::Engine;
 use super::inputs::Inputs;
 use super::lane::Record;
 use super::options::{Method, Options};
@@ -93,14 +94,16 @@ impl Description {
     pub fn new<T: Scalar>(
         inputs: &Inputs<T>,
         plan: &Plan,
-        preconditioner: Option<&dyn Operator<T>>,
+        engine: Option<&Engine<T>>,
         failures: &[String],
     ) -> Arc<Self> {
+        let preconditioner = engine.and_then(|engine| engine.preconditioner.as_deref());
+        let unused = engine.map(|engine| engine.unused.clone()).unwrap_or_default();
         Arc::new(Description {
             asked: inputs.options.clone(),
             plan: *plan,
             failures: failures.to_vec(),
-            notes: preconditioner.map(Operator::notes).unwrap_or_default(),
+            notes: [preconditioner.map(Operator::notes).unwrap_or_default(), unused].concat(),
             hierarchy: preconditioner.map(Operator::hierarchy).unwrap_or_default().to_vec(),
         })
     }
@@ -185,6 +188,13 @@ pub(super) fn explain(plan: &Plan, outcome: &Outcome) -> Error {
     let Outcome { reason, iterations, relative_residual, scaled_residual, error_estimate, .. } = *outcome;
     if let Some(cause) = &outcome.hopeless {
         return cause.clone();
+    }
+    if let Some(total) = outcome.outpaced {
+        let outlook = if total.is_finite() { format!("would take about {total:.0}") } else { "has stalled".into() };
+        return Error::not_solved(
+            reason,
+            format!("after {iterations} iterations it {outlook}, and another solver should cost less"),
+        );
     }
     let mut message =
         format!("{reason} at iteration {iterations}, with a relative residual of {relative_residual:.1e}");

@@ -5,7 +5,9 @@ use super::columns::{Call, Columns};
 use super::fallbacks::Fallbacks;
 use super::inputs::{Inputs, Map};
 use super::lane::Record;
+use super::ledger::Ledger;
 use super::options::{Options, check_size};
+use super::plan::Scheme;
 use super::reporting::{Description, Failure, Reporter, explain, in_column};
 use crate::base::error::{Error, ErrorKind, Result, ensure};
 use crate::base::random::hash;
@@ -15,6 +17,7 @@ use crate::data::matrix::Matrix;
 use crate::data::pool::Pool;
 use crate::methods::direct::Direct;
 use crate::methods::krylov::control::Progress;
+use crate::methods::projection::Projection;
 use crate::methods::stopwatch::Stopwatch;
 use crate::methods::verdict::Outcome;
 use std::ops::ControlFlow;
@@ -40,6 +43,10 @@ pub(super) struct Sequence<T: Scalar> {
     /// Whether the null space has been compared with the present matrix.
     is_null_space_examined: bool,
     columns: Columns<T>,
+    ledger: Ledger,
+    projection: Projection<T>,
+    /// Whether it has solved before, and so is being kept.
+    is_kept: bool,
     watch: Stopwatch,
     /// Of the engine in use, once a report has needed it.
     description: Option<Arc<Description>>,
@@ -52,6 +59,9 @@ impl<T: Scalar> Sequence<T> {
             plans: Fallbacks::default(),
             is_null_space_examined: false,
             columns: Columns::new(&inputs),
+            ledger: Ledger::default(),
+            projection: Projection::default(),
+            is_kept: false,
             watch: Stopwatch::new(&inputs.context),
             description: None,
             reporter: Reporter::default(),
@@ -74,6 +84,7 @@ impl<T: Scalar> Sequence<T> {
 
     fn start_afresh(&mut self) -> Result<()> {
         self.description = None;
+        self.ledger = Ledger::default();
         let Err(error) = self.plans.start_afresh(&mut self.inputs, &self.watch) else { return Ok(()) };
         let (ErrorKind::NotSolved(reason), Some(plan)) = (error.kind(), &self.plans.last_tried) else {
             return Err(error);
@@ -90,9 +101,13 @@ impl<T: Scalar> Sequence<T> {
         if let Some(a) = a {
             self.inputs.a = Map::Entries(a.clone());
             self.is_null_space_examined = false;
+            self.projection.clear();
         }
         self.inputs.pc_matrix = pc_matrix.cloned().or(self.inputs.pc_matrix.take());
         self.description = None;
+        if reuse == Reuse::Rebuild {
+            self.plans.beaten.clear();
+        }
         let refreshes = match &self.plans.engine {
             Some(engine) if reuse == Reuse::Refresh => engine.can_refresh(&self.inputs)?,
             _ => false,
@@ -103,10 +118,16 @@ impl<T: Scalar> Sequence<T> {
         self.watch.enter(StageName::Setup);
         self.plans.is_stale = true;
         self.inputs.set_block_size(block_size)?;
-        let mut renewed = engine.follow_matrix(&self.inputs);
-        if refreshes {
-            renewed = renewed.and_then(|()| engine.refresh(&self.inputs));
-        }
+        self.plans.rivals.forget_analysis();
+        self.ledger.book_update(refreshes, engine.plan.effort, self.plans.rivals.factoring());
+        let renewed = if refreshes && self.ledger.has_decayed() && engine.factors.is_none() {
+            self.ledger.book_rebuild();
+            self.plans.rebuild(&mut self.inputs, &self.watch)
+        } else {
+            engine
+                .follow_matrix(&self.inputs)
+                .and_then(|()| if refreshes { engine.refresh(&self.inputs) } else { Ok(()) })
+        };
         self.watch.pause();
         // What fails with the old structure may work with a new one; if not, that names the cause.
         renewed.or_else(|error| match error.reason() {
@@ -173,8 +194,7 @@ impl<T: Scalar> Sequence<T> {
             self.description = None;
         }
         let engine = self.plans.engine.as_ref().expect("a solve that succeeds keeps its engine");
-        let describe =
-            || Description::new(&self.inputs, &engine.plan, engine.preconditioner.as_deref(), &self.plans.failures);
+        let describe = || Description::new(&self.inputs, &engine.plan, Some(engine), &self.plans.failures);
         let description = self.description.get_or_insert_with(describe).clone();
         Ok(self.reporter.report(&self.inputs, description, &summary.record, &self.watch))
     }
@@ -195,7 +215,57 @@ impl<T: Scalar> Sequence<T> {
         if self.plans.engine.is_none() {
             self.start_afresh()?;
         }
-        self.columns.solve(&mut self.inputs, &mut self.plans, &self.watch, call)
+        self.weigh_factors(call.b.len())?;
+        if !self.projection.is_empty() && self.window(call.op) > 0 {
+            self.columns.project(&self.inputs, &mut self.projection, call)?;
+        }
+        self.columns.solve(&mut self.inputs, &mut self.plans, &self.watch, call)?;
+        self.book(call)
+    }
+
+    /// Moves to factors if the solves so far, and these columns, would have paid for them.
+    fn weigh_factors(&mut self, columns: usize) -> Result<()> {
+        let Fallbacks { engine, rivals, .. } = &self.plans;
+        let Some((engine, factoring)) = engine.as_ref().zip(rivals.factoring()) else { return Ok(()) };
+        let saving = self.ledger.saving_with(columns, engine.plan.effort, factoring);
+        if rivals.factors_cost_under(saving, &self.inputs, &self.watch)? {
+            self.description = None;
+            self.plans.move_to_factors(&mut self.inputs, &self.watch)?;
+        }
+        Ok(())
+    }
+
+    /// How many earlier solutions to project on. They take up to a quarter of the memory budget.
+    fn window(&self, op: Op) -> usize {
+        const BY_DEFAULT: usize = 12;
+        let Inputs { options, layout, .. } = &self.inputs;
+        let iterates = self.plans.engine.as_ref().is_some_and(|engine| engine.factors.is_none());
+        let is_automatic = Scheme::as_asked(options).is_automatic() && self.inputs.custom.is_none();
+        let wanted = options.projection.unwrap_or(if is_automatic { BY_DEFAULT } else { 0 });
+        let pair = 2 * size_of::<T>() * layout.global_len().div_ceil(layout.ranks()).max(1);
+        if iterates && op == Op::Plain { wanted.min(options.memory_budget() / 4 / pair) } else { 0 }
+    }
+
+    /// Learns from a call that has solved all its columns.
+    fn book(&mut self, call: &Call<T>) -> Result<()> {
+        let summary = &self.columns.summary;
+        let Some(engine) = self.plans.engine.as_ref().filter(|_| summary.failure.is_none()) else { return Ok(()) };
+        if summary.has_new_engine {
+            self.ledger = Ledger::default();
+        }
+        self.ledger.book_solves(
+            call.b.len(),
+            &summary.record.history,
+            engine.plan.effort,
+            self.plans.rivals.factoring(),
+        );
+        let window = self.window(call.op);
+        // The first solve may be the only one.
+        let is_kept = std::mem::replace(&mut self.is_kept, true);
+        match call.x.last().filter(|_| is_kept && window > 0) {
+            Some(x) => self.projection.add(self.inputs.a.operator(), x, window),
+            None => Ok(()),
+        }
     }
 
     fn error_for(&mut self, Failure { column, plan, record }: Failure, columns: usize) -> Error {
@@ -209,8 +279,8 @@ impl<T: Scalar> Sequence<T> {
         let Fallbacks { engine, failures, .. } = &mut self.plans;
         let is_own_noted = !is_final && engine.is_some();
         let earlier = &failures[..failures.len().saturating_sub(is_own_noted.into())];
-        let preconditioner = engine.as_ref().and_then(|engine| engine.preconditioner.as_deref());
-        let description = Description::new(&self.inputs, &plan, preconditioner, earlier);
+
+        let description = Description::new(&self.inputs, &plan, engine.as_ref(), earlier);
         // A failed right-hand side must not leave the weakest plan in use for the next.
         if !earlier.is_empty() && outcome.reason != Reason::Stopped {
             *engine = None;

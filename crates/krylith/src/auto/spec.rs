@@ -2,7 +2,7 @@
 
 use super::options::{
     Combination, DEFAULT_SHADOW_VECTORS, InnerOptions, Method, PreconditionerKind as Kind, PreconditionerOptions,
-    SchurForm, Symmetry, check_size,
+    SchurApproximation, SchurForm, Symmetry, check_size,
 };
 use super::own::Custom;
 use crate::base::error::{Result, ensure, invalid};
@@ -14,6 +14,7 @@ use crate::methods::krylov::nested::InnerRule;
 use crate::methods::schur::Triangles;
 use crate::methods::schwarz::Decomposition;
 use crate::methods::stages::Schedule;
+use crate::methods::standard::Licence;
 use crate::methods::threshold::IlutOptions;
 
 const MOST_SWEEPS: usize = 1000;
@@ -36,13 +37,22 @@ pub(super) enum Spec<T: Scalar> {
     Direct(direct::Settings),
     /// On each rank's rows and their overlap.
     Incomplete(Factorisation, Decomposition),
+    /// The same in single precision.
+    Rounded(Factorisation, Decomposition),
     Schwarz(Decomposition, Box<Spec<T>>),
     Multigrid(Box<MultigridSpec<T>>),
     Damped(Damping, Box<Spec<T>>),
     Iteration(InnerRule, Box<Spec<T>>),
     Stages(Schedule, Vec<OnFields<T>>),
     Split(Box<SplitSpec<T>>),
-    Schur(Triangles, Box<[OnFields<T>; 2]>),
+    Schur(Triangles, SchurApproximation, Box<[OnFields<T>; 2]>),
+    Standard(Licence, Box<Spec<T>>),
+    /// The solvers for the interior and for the border's complement.
+    Bordered(Box<[Spec<T>; 2]>),
+    /// The pressure's place in a block, and the solvers for it and for the whole.
+    PressureFirst(Option<usize>, Box<[Spec<T>; 2]>),
+    /// The smoother, and the solver in each auxiliary space.
+    Maxwell(Box<[Spec<T>; 2]>),
     /// An inner `auto`, which is chosen once its matrix exists.
     Open(Box<Open<T>>),
 }
@@ -63,6 +73,8 @@ pub(super) struct MultigridSpec<T: Scalar> {
     /// `Auto` is found from the matrix.
     pub symmetry: Symmetry,
     pub finds_block_size: bool,
+    /// Whether it looks for nodes of unlike sizes.
+    pub finds_nodes: bool,
     pub smoother: Option<LevelSpec<T>>,
     pub coarse: Option<LevelSpec<T>>,
 }
@@ -126,6 +138,21 @@ impl<T: Scalar> Site<T> {
         if options.kind == Kind::Auto {
             return Ok(Spec::Open(Box::new(Open { options: options.clone(), site: self.clone() })));
         }
+        let transformed = Site { symmetry: Symmetry::Auto, is_root: false, custom: None, ..self.clone() };
+        if options.border {
+            let interior = transformed.resolve(&PreconditionerOptions { border: false, ..options.clone() })?;
+            let border = Site { memory_budget: usize::MAX, ..self.clone() }.direct();
+            return Ok(Spec::Bordered(Box::new([interior, border])));
+        }
+        if options.standardise {
+            let licence = match options.kind {
+                _ if self.method.needs_any_symmetry() => Licence::Symmetric,
+                Kind::Jacobi | Kind::PointBlockJacobi | Kind::Ilu0 | Kind::Iluk => Licence::RowOrder,
+                _ => Licence::Units,
+            };
+            let inner = transformed.resolve(&PreconditionerOptions { standardise: false, ..options.clone() })?;
+            return Ok(Spec::Standard(licence, Box::new(inner)));
+        }
         if options.damping == 0.0 || matches!(options.kind, Kind::None | Kind::Custom) {
             return self.undamped(options);
         }
@@ -148,7 +175,8 @@ impl<T: Scalar> Site<T> {
     fn undamped(&self, options: &PreconditionerOptions) -> Result<Spec<T>> {
         let symmetric = self.method.needs_symmetry();
         let by_rank = Decomposition { subdomains: 1, overlap: options.overlap, symmetric };
-        let lu = |level| Spec::Incomplete(Factorisation::Lu { level, most_bytes: self.memory_budget }, by_rank);
+        let incomplete = if options.ilu.single_precision && !T::IS_SINGLE { Spec::Rounded } else { Spec::Incomplete };
+        let lu = |level| incomplete(Factorisation::Lu { level, most_bytes: self.memory_budget }, by_rank);
         Ok(match options.kind {
             Kind::None | Kind::Auto => Spec::Identity,
             Kind::Custom => Spec::Custom(self.custom.clone().ok_or_else(|| {
@@ -178,6 +206,17 @@ impl<T: Scalar> Site<T> {
                 Spec::Schwarz(Decomposition { subdomains, ..by_rank }, Box::new(solver))
             }
             Kind::Amg => Spec::Multigrid(Box::new(self.multigrid(options)?)),
+            Kind::Cpr => Spec::PressureFirst(
+                options.cpr.pressure,
+                Box::new([
+                    Spec::Standard(Licence::Units, Box::new(self.scalar_multigrid(options, Symmetry::General)?)),
+                    lu(0),
+                ]),
+            ),
+            Kind::Ams => {
+                let smoother = Spec::Chebyshev(ChebyshevOptions { degree: 2, ..options.chebyshev.clone() });
+                Spec::Maxwell(Box::new([smoother, self.scalar_multigrid(options, self.symmetry)?]))
+            }
             Kind::Solver => self.whole(&given(&options.solver), Kind::Auto)?,
             Kind::Stages => {
                 ensure!(!options.stages.solvers.is_empty(), "`stages` needs at least one of stages.solvers");
@@ -206,7 +245,11 @@ impl<T: Scalar> Site<T> {
                     complement.pc = Kind::Direct.into();
                 }
                 let sides = [site.on_fields(&given(&options.schur.primary))?, site.on_fields(&complement)?];
-                Spec::Schur(triangles(options.schur.form), Box::new(sides))
+                let approximation = match options.schur.approximation {
+                    SchurApproximation::Auto if options.schur.complement.is_some() => SchurApproximation::Product,
+                    named => named,
+                };
+                Spec::Schur(triangles(options.schur.form), approximation, Box::new(sides))
             }
         })
     }
@@ -227,9 +270,16 @@ impl<T: Scalar> Site<T> {
             single_precision: amg.single_precision,
             symmetry: if self.method.needs_symmetry() { Symmetry::Hermitian } else { self.symmetry },
             finds_block_size: !self.is_root,
+            finds_nodes: amg.smoother.is_none(),
             smoother: amg.smoother.as_deref().map(|inner| level(inner, Kind::Chebyshev)).transpose()?,
             coarse: amg.coarse.as_deref().map(|inner| level(inner, Kind::Direct)).transpose()?,
         })
+    }
+
+    /// Multigrid for a scalar problem that a preconditioner has derived.
+    fn scalar_multigrid(&self, options: &PreconditionerOptions, symmetry: Symmetry) -> Result<Spec<T>> {
+        let spec = Site { symmetry, ..self.clone() }.multigrid(options)?;
+        Ok(Spec::Multigrid(Box::new(MultigridSpec { finds_block_size: false, finds_nodes: false, ..spec })))
     }
 
     /// For levels and subdomains, of which the caller knows nothing.

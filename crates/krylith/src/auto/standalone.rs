@@ -27,27 +27,30 @@ use crate::methods::stopwatch::Stopwatch;
 pub struct Preconditioner<T: Scalar> {
     matrix: Matrix<T>,
     node: Node<T>,
+    /// Notes on the hints that it has no use for.
+    unused: Vec<String>,
     is_usable: bool,
 }
 
 impl<T: Scalar> Preconditioner<T> {
     pub(super) fn from_inputs(mut inputs: Inputs<T>) -> Result<Self> {
         let _headroom = inputs.context.communicator().agree(inputs.source().map(Matrix::headroom).transpose())?;
-        let plans = choose::plans(&inputs)?.list;
+        let plans = choose::plans(&inputs)?.rivals.into_plans();
         let mut outcome = Err(Error::unsupported("there is no preconditioner to build"));
         for mut plan in plans.into_iter().filter(|plan| !plan.scheme.is_direct() || plan.is_named()) {
             if std::mem::take(&mut plan.scheme.decouples) {
                 plan.scheme.symmetry = inputs.options.symmetry;
             }
             let watch = Stopwatch::new(&inputs.context);
-            outcome = Engine::new(&mut inputs, &plan, &watch);
+            outcome = Engine::new(&mut inputs, &plan, None, &watch);
             if outcome.is_ok() {
                 break;
             }
         }
         let matrix = inputs.source().ok_or_else(|| invalid!("a preconditioner needs a matrix's entries"))?.clone();
-        let node = outcome?.preconditioner.unwrap_or_else(|| Box::new(Identity(inputs.layout)));
-        Ok(Preconditioner { node: taking_columns(node, &matrix), matrix, is_usable: true })
+        let Engine { preconditioner, unused, .. } = outcome?;
+        let node = preconditioner.unwrap_or_else(|| Box::new(Identity(inputs.layout)));
+        Ok(Preconditioner { node: taking_columns(node, &matrix), matrix, unused, is_usable: true })
     }
 
     /// Takes new values on the same pattern, and keeps what depends on the pattern. Collective.
@@ -63,7 +66,7 @@ impl<T: Scalar> Preconditioner<T> {
 
     /// What a report would say of it, such as a shifted pivot.
     pub fn notes(&self) -> Vec<String> {
-        self.node.notes()
+        [self.node.notes(), self.unused.clone()].concat()
     }
 }
 

@@ -31,6 +31,7 @@ pub(super) struct Rows {
     pub constant_energy: f64,
     /// The work of a factorisation within the envelope: Σ (distance to the furthest entry)².
     pub envelope_flops: f64,
+    pub nonzeros: f64,
     /// Fixed rows whose diagonal is not real.
     pub fixed_complex: f64,
     /// The rest are greatest values.
@@ -42,11 +43,11 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    const SUMS: usize = 12;
+    const SUMS: usize = 13;
 
     fn merged(self, other: Rows) -> Rows {
-        let [a, b]: [[f64; 17]; 2] = bytemuck::cast([self, other]);
-        bytemuck::cast(std::array::from_fn::<_, 17, _>(|i| if i < Self::SUMS { a[i] + b[i] } else { a[i].max(b[i]) }))
+        let [a, b]: [[f64; 18]; 2] = bytemuck::cast([self, other]);
+        bytemuck::cast(std::array::from_fn::<_, 18, _>(|i| if i < Self::SUMS { a[i] + b[i] } else { a[i].max(b[i]) }))
     }
 }
 
@@ -66,20 +67,24 @@ pub(super) fn survey_rows<T: Scalar>(a: &Matrix<T>, probes: &mut [Probe]) -> Res
             let mut sum = T::ZERO;
             let mut others = 0.0;
             let mut largest = 0.0;
+            let mut nonzeros = 0;
             for (column, value) in local.pairs(row) {
                 let size = if column as usize == row { 0.0 } else { value.modulus() };
                 diagonal = if column as usize == row { value } else { diagonal };
                 sum += value;
                 others += size;
+                nonzeros += u32::from(value != T::ZERO);
                 largest = if size > largest { size } else { largest };
             }
             let pivot = diagonal.modulus();
             let columns = local.columns_of(row);
             let scale = pivot.max(largest);
-            let distance =
-                |column: Option<&u32>| column.map_or(0, |&column| a.global_column(column).abs_diff(first + row)) as f64;
-            let behind = distance(columns.first());
-            let ahead = distance(columns.last());
+            let distance = |entry: Option<(u32, T)>| {
+                entry.map_or(0, |entry| a.global_column(entry.0).abs_diff(first + row)) as f64
+            };
+            let behind = distance(local.pairs(row).find(|entry| entry.1 != T::ZERO));
+            let ahead = distance(local.pairs(row).rfind(|entry| entry.1 != T::ZERO));
+            rows.nonzeros += f64::from(nonzeros);
             rows.envelope_flops += behind.max(ahead) * behind.max(ahead);
             rows.bandwidth = rows.bandwidth.max(behind.max(ahead));
             rows.longest = rows.longest.max(columns.len() as f64);

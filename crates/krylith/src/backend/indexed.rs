@@ -58,7 +58,15 @@ pub(crate) fn scatter<T: Scalar>(
             gpu.scatter(Kind::of::<T>(), columns, sums.device(gpu)?, rows.device(gpu)?, finish, x.device(gpu)?, y)
         };
     }
-    cpu::indexed::scatter(sums.host()?, rows.host()?, columns, finish.try_map(Array::host)?, x.host()?, y.host_mut()?);
+    cpu::indexed::scatter(
+        &sums.executor().team,
+        sums.host()?,
+        rows.host()?,
+        columns,
+        finish.try_map(Array::host)?,
+        x.host()?,
+        y.host_mut()?,
+    );
     Ok(())
 }
 

@@ -129,3 +129,17 @@ fn several_columns_start_on_a_cache_line() {
     let array = array_of(alone(1).executor(), &sample_columns::<f32>(5, 1), 16);
     assert_eq!(array.host().unwrap().as_ptr().addr() % 64, 0);
 }
+
+#[test]
+fn threads_share_a_long_scatter() {
+    let context = crate::testing::alone(3);
+    let executor = context.executor();
+    let rows: Vec<u32> = (0..120_000).filter(|row| row % 7 != 3).collect();
+    let sums = values::<f64>(rows.len(), 1);
+    let mut expected = values::<f64>(120_000, 2);
+    let mut y = Array::from_vec(executor, expected.clone());
+    rows.iter().zip(&sums).for_each(|(&row, sum)| expected[row as usize] += sum);
+    let sums = Array::from_vec(executor, sums);
+    indexed::scatter(&sums, &Array::from_vec(executor, rows), Finish::Add, &sums, &mut y).unwrap();
+    assert_same(y.host().unwrap(), &expected);
+}

@@ -3,6 +3,7 @@
 use super::collectives::digest;
 use super::communicator::Communicator;
 use crate::base::error::{Error, ErrorKind, Result, ensure, invalid};
+use crate::base::random::hash;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -103,6 +104,14 @@ impl Layout {
     #[inline]
     pub fn owned(&self) -> Range<usize> {
         self.owned.clone()
+    }
+
+    /// This rank's part of a seeded sample of all blocks of `size` rows, by their local numbers.
+    pub(crate) fn sample(&self, seed: u64, count: usize, size: usize) -> impl Iterator<Item = usize> + use<> {
+        let Range { start, end } = self.owned();
+        let blocks = (self.global_len() / size).max(1);
+        let firsts = (0..count as u64).map(move |k| hash(seed, k) as usize % blocks * size);
+        firsts.filter(move |row| (start..end).contains(row)).map(move |row| (row - start) / size)
     }
 
     /// The rank that owns a global row, or `None` past the end.

@@ -155,6 +155,11 @@ impl Context {
         self.0.executor.tally.read().plus(&self.0.communicator.tally().read())
     }
 
+    /// Whether it is one rank's CPU, where no call waits for a device or for a message.
+    pub(crate) fn is_one_host(&self) -> bool {
+        self.communicator().size() == 1 && self.device() == Device::Cpu
+    }
+
     #[inline]
     pub(crate) fn executor(&self) -> &Arc<Executor> {
         &self.0.executor

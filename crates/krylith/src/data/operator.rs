@@ -124,8 +124,13 @@ macro_rules! forward_operator {
         $crate::data::operator::forward_operator! { @each $this $inner;
             domain() -> Option<&$crate::Layout>;
             range() -> Option<&$crate::Layout>;
-            varies() -> bool;
             weights() -> Option<&Vector<T>>;
+        }
+        $crate::data::operator::forward_operator!(findings |$this| $inner);
+    };
+    (findings |$this:ident| $inner:expr) => {
+        $crate::data::operator::forward_operator! { @each $this $inner;
+            varies() -> bool;
             notes() -> Vec<String>;
             hierarchy() -> &[$crate::Level];
         }

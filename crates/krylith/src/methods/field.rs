@@ -50,6 +50,11 @@ impl Field {
         Ok((Field { indices, rows: Array::from_vec(context.executor(), rows), layout, block_size }, hints))
     }
 
+    /// Its block then has this block size.
+    pub fn with_block_size(self, block_size: usize) -> Self {
+        Field { block_size, ..self }
+    }
+
     pub fn layout(&self) -> &Layout {
         &self.layout
     }

@@ -1,5 +1,7 @@
 //! What a preconditioner can use besides its matrix, and how that follows a part of the matrix down the tree.
 
+use super::edges::Edges;
+use super::standard::Standard;
 use crate::backend::cpu::memory;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
@@ -12,6 +14,7 @@ use crate::data::operator::Node;
 use crate::data::vector::Vector;
 use bytemuck::Pod;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const MOST_UNKNOWNS_PER_POINT: usize = 8;
 
@@ -26,6 +29,29 @@ pub(crate) struct Hints<T> {
     pub fields: Option<Arc<[u32]>>,
     /// For point-block Jacobi, if they vary.
     pub block_sizes: Option<Arc<[usize]>>,
+    pub edges: Option<Edges<T>>,
+    /// The matrix's own, if the choice has found it already.
+    pub standard: Option<Standard<T>>,
+    pub usage: Usage,
+}
+
+/// The hints that only some preconditioners have a use for.
+#[derive(Clone, Copy)]
+pub(crate) enum Hint {
+    NearNull,
+    Coordinates,
+    BlockSizes,
+    Edges,
+}
+
+/// Which of them any node of a tree has used.
+#[derive(Clone, Default)]
+pub(crate) struct Usage(Arc<[AtomicBool; 4]>);
+
+impl Usage {
+    pub fn mark(&self, hint: Hint) {
+        self.0[hint as usize].store(true, Relaxed);
+    }
 }
 
 /// A point for each node of the matrix's block size.
@@ -46,6 +72,9 @@ impl<T> Default for Hints<T> {
             coordinates: None,
             fields: None,
             block_sizes: None,
+            edges: None,
+            standard: None,
+            usage: Usage::default(),
         }
     }
 }
@@ -104,7 +133,26 @@ impl Picker<'_> {
 }
 
 impl<T: Scalar> Hints<T> {
-    /// Those for the unknowns of `a` with these rising global indices, which have their own context and layout.
+    /// A note for each that was given and has not been used.
+    pub fn unused(&self) -> Vec<String> {
+        let given = [
+            (Hint::NearNull, !self.near_null.is_empty(), "the near-null vectors were not used: they serve `amg`"),
+            (
+                Hint::Coordinates,
+                self.coordinates.is_some(),
+                "the coordinates were not used: they serve `amg` without near-null vectors, for 2 unknowns a node in a \
+                 plane, or 3 or 6 in space",
+            ),
+            (Hint::BlockSizes, self.block_sizes.is_some(), "the block sizes were not used: they serve `pbjacobi`"),
+            (Hint::Edges, self.edges.is_some(), "the gradient and its coordinates were not used: they serve `ams`"),
+        ];
+        let unused =
+            given.into_iter().filter(|&(hint, is_given, _)| is_given && !self.usage.0[hint as usize].load(Relaxed));
+        unused.map(|(.., note)| note.into()).collect()
+    }
+
+    /// Those for the unknowns of `a` with these global indices, which have their own context and layout. Those of
+    /// other ranks rise.
     /// Their coordinates are given for each unknown. Collective over the ranks of `a`.
     pub fn restricted(&self, a: &Matrix<T>, indices: &[usize], context: &Context, layout: &Layout) -> Result<Self> {
         let ranks = a.context().communicator();
@@ -147,6 +195,9 @@ impl<T: Scalar> Hints<T> {
             coordinates: self.coordinates.as_ref().map(points).transpose()?,
             fields: self.fields.as_ref().map(|labels| picker.pick(|row| labels[row]).map(Arc::from)).transpose()?,
             block_sizes: self.block_sizes.as_ref().map(sizes).transpose()?,
+            edges: None,
+            standard: None,
+            usage: self.usage.clone(),
         })
     }
 }

@@ -1,26 +1,35 @@
 //! Triangular solves, preconditioners, multigrid, Krylov methods and the direct solve.
 
 pub(crate) mod adapters;
+pub(crate) mod border;
 pub(crate) mod chebyshev;
 pub(crate) mod damping;
 pub(crate) mod decoupled;
 mod dense_blocks;
 pub(crate) mod direct;
+pub(crate) mod edges;
 pub(crate) mod field;
 pub(crate) mod hints;
 pub(crate) mod incomplete;
 pub(crate) mod jacobi;
 pub(crate) mod krylov;
 pub(crate) mod lockstep;
+pub(crate) mod maxwell;
 pub(crate) mod multigrid;
 mod ordering;
+pub(crate) mod padding;
 pub(crate) mod point_block;
+pub(crate) mod pressure;
+pub(crate) mod projection;
+pub(crate) mod rounded;
 pub(crate) mod schur;
 pub(crate) mod schwarz;
 pub(crate) mod sor;
 mod spectrum;
 pub(crate) mod stages;
+pub(crate) mod standard;
 pub(crate) mod stopwatch;
+pub(crate) mod subspace;
 pub(crate) mod threshold;
 pub(crate) mod triangular;
 pub(crate) mod verdict;

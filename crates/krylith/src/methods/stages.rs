@@ -1,9 +1,9 @@
-//! Solvers applied in turn, each to the whole system or to a field.
+//! Solvers applied in turn, each to the whole system or in a subspace.
 //!
-//! Over disjoint fields that is block Jacobi or block Gauss-Seidel. A field and then the whole gives a
-//! pressure-first method.
+//! Over disjoint fields that is block Jacobi or block Gauss-Seidel. The pressure and then the whole gives a
+//! pressure-first method, and spaces of functions on the vertices give one for Maxwell's equations.
 
-use super::field::Field;
+use super::subspace::Subspace;
 use crate::backend::product::Finish;
 use crate::base::error::Result;
 use crate::base::lock;
@@ -28,7 +28,7 @@ pub(crate) enum Schedule {
 
 pub(crate) struct Stage<T: Scalar> {
     /// `None` is the whole system.
-    field: Option<Field>,
+    space: Option<Subspace<T>>,
     solver: Node<T>,
     work: Mutex<Pool<T>>,
 }
@@ -41,23 +41,23 @@ pub(crate) struct Stages<T: Scalar> {
 }
 
 impl<T: Scalar> Stage<T> {
-    pub fn new(a: &Matrix<T>, field: Option<Field>, solver: Node<T>) -> Self {
-        let work = Mutex::new(Pool::new(a.context(), field.as_ref().map_or(a.layout(), Field::layout)));
-        Stage { field, solver, work }
+    pub fn new(a: &Matrix<T>, space: Option<Subspace<T>>, solver: Node<T>) -> Self {
+        let work = Mutex::new(Pool::new(a.context(), space.as_ref().map_or(a.layout(), Subspace::layout)));
+        Stage { space, solver, work }
     }
 
-    /// `x = x + Rᵀ M R r`, where R restricts to the field.
+    /// `x = x + P M R r`, where R restricts to the subspace and P leads back.
     fn correct(&self, op: Op, r: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
         let mut work = lock(&self.work);
-        let Some(field) = &self.field else {
+        let Some(space) = &self.space else {
             let [correction] = work.take_columns(r.columns())?;
             self.solver.apply_op(op, r, correction)?;
             return x.axpy(T::ONE, correction);
         };
         let [correction, restricted] = work.take_columns(r.columns())?;
-        field.restrict(r, restricted)?;
+        space.restrict(op, r, restricted)?;
         self.solver.apply_op(op, restricted, correction)?;
-        field.add(correction, x)
+        space.add(op, correction, x)
     }
 }
 
@@ -103,9 +103,9 @@ impl<T: Scalar> Operator<T> for Stages<T> {
 
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
         self.a = a.clone();
-        for Stage { field, solver, .. } in &mut self.stages {
-            match field {
-                Some(field) => solver.refresh(&field.block(a)?)?,
+        for Stage { space, solver, .. } in &mut self.stages {
+            match space {
+                Some(space) => solver.refresh(&space.matrix(a)?)?,
                 None => solver.refresh(a)?,
             }
         }

@@ -2,34 +2,46 @@
 
 mod class;
 mod inner;
+mod list;
 mod rules;
+mod study;
 
-pub(super) use inner::{for_block, for_saddle_point};
+pub(super) use inner::{for_block, for_pressure, for_saddle_point};
 
+use super::cost::{Costs, Factoring};
 use super::inputs::Inputs;
 use super::inspect::Inspection;
 use super::options::{Method, Options, PreconditionerKind as Kind, PreconditionerOptions, Symmetry};
 use super::plan::{Origin, Plan, Scheme, Why};
+use super::rivals::Rivals;
 use crate::base::error::{Result, ensure};
 use crate::base::scalar::Scalar;
+use crate::data::matrix::Matrix;
+use crate::methods::standard::{Licence, Standard};
+use study::Study;
 
 /// What to try, in order, and the inspection if they were chosen from one.
-pub(super) struct Plans {
-    pub list: Vec<Plan>,
+pub(super) struct Plans<T> {
+    pub rivals: Rivals,
     pub inspection: Option<Inspection>,
+    pub standard: Option<Standard<T>>,
 }
 
-impl From<Plan> for Plans {
+impl<T> From<Plan> for Plans<T> {
     fn from(only: Plan) -> Self {
-        Plans { list: vec![only], inspection: None }
+        Plans {
+            rivals: Rivals::new(vec![only], Costs::default(), Factoring::default()),
+            inspection: None,
+            standard: None,
+        }
     }
 }
 
 /// Collective.
-pub(super) fn plans<T: Scalar>(inputs: &Inputs<T>) -> Result<Plans> {
+pub(super) fn plans<T: Scalar>(inputs: &Inputs<T>) -> Result<Plans<T>> {
     let mut asked = Scheme::as_asked(&inputs.options);
     let mut known = None;
-    if let Some(a) = inputs.matrix().filter(|_| asked.method.needs_symmetry())
+    if let Some(a) = inputs.matrix().filter(|_| asked.method.needs_any_symmetry())
         && a.parts()?.has_fixed_rows
     {
         asked.decouples |= known.insert(Inspection::new(a)?).has_fixed_columns();
@@ -52,17 +64,22 @@ pub(super) fn plans<T: Scalar>(inputs: &Inputs<T>) -> Result<Plans> {
             asked.symmetry = if asked.decouples { found.symmetry_without_fixed_rows() } else { found.symmetry() };
         }
     } else if asked.method == Method::Auto || asked.pc == Kind::Auto {
-        return by_rules(inputs, asked, inspect()?);
-    } else if matches!(asked.pc, Kind::Amg | Kind::Schur) || is_composed(&inputs.options.pc) {
+        return by_rules(inputs, source, asked, inspect()?);
+    } else if matches!(asked.pc, Kind::Amg | Kind::Schur | Kind::Ams) || is_composed(&inputs.options.pc) {
         // Multigrid and complements do not cope with identity rows whose scale is far from that of their columns.
         let found = inspect()?;
         asked.decouples |= found.has_fixed_columns() && inputs.pc_matrix.is_none();
-        asked.block_size = asked.block_size.or((asked.pc == Kind::Amg).then_some(found.block_size));
+        asked.block_size = asked.block_size.or(matches!(asked.pc, Kind::Amg | Kind::Cpr).then_some(found.block_size));
     }
     Ok(Plan::new(asked, Origin::Named).into())
 }
 
-fn by_rules<T: Scalar>(inputs: &Inputs<T>, asked: Scheme, mut found: Inspection) -> Result<Plans> {
+fn by_rules<T: Scalar>(
+    inputs: &Inputs<T>,
+    source: &Matrix<T>,
+    asked: Scheme,
+    mut found: Inspection,
+) -> Result<Plans<T>> {
     found.block_size = asked.block_size.unwrap_or(found.block_size);
     let mut is_indefinite = false;
     if inputs.pc_matrix.is_some() {
@@ -73,20 +90,29 @@ fn by_rules<T: Scalar>(inputs: &Inputs<T>, asked: Scheme, mut found: Inspection)
         found.symmetry = if own == found.symmetry() { own } else { Symmetry::General };
         found.fixed_columns_used = false;
     }
-    let request = rules::Request {
+    let request = list::Request {
         asked,
         is_composed: is_composed(&inputs.options.pc),
         memory_budget: inputs.options.memory_budget(),
         has_fields: inputs.hints.fields.is_some(),
+        has_near_null: !inputs.hints.near_null.is_empty() || inputs.hints.coordinates.is_some(),
+        has_gradient: inputs.hints.edges.is_some(),
     };
-    let mut list = rules::plans::<T>(request, &found);
+    let is_declared = !matches!(asked.symmetry, Symmetry::Auto | Symmetry::General);
+    let keeps_symmetry = is_declared || asked.method.needs_any_symmetry();
+    let licence = if keeps_symmetry { Licence::Symmetric } else { Licence::Units };
+    let (study, standard) = match asked.pc == Kind::Auto && !request.has_gradient && inputs.pc_matrix.is_none() {
+        true => Study::of_core(source, found.clone(), licence)?,
+        false => (Study::new(source, found.clone())?, None),
+    };
+    let mut list = rules::plans::<T>(request, &study);
     if inputs.pc_matrix.is_some() {
         list.retain(|plan| !plan.scheme.is_direct());
         let is_unfit =
             |plan: &&mut Plan| is_indefinite && asked.method == Method::Auto && plan.scheme.method == Method::Cg;
         list.iter_mut().filter(is_unfit).for_each(|plan| plan.scheme.method = Method::Minres);
     }
-    Ok(Plans { list, inspection: Some(found) })
+    Ok(Plans { rivals: Rivals::new(list, study.costs, study.factoring), inspection: Some(found), standard })
 }
 
 /// The plan where no preconditioner can be built, or the caller's own is all of it.
@@ -117,8 +143,11 @@ fn without_entries<T: Scalar>(inputs: &Inputs<T>, mut asked: Scheme) -> Result<P
 /// Whether it may be nonsymmetric or vary, even for a definite matrix.
 fn is_composed(pc: &PreconditionerOptions) -> bool {
     match pc.kind {
+        _ if pc.border || pc.standardise => true,
         Kind::Amg => pc.amg.smoother.is_some() || pc.amg.coarse.is_some(),
-        Kind::GaussSeidel | Kind::Direct | Kind::Schwarz | Kind::Stages | Kind::Split | Kind::Solver => true,
+        Kind::Cpr | Kind::GaussSeidel | Kind::Direct | Kind::Schwarz | Kind::Stages | Kind::Split | Kind::Solver => {
+            true
+        }
         _ => false,
     }
 }

@@ -1,189 +1,238 @@
-//! The rules of the automatic choice: from an inspection to a list of things to try.
+//! The rules of the automatic choice: which solvers apply to a matrix, and how many iterations each should take.
 
 use super::class::{Class, classify};
-use crate::auto::inspect::Inspection;
+use super::list::{List, Request};
+use super::study::Study;
+use crate::auto::options::Method::{BiCgStab, Cg, Cocg, Fgmres, Gmres, Idr, Minres};
 use crate::auto::options::{DEFAULT_RESTART, Method, PreconditionerKind as Pc, Symmetry};
-use crate::auto::plan::{Origin, Plan, Scheme, Traits, Why};
+use crate::auto::plan::Plan;
+use crate::auto::plan::Standing::{self, Doubtful, LastResort, Likely};
+use crate::auto::sample::LITTLE_ENERGY;
 use crate::base::scalar::Scalar;
 
-/// Up to so many entries, ordering a matrix to learn its fill costs next to nothing.
-const MOST_ENTRIES_TO_ORDER: usize = 400_000;
-/// About what a factorisation does in the time that an iterative solve takes, per matrix entry.
-const FLOPS_PER_ENTRY: f64 = 1500.0;
-/// A factorisation of this size takes milliseconds.
-const FEW_FLOPS: f64 = 1e8;
-/// The same as `FLOPS_PER_ENTRY` for the slower iterations on a saddle point, and on a wave equation.
-const SADDLE_FLOPS_PER_ENTRY: f64 = 10_000.0;
-const WAVE_FLOPS_PER_ENTRY: f64 = 30_000.0;
-/// Factoring a three-dimensional problem takes about as long as one iteration for every so many rows.
-const ROWS_PER_ITERATION: usize = 200;
+/// The applications of multigrid that a solve takes where it suits the matrix, and where it does not.
+const FEW_CYCLES: f64 = 16.0;
+const MANY_CYCLES: f64 = 200.0;
+/// Elements of high order, and solids without their rotations, take so many times as many.
+const HARDER: f64 = 2.5;
+/// Those of incomplete factors that are hoped for where nothing speaks against them.
+const TRIAL_APPLICATIONS: f64 = 50.0;
+/// Under Jacobi a method takes so many products, over the root of the least eigenvalue.
+const PRODUCTS: f64 = 13.0;
+/// Under incomplete factors it takes this share of them.
+const INCOMPLETE_SHARE: f64 = 0.35;
+/// The least eigenvalue of a scaled Laplacian, times the square of the mesh's diameter.
+const FUNDAMENTAL: f64 = 5.0;
+/// A wave must cross the mesh so many times.
+const CROSSINGS: f64 = 25.0;
+/// Below this reciprocity transport outweighs diffusion, and incomplete factors come near the exact ones.
+const CONVECTIVE: f64 = 0.8;
+/// Below this one, aggregates hardly follow the flow.
+const ONE_WAY: f64 = 0.3;
+/// Bending makes that of a solid so many times smaller.
+const BENDING: f64 = 8.0;
 /// With jumps in the viscosity, shorter cycles stall.
 const SCHUR_RESTART: usize = 120;
 /// What threshold ILU needs for each entry of its factors, beside two copies of its value.
 const ILUT_BYTES_PER_ENTRY: usize = 24;
 
-/// What the caller has settled.
-#[derive(Clone, Copy)]
-pub(super) struct Request {
-    pub asked: Scheme,
-    /// Whether the named preconditioner may be nonsymmetric or vary.
-    pub is_composed: bool,
-    pub memory_budget: usize,
-    pub has_fields: bool,
+fn likely_if(holds: bool) -> Standing {
+    if holds { Likely } else { Doubtful }
 }
 
 struct Rules<'a> {
+    list: List<'a>,
     request: Request,
-    found: &'a Inspection,
-    symmetry: Symmetry,
-    hermitian: bool,
-    traits: Traits,
-    plans: Vec<Plan>,
+    study: &'a Study,
+    /// The one with the shortest recurrence for a diagonal preconditioner, and for any that is as symmetric as the
+    /// matrix.
+    diagonal_method: Method,
+    method: Method,
+    reason: &'static str,
+    scalar_bytes: usize,
 }
 
 impl Rules<'_> {
-    /// Adds a plan, unless it goes against what the caller named.
-    fn try_(&mut self, method: Method, pc: Pc, patience: Option<usize>, reason: &'static str) -> Option<&mut Plan> {
-        let asked = self.request.asked;
-        let direct = method == Method::Direct;
-        if direct && (asked.pc != Pc::Auto || asked.method != Method::Auto) {
-            return None;
-        }
-        let mut scheme = asked;
-        scheme.method = if asked.method == Method::Auto { method } else { asked.method };
-        scheme.pc = match (asked.pc, pc) {
-            (Pc::Auto, Pc::Ilu0 | Pc::Ilut) if scheme.method.needs_symmetry() => Pc::Ic0,
-            (Pc::Auto, Pc::Schur) if scheme.method.needs_symmetry() => Pc::None,
-            (Pc::Auto, pc) | (pc, _) => pc,
+    /// The least eigenvalue of the scaled matrix, if it is like a Laplacian with a shift. Large couplings of both
+    /// signs, as in a solid or on elements of high order, make it smaller.
+    fn gap(&self) -> f64 {
+        let Study { sample, diameter, found, .. } = self.study;
+        let softness = if self.method == Cg && found.block_size > 1 { BENDING } else { 1.0 };
+        let fundamental = FUNDAMENTAL / softness / (diameter * sample.reciprocity.max(1.0).powi(2)).powi(2);
+        let energy = if self.keeps_constants() || sample.diffuses { 0.0 } else { sample.energy };
+        energy.max(fundamental).min(1.0)
+    }
+
+    /// Whether a Hermitian matrix with blocks maps a constant to nearly zero, as on discontinuous elements.
+    fn keeps_constants(&self) -> bool {
+        let found = &self.study.found;
+        self.method == Cg
+            && found.block_size > 1
+            && found.rows.constant_energy.abs() < LITTLE_ENERGY * found.size as f64
+    }
+
+    fn jacobi(&mut self) {
+        let reason = "it seems well conditioned, like a mass matrix";
+        let products = PRODUCTS / self.gap().sqrt();
+        self.list
+            .add(self.diagonal_method, Pc::Jacobi, Doubtful, products, reason)
+            .patience(products.max(30.0) as usize);
+    }
+
+    fn incomplete_lu(&mut self, most_applications: f64, reason: &'static str) {
+        let reciprocity = self.study.sample.reciprocity;
+        let gap = if reciprocity < CONVECTIVE && !self.study.sample.diffuses {
+            self.gap().max(1.0 - reciprocity).min(1.0)
+        } else {
+            self.gap()
         };
-        if asked.method == Method::Auto && (scheme.pc == Pc::Schur || self.request.is_composed) {
-            scheme.method = Method::Fgmres;
-        } else if asked.method == Method::Auto && scheme.pc == Pc::Ilut {
-            scheme.method = Method::Gmres;
-        }
-        scheme.decouples |= self.found.has_fixed_columns() && (self.hermitian || !direct);
-        scheme.symmetry =
-            if self.found.fixed_columns_used && !scheme.decouples { Symmetry::General } else { self.symmetry };
-        // A split must not take for its fields the components of blocks that the caller never declared.
-        if !matches!(asked.pc, Pc::Split | Pc::Stages) {
-            scheme.block_size = asked.block_size.or(Some(self.found.block_size));
-        }
-        let is_same =
-            |plan: &Plan| plan.scheme == scheme && plan.patience == patience && plan.most_flops == f64::INFINITY;
-        if self.plans.iter().any(is_same) {
-            return None;
-        }
-        let origin = Origin::Chosen(Why { matrix: Some(self.traits), reason });
-        Some(self.plans.push_mut(Plan { patience, ..Plan::new(scheme, origin) }))
+        let applications = most_applications.min(INCOMPLETE_SHARE * PRODUCTS / gap.sqrt()).max(FEW_CYCLES);
+        // Under pure transport little happens until the load has crossed the mesh.
+        let is_carried = self.study.sample.is_dominant && reciprocity < ONE_WAY;
+        let plateau = if is_carried { self.study.diameter } else { f64::INFINITY };
+        self.list.add(BiCgStab, Pc::Ilu0, Doubtful, applications, reason).patience(150).plateau(plateau);
     }
 
-    fn try_schur<T: Scalar>(&mut self, reason: &'static str) {
-        let room = self.request.memory_budget / (2 * self.found.size.max(1) * size_of::<T>());
-        if let Some(plan) = self.try_(Method::Fgmres, Pc::Schur, Some(150), reason)
-            && plan.scheme.restart == DEFAULT_RESTART
-        {
-            plan.scheme.restart = room.clamp(DEFAULT_RESTART, SCHUR_RESTART);
-        }
+    fn multigrid(&mut self) {
+        let Study { sample, found, .. } = self.study;
+        let is_scalar_diffusion = sample.is_dominant && found.block_size == 1;
+        let suits = is_scalar_diffusion || sample.elliptic > 0 || self.keeps_constants() || self.request.has_near_null;
+        let cycles = if !suits {
+            MANY_CYCLES
+        } else if self.method == Cg {
+            FEW_CYCLES * if is_scalar_diffusion || self.request.has_near_null { 1.0 } else { HARDER }
+        } else {
+            FEW_CYCLES * if sample.reciprocity < ONE_WAY { 4.0 } else { 1.5 }
+        };
+        let patience = if self.method == Cg { 100 } else { 30 };
+        let is_odd = !found.has_one_sign() || sample.is_unbalanced || (sample.is_dominant && found.rows.weak > 0.0);
+        let standardises = (self.method != Cg || !self.study.core.keeps_symmetry()) && found.block_size == 1 && is_odd;
+        self.list
+            .add(
+                self.method,
+                Pc::Amg,
+                likely_if(is_scalar_diffusion && sample.reciprocity >= ONE_WAY),
+                cycles,
+                self.reason,
+            )
+            .patience(patience)
+            .standardise(standardises);
     }
 
-    /// Adds a direct solve that is passed over if it would take more than about `flops`.
-    fn try_direct(&mut self, flops: f64, reason: &'static str) {
-        if let Some(plan) = self.try_(Method::Direct, Pc::None, None, reason) {
-            plan.most_flops = FEW_FLOPS + flops;
+    /// Block ILU costs little to try, and its rate cannot be foreseen, so it comes first unless there is a pressure.
+    fn cells(&mut self) {
+        let Study { sample, found, .. } = self.study;
+        let has_pressure = sample.elliptic == 1 && sample.transported == found.block_size - 1;
+        let is_elliptic = sample.elliptic == found.block_size || (sample.diffuses && !has_pressure);
+        let most = if has_pressure || is_elliptic { f64::INFINITY } else { TRIAL_APPLICATIONS };
+        self.incomplete_lu(most, "block ILU suits its transport and reaction");
+        if (1..found.block_size).contains(&sample.elliptic) {
+            let reason = "one unknown of each cell is elliptic, as a pressure is";
+            let cycles = if has_pressure { 1.2 } else { 3.0 } * FEW_CYCLES;
+            self.list.add(BiCgStab, Pc::Cpr, likely_if(has_pressure), cycles, reason).patience(40);
         }
+        let cycles = if is_elliptic { 1.5 } else { 5.0 } * FEW_CYCLES;
+        self.list.add(BiCgStab, Pc::Amg, Doubtful, cycles, self.reason).patience(30);
+    }
+
+    /// BiCGStab's steps cost far less, and GMRES with a long memory still gets on where it does not.
+    fn schur(&mut self, cycles: f64, reason: &'static str) {
+        self.list.add(BiCgStab, Pc::Schur, Doubtful, cycles, reason).patience(50);
+        let room = self.request.memory_budget / (2 * self.study.found.size.max(1) * self.scalar_bytes);
+        self.list.add(Fgmres, Pc::Schur, Doubtful, cycles + MANY_CYCLES, reason).patience(150).adjust(|scheme| {
+            if scheme.restart == DEFAULT_RESTART {
+                scheme.restart = room.clamp(DEFAULT_RESTART, SCHUR_RESTART);
+            }
+        });
+    }
+
+    /// Multigrid of the damped matrix takes some more iterations for each eigenvalue that the shift has passed.
+    fn wave(&mut self, is_complex: bool) {
+        let Study { sample, diameter, found, .. } = self.study;
+        let (method, damping) =
+            if self.method == Cg { (Minres, 2.0) } else { (Idr, if is_complex { 0.5 } else { 2.0 }) };
+        let dimension = ((found.size as f64).ln() / diameter.max(2.0).ln()).clamp(1.0, 3.0);
+        let passed = (sample.energy * diameter * diameter / FUNDAMENTAL).powf(0.5 * dimension);
+        let cycles = FEW_CYCLES * (1.0 + passed);
+        let is_named = self.request.asked.damping != 0.0 || self.request.asked.pc != Pc::Auto;
+        let patience = (cycles as usize).clamp(300, 3000);
+        self.list.add(method, Pc::Amg, Likely, cycles, self.reason).patience(patience).adjust(|scheme| {
+            scheme.damping = if is_named { scheme.damping } else { damping };
+        });
+        let products = CROSSINGS * diameter;
+        let method = match self.diagonal_method {
+            Cg => Minres,
+            Cocg => Cocg,
+            _ => Idr,
+        };
+        self.list.add(method, Pc::Jacobi, Likely, products, self.reason).patience(2 * products as usize);
+    }
+
+    fn fallbacks(&mut self, class: Class) {
+        let Request { asked, memory_budget, has_fields, .. } = self.request;
+        let found = &self.study.found;
+        if class != Class::SaddlePoint && (has_fields || (!found.has_one_sign() && class != Class::Dominant)) {
+            self.schur(2.0 * MANY_CYCLES, if has_fields { "it has fields" } else { "its diagonal has both signs" });
+        }
+        if class == Class::Definite {
+            let applications = (0.5 * PRODUCTS / self.gap().sqrt()).max(1000.0);
+            self.list.add(Cg, Pc::Ic0, Doubtful, applications, self.reason).patience(1000);
+        }
+        let room = memory_budget / (found.entries.max(1) * (2 * self.scalar_bytes + ILUT_BYTES_PER_ENTRY));
+        self.list.add(Gmres, Pc::Ilut, Doubtful, MANY_CYCLES, self.reason).patience(150).adjust(|scheme| {
+            if asked.pc == Pc::Auto {
+                scheme.fill_limit = asked.fill_limit.min(room.max(1) as f64);
+            }
+        });
+        let simplest = if found.rows.zero_diagonal == 0.0 { Pc::Jacobi } else { Pc::None };
+        self.list.add(if self.method == Cg { Minres } else { Idr }, simplest, LastResort, f64::INFINITY, self.reason);
     }
 }
 
-fn traits<T: Scalar>(found: &Inspection, symmetry: Symmetry) -> Traits {
-    Traits {
-        symmetry: match symmetry {
-            Symmetry::Hermitian if T::IS_COMPLEX => "Hermitian",
-            Symmetry::Symmetric if T::IS_COMPLEX => "complex symmetric",
-            Symmetry::Symmetric | Symmetry::Hermitian => "symmetric",
-            _ => "nonsymmetric",
-        },
-        fixed_rows: (found.fixed_columns_used && symmetry != Symmetry::General).then(|| found.fixed_rows()),
-        block_size: found.block_size,
-    }
-}
-
-/// The plans for a matrix, best first. The last has no limit on its patience.
-pub(super) fn plans<T: Scalar>(request: Request, found: &Inspection) -> Vec<Plan> {
-    use Method::{BiCgStab, Cg, Direct, Gmres, Idr, Minres};
-    let Request { asked, memory_budget, has_fields, .. } = request;
-    let symmetry = if asked.symmetry == Symmetry::Auto { found.symmetry } else { asked.symmetry };
+/// The plans for a matrix, cheapest first.
+pub(super) fn plans<T: Scalar>(request: Request, study: &Study) -> Vec<Plan> {
+    let Study { found, sample, .. } = study;
+    let symmetry = match request.asked.symmetry {
+        _ if !study.core.keeps_symmetry() => found.symmetry,
+        Symmetry::Auto => found.symmetry,
+        declared => declared,
+    };
     let hermitian = symmetry.is_hermitian::<T>();
-    let (class, reason) = classify(found, hermitian, has_fields);
-    let traits = traits::<T>(found, symmetry);
-    let mut rules = Rules { request, found, symmetry, hermitian, traits, plans: Vec::with_capacity(8) };
+    let (class, reason) = classify(found, sample, hermitian, request.has_fields);
+    let method = if hermitian && (found.has_one_sign() || class != Class::Dominant) { Cg } else { BiCgStab };
+    let diagonal_method = if T::IS_COMPLEX && symmetry == Symmetry::Symmetric { Cocg } else { method };
+    let list = List::new::<T>(request, study, symmetry, reason);
+    let mut rules = Rules { list, request, study, diagonal_method, method, reason, scalar_bytes: size_of::<T>() };
 
-    // A complex product takes about three times as long as a real one.
-    let entries = found.entries as f64 * if T::IS_COMPLEX { 3.0 } else { 1.0 };
-    let narrow = found.rows.envelope_flops <= 100.0 * found.entries as f64 && class != Class::Dominant;
-    if narrow || found.entries <= MOST_ENTRIES_TO_ORDER {
-        rules.try_direct(FLOPS_PER_ENTRY * entries, "its factors have little fill");
+    rules.list.add_direct();
+    if request.has_gradient {
+        rules.list.add(method, Pc::Ams, Likely, 1.5 * FEW_CYCLES, "its gradient is given").patience(60);
     }
-    let method = if hermitian { Cg } else { BiCgStab };
     match class {
-        Class::Dominant if found.rows.positive.min(found.rows.negative) > 0.0 => {
-            _ = rules.try_(BiCgStab, Pc::Jacobi, Some(50), reason)
+        Class::Dominant => {
+            let products =
+                PRODUCTS * found.rows.most_off_diagonal.max(0.3) / (1.0 - found.rows.most_off_diagonal).sqrt();
+            rules.list.add(diagonal_method, Pc::Jacobi, Likely, products, reason).patience(50);
         }
-        Class::Dominant => _ = rules.try_(method, Pc::Jacobi, Some(50), reason),
         Class::Definite | Class::Transport => {
-            if found.rows.constant_energy >= 0.3 * (found.rows.positive + found.rows.negative) {
-                rules.try_(method, Pc::Jacobi, Some(15), "it hardly damps a constant vector, like a mass matrix");
+            if (hermitian || sample.is_dominant) && !request.has_gradient {
+                rules.jacobi();
             }
-            rules.try_(method, Pc::Amg, Some(if hermitian { 100 } else { 30 }), reason);
+            rules.multigrid();
             if !hermitian {
-                rules.try_(BiCgStab, Pc::Ilu0, Some(150), reason);
+                rules.incomplete_lu(f64::INFINITY, "incomplete factors suit its transport");
             }
         }
+        Class::Cells => rules.cells(),
         Class::SaddlePoint => {
-            rules.try_direct(SADDLE_FLOPS_PER_ENTRY * entries, reason);
-            rules.try_schur::<T>(reason);
-        }
-        Class::Wave => {
-            rules.try_direct(WAVE_FLOPS_PER_ENTRY * entries, reason);
-            let (method, damping) =
-                if hermitian { (Minres, 2.0) } else { (Idr, if T::IS_COMPLEX { 0.5 } else { 2.0 }) };
-            let patience = (found.size / ROWS_PER_ITERATION).max(300);
-            if let Some(plan) = rules.try_(method, Pc::Amg, Some(patience), reason)
-                && asked.damping == 0.0
-                && asked.pc == Pc::Auto
-            {
-                plan.scheme.damping = damping;
+            rules.schur(if hermitian { 3.0 } else { 5.0 } * FEW_CYCLES, reason);
+            if found.block_size > 1 && sample.is_regular {
+                rules.incomplete_lu(3.0 * TRIAL_APPLICATIONS, "its diagonal blocks are regular");
             }
         }
+        Class::Wave => rules.wave(T::IS_COMPLEX),
         Class::Indefinite => {}
     }
-    let last_resort = class != Class::Indefinite;
-    rules.try_(Direct, Pc::None, None, if last_resort { "its factors fit in the memory budget" } else { reason });
-    if has_fields && class != Class::SaddlePoint {
-        rules.try_schur::<T>("it has fields");
-    }
-    if found.rows.zero_diagonal == 0.0 && class == Class::Definite {
-        rules.try_(Cg, Pc::Ic0, Some(1000), reason);
-    }
-    if let Some(plan) = rules.try_(Gmres, Pc::Ilut, Some(150), reason)
-        && asked.pc == Pc::Auto
-    {
-        let room = memory_budget / (found.entries.max(1) * (2 * size_of::<T>() + ILUT_BYTES_PER_ENTRY));
-        plan.scheme.fill_limit = asked.fill_limit.min(room.max(1) as f64);
-    }
-    let simplest = if found.rows.zero_diagonal == 0.0 { Pc::Jacobi } else { Pc::None };
-    rules.try_(if hermitian { Minres } else { Idr }, simplest, None, reason);
-
-    // Where the caller's choices leave several plans alike, only the most patient is worth running.
-    let mut plans = rules.plans;
-    let same = |a: &Plan, b: &Plan| {
-        a.scheme == Scheme { restart: a.scheme.restart.max(b.scheme.restart), ..b.scheme } && !a.scheme.is_direct()
-    };
-    for first in 0..plans.len() {
-        while let Some(later) = (first + 1..plans.len()).find(|&later| same(&plans[first], &plans[later])) {
-            let later = plans.remove(later).patience;
-            plans[first].patience = plans[first].patience.zip(later).map(|(a, b)| a.max(b));
-        }
-    }
-    plans.last_mut().into_iter().for_each(|plan| plan.patience = None);
-    plans
+    rules.fallbacks(class);
+    rules.list.sorted()
 }

@@ -6,7 +6,7 @@ mod text;
 mod words;
 
 pub use preconditioner::*;
-pub use words::{Combination, FactorPrecision, Method, PreconditionerKind, SchurForm, Symmetry};
+pub use words::{Combination, FactorPrecision, Method, PreconditionerKind, SchurApproximation, SchurForm, Symmetry};
 
 use crate::base::error::{Result, ensure};
 use crate::base::scalar::Scalar;
@@ -66,6 +66,9 @@ pub struct Options {
     pub memory_budget_mb: usize,
     /// What the direct method holds its dense factors in. The answer is as accurate in either.
     pub factor_precision: FactorPrecision,
+    /// On how many earlier solutions a kept solver projects each right-hand side, for a start; up to 64. By default 12
+    /// where both the method and the preconditioner are chosen automatically, and else none.
+    pub projection: Option<usize>,
     /// The preconditioner. In TOML, `pc = "amg"` is short for `pc.kind = "amg"`.
     #[serde(deserialize_with = "shorthand::one")]
     pub pc: PreconditionerOptions,
@@ -89,6 +92,7 @@ impl Default for Options {
             decouple_fixed_rows: false,
             memory_budget_mb: 4096,
             factor_precision: FactorPrecision::Auto,
+            projection: None,
             pc: PreconditionerOptions::default(),
         }
     }
@@ -118,6 +122,8 @@ impl Options {
             self.shadow_vectors
         );
         ensure!(self.block_size != Some(0), "the block size must be at least 1");
+        let projection = self.projection.unwrap_or(0);
+        ensure!(projection <= 64, "projection must be at most 64, not {projection}");
         check_size("pc.damping", self.pc.damping)?;
         self.pc.check_suits(self.method)
     }

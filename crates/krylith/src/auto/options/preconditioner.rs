@@ -1,7 +1,7 @@
 //! The options of each kind of preconditioner. Some hold inner solvers, so they make a tree.
 
 use super::shorthand;
-use super::words::{Combination, Method, PreconditionerKind, SchurForm};
+use super::words::{Combination, Method, PreconditionerKind, SchurApproximation, SchurForm};
 use crate::base::error::{Result, ensure};
 use crate::methods::chebyshev::ChebyshevOptions;
 use crate::methods::threshold::IlutOptions;
@@ -21,12 +21,22 @@ pub struct PreconditionerOptions {
     /// rows' sums give. The multiple is imaginary for complex scalars, unless the method needs a
     /// Hermitian matrix. `auto` sets it where it is needed. Default 0.
     pub damping: f64,
+    /// Builds it from the matrix without stray zeros, in the order of its nodes, and in the signs and units that
+    /// multigrid expects. `auto` sets it where it is needed. Default false.
+    pub standardise: bool,
+    /// Builds it from the matrix without its few dense rows and columns, and eliminates those exactly. `auto` sets it
+    /// where it is needed. Default false.
+    pub border: bool,
     /// For `chebyshev`.
     pub chebyshev: ChebyshevOptions,
     /// For `gauss_seidel` and `ssor`.
     pub sor: SorOptions,
     /// For `amg`.
     pub amg: AmgOptions,
+    /// For `cpr`.
+    pub cpr: CprOptions,
+    /// For `ilu0`, `iluk`, and the second stage of `cpr`.
+    pub ilu: IluOptions,
     /// For `iluk`.
     pub iluk: IlukOptions,
     /// For `ilut`.
@@ -109,6 +119,25 @@ pub struct AmgOptions {
     pub coarse: Option<Box<InnerOptions>>,
 }
 
+/// Options of the incomplete LU factorisations by levels of fill.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct IluOptions {
+    /// Forms and applies the factors in single precision, whose range the matrix must fit. `auto` sets it where it is
+    /// safe and faster. Default false.
+    pub single_precision: bool,
+}
+
+/// The settings of the pressure-first preconditioner.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CprOptions {
+    /// The pressure's place within a block, from 0. By default that of the unknown that is most nearly elliptic.
+    pub pressure: Option<usize>,
+}
+
 /// The settings of ILU(k).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -125,6 +154,8 @@ pub struct IlukOptions {
 pub struct SchurOptions {
     /// The factors that are inverted.
     pub form: SchurForm,
+    /// What stands for the Schur complement.
+    pub approximation: SchurApproximation,
     /// For the block of the primary unknowns, such as velocities.
     #[serde(deserialize_with = "shorthand::optional")]
     pub primary: Option<Box<InnerOptions>>,

@@ -61,6 +61,8 @@ words! {
         PipeCg = "pipecg",
         /// For Hermitian matrices that may be indefinite, with a definite preconditioner.
         Minres = "minres",
+        /// Conjugate orthogonal CG, for complex symmetric matrices and preconditioners.
+        Cocg = "cocg",
         /// For any matrix, in little memory.
         BiCgStab = "bicgstab",
         /// Restarted GMRES, for any matrix.
@@ -100,6 +102,10 @@ words! {
         Amg = "amg",
         /// A block factorisation of a saddle-point matrix.
         Schur = "schur",
+        /// Multigrid on the pressure, and then block ILU: for cells with one elliptic unknown among others.
+        Cpr = "cpr",
+        /// Auxiliary spaces for curl curl on edge elements. It needs the gradient and the vertices' coordinates.
+        Ams = "ams",
         /// A forward sweep of Gauss-Seidel, or of SOR.
         GaussSeidel = "gauss_seidel",
         /// A forward and a backward sweep.
@@ -150,6 +156,21 @@ words! {
 }
 
 words! {
+    /// What a Schur preconditioner takes for the complement S = C − D F⁻¹ G.
+    SchurApproximation {
+        /// Chosen from the blocks, unless the complement's solver is given; then `product`.
+        #[default]
+        Auto = "auto",
+        /// C − D diag(F)⁻¹ G, which suits Darcy flow.
+        Product = "product",
+        /// The diagonal of that, which is like the pressure's mass matrix over the viscosity, and suits Stokes flow.
+        Diagonal = "diagonal",
+        /// The least-squares commutator, with two solves with the product. It suits flow with convection.
+        Commutator = "commutator",
+    }
+}
+
+words! {
     /// The precision of the direct method's factors.
     FactorPrecision {
         /// Single where that is faster or alone fits the memory budget, and double for many solves.
@@ -184,14 +205,21 @@ impl Symmetry {
 }
 
 impl Method {
+    /// Whether the matrix and the preconditioner must be Hermitian.
     pub(crate) fn needs_symmetry(self) -> bool {
         matches!(self, Method::Cg | Method::PipeCg | Method::Minres)
+    }
+
+    /// The same, or complex symmetry.
+    pub(crate) fn needs_any_symmetry(self) -> bool {
+        self.needs_symmetry() || self == Method::Cocg
     }
 
     /// Factors that plain refinement cannot mend, as with perturbed pivots, go on with flexible GMRES.
     pub(crate) fn krylov(self, restart: usize, shadows: usize) -> Krylov {
         match self {
             Method::Cg => Krylov::Cg,
+            Method::Cocg => Krylov::Cocg,
             Method::PipeCg => Krylov::PipeCg,
             Method::Minres => Krylov::Minres,
             Method::BiCgStab => Krylov::BiCgStab,

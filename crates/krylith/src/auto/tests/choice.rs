@@ -33,15 +33,17 @@ fn ranks_inspect_symmetry_rows_and_blocks() {
 
 #[test]
 fn each_class_gets_its_solver_and_the_reported_options_repeat_it() {
-    let (context, b, grid) = (alone(1), values::<f64>(400, 1), Reference::laplacian(&[20, 20], 0.0));
+    let context = alone(1);
+    let [grid, large] = [20, 64].map(|side| Reference::laplacian(&[side, side], 0.0));
     for (a, budget, method, pc) in [
         (&grid, 4096, "direct", "none"),
-        (&grid, 0, "cg", "amg"),
-        (&with_fixed_rows(20), 0, "cg", "amg"),
+        (&large, 0, "cg", "amg"),
+        (&with_fixed_rows(64), 0, "cg", "amg"),
         (&shifted(&grid, 9.0), 0, "cg", "jacobi"),
         (&shifted(&Reference::laplacian(&[20, 20], 0.5), 9.0), 0, "bicgstab", "jacobi"),
         (&shifted(&grid, -1.3), 4096, "direct", "none"),
     ] {
+        let b = values::<f64>(a.0.len(), 1);
         let solved = run(&context, a, &b, &options(&format!("memory_budget_mb = {budget}"))).unwrap();
         assert_solves(a, &b, &solved);
         let (x, report) = solved;

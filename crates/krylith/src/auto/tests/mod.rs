@@ -4,6 +4,8 @@ mod answers;
 mod choice;
 mod columns;
 mod combinators;
+mod costs;
+mod coupled;
 mod estimates;
 mod families;
 mod memory;
@@ -13,6 +15,7 @@ mod outcomes;
 mod saddle_points;
 mod sequences;
 mod singular;
+mod standard;
 mod trees;
 
 use crate::testing::{Reference, collect, spread};

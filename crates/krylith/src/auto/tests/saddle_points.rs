@@ -3,7 +3,7 @@ use crate::testing::{alone, on_ranks, values};
 use crate::{Op, Reuse};
 
 /// Stokes flow on a staggered grid, in a box with one open side: two velocities, then the pressure, of each cell.
-fn stokes(side: usize, pressure_diagonal: f64) -> Reference<f64> {
+pub fn stokes(side: usize, pressure_diagonal: f64) -> Reference<f64> {
     let grid = Reference::<f64>::laplacian(&[side, side], 0.0);
     let mut rows = vec![Vec::new(); 3 * side * side];
     for (cell, neighbours) in grid.0.iter().enumerate() {
@@ -73,4 +73,26 @@ fn a_definite_matrix_preconditions_minres() {
         solve_from_zero(&Solver::builder(&a).pc_matrix(&blocks.matrix(&context)).build().unwrap(), &a, &b).unwrap();
     assert_solves(&reference, &b, &solved);
     assert!(solved.1.options().contains("minres"), "{}", solved.1);
+}
+
+#[test]
+fn ranks_take_each_approximation_of_the_complement() {
+    let creeping = stokes(10, 0.0);
+    let convected = mapped(&creeping, |i, j, value| match i % 3 < 2 {
+        true if i == j + 3 => value - 8.0,
+        true if i == j => value + 8.0,
+        _ => value,
+    });
+    let b = values::<f64>(300, 1);
+    on_ranks(|context| {
+        let iterations = |a: &Reference<f64>, approximation: &str| {
+            let lines = format!("[pc]; kind = 'schur'; schur.approximation = '{approximation}'");
+            let solved = run(context, a, &b, &options(&lines)).unwrap();
+            assert_solves(a, &b, &solved);
+            solved.1.iterations()
+        };
+        assert!(["auto", "product", "diagonal"].iter().all(|name| iterations(&creeping, name) <= 35));
+        assert_eq!(iterations(&convected, "auto"), iterations(&convected, "commutator"));
+        assert!(iterations(&convected, "commutator") < iterations(&convected, "diagonal"));
+    });
 }

@@ -39,8 +39,8 @@ fn ranks_tell_singular_systems_with_solutions_from_those_without() {
                 b[3] += 1e-4;
                 let error = run(context, a, &b, &options(lines)).unwrap_err();
                 assert_no_solution(&error);
-                // Multigrid has only a short trial on the one that is not symmetric.
-                assert!(attempts(&error) <= 1 + usize::from(number == 4), "{number}: {error}");
+                // A short trial does not look for the cause of its failure.
+                assert!(attempts(&error) <= 2 + usize::from(number == 4), "{number}: {}", error.report().unwrap());
             }
         }
     });

@@ -28,21 +28,47 @@ pub(crate) fn gather<T: Scalar>(team: &Team, from: &[T], indices: &[u32], column
     });
 }
 
-/// Inlined, so that a constant number of columns costs nothing.
+/// `y` begins at the row `first`. Inlined, so that constant arguments cost nothing.
 #[inline(always)]
-fn scatter_rows<T: Scalar>(sums: &[T], rows: &[u32], columns: usize, finish: Finish<&[T]>, x: &[T], y: &mut [T]) {
+fn scatter_rows<T: Scalar>(
+    sums: &[T],
+    rows: &[u32],
+    columns: usize,
+    finish: Finish<&[T]>,
+    x: &[T],
+    (first, y): (usize, &mut [T]),
+) {
     for (sums, row) in sums.chunks_exact(columns).zip(rows.iter().map(|&row| row as usize)) {
-        for (column, (y, &sum)) in y[row * columns..][..columns].iter_mut().zip(sums).enumerate() {
+        for (column, (y, &sum)) in y[(row - first) * columns..][..columns].iter_mut().zip(sums).enumerate() {
             *y = finish.entry(row, column, columns, sum, x, *y);
         }
     }
 }
 
-pub(crate) fn scatter<T: Scalar>(sums: &[T], rows: &[u32], columns: usize, finish: Finish<&[T]>, x: &[T], y: &mut [T]) {
-    match columns {
-        1 => scatter_rows(sums, rows, 1, finish, x, y),
+/// Many rising rows are shared among the threads.
+pub(crate) fn scatter<T: Scalar>(
+    team: &Team,
+    sums: &[T],
+    rows: &[u32],
+    columns: usize,
+    finish: Finish<&[T]>,
+    x: &[T],
+    y: &mut [T],
+) {
+    const MANY: usize = 1 << 15;
+    let scatter = |sums: &[T], rows: &[u32], y: (usize, &mut [T])| match (columns, finish) {
+        (1, Finish::Store) => scatter_rows(sums, rows, 1, Finish::Store, x, y),
+        (1, _) => scatter_rows(sums, rows, 1, finish, x, y),
         _ => scatter_rows(sums, rows, columns, finish, x, y),
+    };
+    if rows.len() < MANY || !rows.is_sorted() {
+        return scatter(sums, rows, (0, y));
     }
+    team.for_pieces(y, MANY / 2 * columns, |items, y| {
+        let [start, end] =
+            [items.start, items.end].map(|item| rows.partition_point(|&row| (row as usize) < item / columns));
+        scatter(&sums[start * columns..], &rows[start..end], (items.start / columns, y));
+    });
 }
 
 pub(crate) fn convert<T: Scalar, U: Scalar>(

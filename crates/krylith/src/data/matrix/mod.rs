@@ -22,7 +22,6 @@ use crate::backend::cpu::memory;
 use crate::backend::cpu::product::in_place;
 use crate::backend::cpu::reserve::Claim;
 use crate::backend::entries::{Entries, RowSummary};
-use crate::backend::executor::Device;
 use crate::backend::indexed::gather;
 use crate::backend::product::Finish;
 use crate::base::csr::Csr;
@@ -262,16 +261,11 @@ impl<T: Scalar> Matrix<T> {
         })
     }
 
-    /// Whether all of it is on this rank's CPU.
-    pub(crate) fn is_on_one_host(&self) -> bool {
-        self.layout().ranks() == 1 && self.context().device() == Device::Cpu
-    }
-
     /// `y = A x`, or `b − A x`, for a caller that needs few products. It has the bits of [`product`](Self::product),
     /// but where it can it does without the storage format, which costs the time of ten and a copy of the matrix.
     pub(crate) fn multiply_seldom(&self, x: &Vector<T>, b: Option<&Vector<T>>, y: &mut Vector<T>) -> Result<()> {
         let finish = b.map_or(Finish::Store, |b| Finish::Residual { b });
-        if self.derived.product.get().is_none() && self.is_on_one_host() && x.columns() == 1 {
+        if self.derived.product.get().is_none() && self.context().is_one_host() && x.columns() == 1 {
             let executor = self.context().executor();
             let finish = finish.try_map(Vector::as_slice)?;
             if in_place::multiply(executor, self.local()?, x.as_slice()?, finish, y.as_mut_slice()?) {

@@ -8,6 +8,7 @@ mod block;
 mod diagonal;
 mod estimate;
 mod factors;
+mod forecast;
 mod limits;
 mod notes;
 mod order;
@@ -27,6 +28,7 @@ mod whole;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use forecast::Forecast;
 pub(crate) use queries::Factor;
 pub(crate) use settings::{Precision, Settings, Watcher};
 pub(crate) use substitution::Part;
@@ -196,6 +198,12 @@ impl Direct {
         let has_changed = attempts != lock(&self.state).published;
         let has_changed = self.context.communicator().any(has_changed)?;
         if has_changed { self.publish::<T>().map(|()| true) } else { Ok(false) }
+    }
+
+    /// The entries and the multiply-adds that the analysis expects. Collective.
+    pub fn planned(&self) -> Result<[f64; 2]> {
+        let own = self.on_first_rank(|solver| solver.planned())?;
+        self.context.communicator().fold(own, |a: [f64; 2], b| [a[0] + b[0], a[1] + b[1]])
     }
 
     /// What the factors take of the memory budget.

@@ -79,6 +79,7 @@ pub(super) trait Whole: Send {
     fn update(&mut self, team: &Team, a: Given) -> Result<()>;
     fn expect(&mut self, team: &Team, columns: usize) -> Result<()>;
     fn attempts(&self) -> usize;
+    fn planned(&mut self) -> Result<[f64; 2]>;
     fn solve(&mut self, team: &Team, part: Part, op: Op, columns: usize, b: &[f64], x: &mut [f64]) -> Result<usize>;
     fn summary(&self) -> Option<Summary>;
     fn log_determinant(&mut self, team: &Team) -> Result<(Complex64, f64)>;
@@ -101,6 +102,11 @@ impl<T: Double> Whole for Solver<T> {
 
     fn expect(&mut self, team: &Team, columns: usize) -> Result<()> {
         self.expect(team, columns)
+    }
+
+    fn planned(&mut self) -> Result<[f64; 2]> {
+        let cost = self.factors()?.plan.cost;
+        Ok([cost.entries, cost.work])
     }
 
     fn attempts(&self) -> usize {

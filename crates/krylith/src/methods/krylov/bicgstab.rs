@@ -1,12 +1,12 @@
-//! BiCGStab (van der Vorst), preconditioned from the right. After a breakdown the next leg takes a
-//! random shadow residual.
+//! BiCGStab (van der Vorst), preconditioned from the right. After a breakdown, and for a point load, a leg
+//! takes a random shadow residual.
 
 use super::monitor::End;
 use super::{Leg, ONE, ZERO};
 use crate::base::error::Result;
 use crate::base::report::Reason;
 use crate::base::scalar::{Field, Scalar};
-use crate::data::fused::Fused;
+use crate::data::fused::{Fused, Reduction};
 use crate::data::pending::Pending;
 use crate::data::vector::Vector;
 use num_complex::Complex64;
@@ -15,6 +15,7 @@ pub(super) async fn run<T: Scalar>(leg: Leg<'_, '_, '_, '_, T>) -> Result<End> {
     let Leg { system, r, x, storage, monitor, breakdowns } = leg;
     let [shadow, p, v, t, p_hat, s_hat] = storage.vectors.take()?;
     match breakdowns {
+        0 if is_concentrated(r)? => fill_shadow(shadow, 0)?,
         0 => shadow.copy_from(r)?,
         seed => fill_shadow(shadow, seed)?,
     }
@@ -63,6 +64,19 @@ pub(super) async fn run<T: Scalar>(leg: Leg<'_, '_, '_, '_, T>) -> Result<End> {
         }
         rho = next_rho;
     }
+}
+
+/// Whether one of many entries is most of the residual, as with a point load. As a shadow it would see nothing else.
+fn is_concentrated<T: Scalar>(r: &Vector<T>) -> Result<bool> {
+    const MANY: usize = 1000;
+    if r.layout().global_len() < MANY {
+        return Ok(false);
+    }
+    let mut pass = Fused::new();
+    let r = pass.read(r);
+    pass.norm2(r);
+    pass.reduce(Reduction::NormInf(r));
+    pass.values().map(|[whole, largest]| largest.re > 0.9 * whole.re)
 }
 
 /// Random entries with mean zero.

@@ -1,21 +1,60 @@
 //! Conjugate gradients (Hestenes and Stiefel), in Notay's flexible form if the preconditioner varies.
 //!
+//! With products that conjugate nothing it is COCG (van der Vorst and Melissen), for complex symmetric matrices.
+//!
 //! With Jacobi an iteration makes a product and three passes, over 2, 3 and 4 vectors: z = M r is
 //! formed twice and never stored, and x is updated in the pass that reads p anyway.
 
 use super::monitor::End;
-use super::system::{Pointwise, System, begin_dots};
+use super::system::{Pointwise, System};
 use super::{Definite, Leg, ONE, ZERO};
 use crate::backend::executor::Device;
 use crate::base::error::Result;
 use crate::base::report::Reason;
 use crate::base::scalar::{Field, Scalar};
-use crate::data::fused::{Coefficient, Fused};
+use crate::data::fused::{Coefficient, Fused, Reduction, Slot};
 use crate::data::pending::Pending;
 use crate::data::vector::Vector;
 use num_complex::Complex64;
 
-pub(super) async fn run<T: Scalar>(leg: Leg<'_, '_, '_, '_, T>) -> Result<End> {
+/// Which product of two vectors the matrix is self-adjoint in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    /// aᴴb
+    Hermitian,
+    /// aᵀb
+    Bilinear,
+}
+
+impl Form {
+    fn dot<T: Scalar>(self, pass: &mut Fused<T>, a: Slot, b: Slot) {
+        pass.reduce(Reduction::Dot { a, b, conjugate: self == Form::Hermitian });
+    }
+
+    fn begin_dots<'a, T: Scalar>(self, pairs: impl IntoIterator<Item = [&'a Vector<T>; 2]>) -> Result<Pending> {
+        let mut pass = Fused::new();
+        for pair in pairs {
+            let [a, b] = pair.map(|vector| pass.read(vector));
+            self.dot(&mut pass, a, b);
+        }
+        pass.begin()
+    }
+
+    /// The value of a quadratic form, which is real if it is Hermitian.
+    fn quadratic(self, value: Complex64) -> Complex64 {
+        if self == Form::Hermitian { value.re.into() } else { value }
+    }
+
+    /// How the leg ends at this value of a quadratic form, if it cannot go on.
+    fn failure(self, value: Complex64, sign: &mut Definite, indefinite: Reason) -> Option<End> {
+        match self {
+            Form::Hermitian => (!sign.holds(value.re)).then_some(End::Failed(indefinite)),
+            Form::Bilinear => (value == ZERO).then_some(End::Failed(Reason::Breakdown)),
+        }
+    }
+}
+
+pub(super) async fn run<T: Scalar>(leg: Leg<'_, '_, '_, '_, T>, form: Form) -> Result<End> {
     let Leg { system, r, x, storage, monitor, .. } = leg;
     let pointwise = system.pointwise();
     let [p, q, stored @ ..] = storage.vectors.first(2 + usize::from(pointwise.is_none()))? else { unreachable!() };
@@ -24,19 +63,20 @@ pub(super) async fn run<T: Scalar>(leg: Leg<'_, '_, '_, '_, T>) -> Result<End> {
     let mut preconditioner_sign = Definite::default();
 
     system.precondition(r, p).await?;
-    let mut rho = system.dot(r, p).await?.re;
+    let [rz] = system.values(form.begin_dots([[&*r, &*p]])?).await?;
+    let mut rho = form.quadratic(rz);
     loop {
-        if !preconditioner_sign.holds(rho) {
-            return Ok(End::Failed(Reason::IndefinitePreconditioner));
+        if let Some(end) = form.failure(rho, &mut preconditioner_sign, Reason::IndefinitePreconditioner) {
+            return Ok(end);
         }
         system.apply(p, q).await?;
 
         // α = ρ / pᴴq;  r = r − α q
-        let step = descend(system, rho, p, q, r, &mut z).await?;
-        if !matrix_sign.holds(step.curvature.re) {
-            return Ok(End::Failed(Reason::IndefiniteMatrix));
+        let step = descend(system, form, rho, [p, q], r, &mut z).await?;
+        if let Some(end) = form.failure(step.curvature, &mut matrix_sign, Reason::IndefiniteMatrix) {
+            return Ok(end);
         }
-        let alpha = Complex64::from(rho).over(step.curvature);
+        let alpha = rho.over(step.curvature);
         if let Some(end) = monitor.step(step.norm, &|out| out.combine(ZERO, [(ONE, &*x), (alpha, &*p)]))? {
             x.combine(ONE, [(alpha, &*p)])?;
             return Ok(end);
@@ -45,13 +85,14 @@ pub(super) async fn run<T: Scalar>(leg: Leg<'_, '_, '_, '_, T>) -> Result<End> {
         // z = M r;  β = rᴴz / ρ
         let dots = match step.dots {
             Some(dots) => dots,
-            None => z.update(system, r, q).await?,
+            None => z.update(system, form, r, q).await?,
         };
-        let beta = match dots.zq {
-            Some(zq) => -zq.conj() / step.curvature.re,
-            None => (dots.rz / rho).into(),
+        let next_rho = form.quadratic(dots.rz);
+        let beta = match dots.qz {
+            Some(qz) => -qz.over(form.quadratic(step.curvature)),
+            None => next_rho.over(rho),
         };
-        rho = dots.rz;
+        rho = next_rho;
 
         // x = x + α p;  p = z + β p
         advance(x, alpha, p, beta, r, &z)?;
@@ -65,9 +106,9 @@ enum Preconditioned<'a, T> {
 }
 
 struct Dots {
-    rz: f64,
+    rz: Complex64,
     /// Only if the preconditioner varies.
-    zq: Option<Complex64>,
+    qz: Option<Complex64>,
 }
 
 struct Step {
@@ -80,32 +121,33 @@ struct Step {
 }
 
 impl<T: Scalar> Preconditioned<'_, T> {
-    async fn update(&mut self, system: &System<'_, T>, r: &Vector<T>, q: &Vector<T>) -> Result<Dots> {
+    async fn update(&mut self, system: &System<'_, T>, form: Form, r: &Vector<T>, q: &Vector<T>) -> Result<Dots> {
         let Preconditioned::Stored(z) = self else { unreachable!("a z that is formed comes with the step") };
         system.precondition(r, z).await?;
         if system.varies() {
-            let [rz, zq] = system.values(begin_dots([(r, &**z), (&**z, q)])?).await?;
-            return Ok(Dots { rz: rz.re, zq: Some(zq) });
+            let [rz, qz] = system.values(form.begin_dots([[r, &**z], [q, &**z]])?).await?;
+            return Ok(Dots { rz, qz: Some(qz) });
         }
-        Ok(Dots { rz: system.dot(r, z).await?.re, zq: None })
+        let [rz] = system.values(form.begin_dots([[r, &**z]])?).await?;
+        Ok(Dots { rz, qz: None })
     }
 }
 
 /// On a GPU, α stays there, and z is queued before the host knows that it is needed. So an iteration waits once.
 async fn descend<T: Scalar>(
     system: &System<'_, T>,
-    rho: f64,
-    p: &Vector<T>,
-    q: &Vector<T>,
+    form: Form,
+    rho: Complex64,
+    [p, q]: [&Vector<T>; 2],
     r: &mut Vector<T>,
     z: &mut Preconditioned<'_, T>,
 ) -> Result<Step> {
-    let mut curvature = begin_dots([(p, q)])?;
+    let mut curvature = form.begin_dots([[p, q]])?;
     system.lane.overlap().await;
-    let mut sizes = begin_residual(system, r, curvature.quotient((-rho).into(), 0)?, q, z)?;
+    let mut sizes = begin_residual(system, form, r, curvature.quotient(-rho, 0)?, q, z)?;
     let mut dots = None;
     if matches!(z, Preconditioned::Stored(_)) && r.context().device() != Device::Cpu {
-        dots = Some(z.update(system, r, q).await?);
+        dots = Some(z.update(system, form, r, q).await?);
     }
     system.lane.overlap().await;
     let sizes = sizes.wait()?;
@@ -113,13 +155,14 @@ async fn descend<T: Scalar>(
     Ok(Step {
         curvature,
         norm: if curvature.is_finite() { sizes[0].re } else { f64::NAN },
-        dots: dots.or(sizes.get(1).map(|rz| Dots { rz: rz.re, zq: None })),
+        dots: dots.or(sizes.get(1).map(|&rz| Dots { rz, qz: None })),
     })
 }
 
 /// `r = r + factor q`. Begins its measure, and rᴴz too if z is formed on the way.
 fn begin_residual<T: Scalar>(
     system: &System<T>,
+    form: Form,
     r: &mut Vector<T>,
     factor: Coefficient,
     q: &Vector<T>,
@@ -132,7 +175,7 @@ fn begin_residual<T: Scalar>(
     system.measure(&mut pass, r);
     if let Preconditioned::Formed(pointwise) = z {
         let z = pointwise.apply(&mut pass, r);
-        pass.dot(r, z);
+        form.dot(&mut pass, r, z);
     }
     pass.begin()
 }

@@ -69,6 +69,17 @@ impl<T: Scalar> Progress<'_, T> {
     }
 }
 
+/// How a solve is going.
+#[derive(Clone, Copy)]
+pub(crate) struct Outlook {
+    pub done: usize,
+    /// The iterations that are left at the recent rate; infinite if the residual does not fall.
+    pub remaining: f64,
+}
+
+/// Says whether another solver should take over. Collective.
+pub(crate) type Rival<'a> = &'a dyn Fn(Outlook) -> Result<bool>;
+
 /// What lasts over all the legs for one right-hand side.
 pub(crate) struct Control<'a, T: Scalar> {
     pub lane: Lane<'a, T>,
@@ -77,6 +88,11 @@ pub(crate) struct Control<'a, T: Scalar> {
     /// If set, the solve gives up unless the residual falls tenfold in so many iterations.
     pub patience: Option<usize>,
     pub history: Option<&'a mut Vec<f64>>,
+    /// Is asked now and then, if there is a history.
+    pub rival: Option<Rival<'a>>,
+    /// The iterations in all that were expected when the rival took over.
+    pub outpaced: Option<f64>,
+    next_look: usize,
     /// On all ranks or on none, as is the interrupt.
     pub callback: Option<Callback<'a, T>>,
     pub interrupt: Option<&'a Interruption<'a>>,
@@ -96,6 +112,9 @@ impl<'a, T: Scalar> Control<'a, T> {
             max_iters,
             patience: None,
             history: None,
+            rival: None,
+            outpaced: None,
+            next_look: 4,
             callback: None,
             interrupt: None,
             watch: None,
@@ -159,6 +178,39 @@ impl<'a, T: Scalar> Control<'a, T> {
             self.gained_excess = excess;
         }
         self.patience.is_some_and(|patience| self.iterations - self.gained_at >= patience)
+    }
+
+    /// Takes the present excess over the tolerance, and says whether the rival takes over. Collective.
+    ///
+    /// A residual may rise at first and jump about, so the rate is that of its least values in two successive spans.
+    pub(super) fn is_outpaced(&mut self, excess: f64) -> Result<bool> {
+        let done = self.iterations;
+        let (Some(rival), Some(history)) = (self.rival.filter(|_| done >= self.next_look), &self.history) else {
+            return Ok(false);
+        };
+        self.next_look = done + 1 + done / 8;
+        let span = history.len() * 2 / 5;
+        let least = |values: &[f64]| values.iter().copied().fold(f64::INFINITY, f64::min);
+        let (before, recent) = history.split_at(history.len() - span);
+        let gain = (least(&before[before.len() - span..]) / least(recent)).ln();
+        let left = (excess * least(recent) / recent[span - 1]).ln().max(0.0);
+        let remaining = if gain > 0.0 {
+            left / gain * span as f64
+        } else if left > 0.0 {
+            f64::INFINITY
+        } else {
+            0.0
+        };
+        self.outpaced = rival(Outlook { done, remaining })?.then_some(done as f64 + remaining);
+        Ok(self.outpaced.is_some())
+    }
+
+    /// Whether a rival took over, and not because the residual fell well and then stalled, as it does without a
+    /// solution.
+    pub fn was_only_slow(&self) -> bool {
+        const FELL_WELL: f64 = 0.01;
+        let has_fallen = self.history.iter().any(|history| history.iter().any(|&residual| residual < FELL_WELL));
+        self.outpaced.is_some_and(|iterations| iterations < 100.0 * self.iterations as f64 || !has_fallen)
     }
 
     /// Counts an iteration, and says whether the caller wants to stop.

@@ -88,6 +88,17 @@ impl<T: Scalar> Equations<'_, T> {
         self.factored && self.is_own && self.null_space.is_none() && self.decoupled.is_none()
     }
 
+    /// Whether the preconditioner has a multigrid hierarchy for all the unknowns, or all but a few.
+    pub fn has_multigrid(&self) -> bool {
+        let covers = |m: &dyn Operator<T>| {
+            m.hierarchy()
+                .first()
+                .zip(m.domain())
+                .is_some_and(|(finest, all)| 100 * finest.rows() >= 99 * all.global_len())
+        };
+        self.preconditioner.is_some_and(covers)
+    }
+
     pub fn apply(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         match self.matrix.filter(|_| self.factored) {
             Some(matrix) => matrix.form(self.op)?.multiply_seldom(x, None, y),

@@ -44,6 +44,7 @@ pub(crate) fn unit_for<T: Scalar>(norm: f64) -> f64 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Krylov {
     Cg,
+    Cocg,
     PipeCg,
     Minres,
     BiCgStab,
@@ -53,13 +54,13 @@ pub(crate) enum Krylov {
 
 impl Krylov {
     pub fn needs_symmetry(self) -> bool {
-        matches!(self, Krylov::Cg | Krylov::PipeCg | Krylov::Minres)
+        matches!(self, Krylov::Cg | Krylov::Cocg | Krylov::PipeCg | Krylov::Minres)
     }
 
     /// The most work vectors that it takes.
     pub fn vectors(self) -> usize {
         match self {
-            Krylov::Cg => 3,
+            Krylov::Cg | Krylov::Cocg => 3,
             Krylov::Minres | Krylov::BiCgStab => 6,
             Krylov::PipeCg => 8,
             Krylov::Gmres { restart, .. } => restart.saturating_mul(2).saturating_add(1),
@@ -69,12 +70,14 @@ impl Krylov {
 
     /// Whether its recurrences can wander far from the true residual, and stall there.
     fn drifts(self) -> bool {
-        matches!(self, Krylov::PipeCg | Krylov::BiCgStab | Krylov::Idr { .. })
+        matches!(self, Krylov::Cocg | Krylov::PipeCg | Krylov::BiCgStab | Krylov::Idr { .. })
     }
 
     async fn run<T: Scalar>(self, leg: Leg<'_, '_, '_, '_, T>) -> Result<End> {
         match self {
-            Krylov::Cg => cg::run(leg).await,
+            Krylov::Cg | Krylov::Cocg => {
+                cg::run(leg, if self == Krylov::Cg { cg::Form::Hermitian } else { cg::Form::Bilinear }).await
+            }
             Krylov::PipeCg => pipecg::run(leg).await,
             Krylov::Minres => minres::run(leg).await,
             Krylov::BiCgStab => bicgstab::run(leg).await,

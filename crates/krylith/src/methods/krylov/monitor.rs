@@ -75,7 +75,7 @@ impl<'a, 'c, T: Scalar> Monitor<'a, 'c, T> {
             End::Reached
         } else if self.control.is_spent() {
             End::Failed(Reason::IterationLimit)
-        } else if stagnates {
+        } else if stagnates || self.control.is_outpaced(self.estimate * excess)? {
             End::Failed(Reason::Stagnation)
         } else if drifts && self.estimate > self.best / T::EPSILON {
             // Rounding at this size has wiped out all that was gained.

@@ -31,7 +31,7 @@ pub(crate) struct Sharing {
 impl Sharing {
     /// For an operator with these entries, if it has any.
     pub fn new<T: Scalar>(context: &Context, a: Option<&Matrix<T>>) -> Self {
-        let has_latency = context.communicator().size() > 1 || context.device() != Device::Cpu;
+        let has_latency = !context.is_one_host();
         let has_long_rows = a.is_none_or(|a| a.entry_count() >= LEAST_ENTRIES_PER_ROW * a.shape().0);
         Sharing { products: has_latency || has_long_rows, has_latency }
     }

@@ -36,7 +36,6 @@ const MOST_FILL: f64 = 1.5;
 /// The coarsening as far as it is known. It depends on the values that it first saw, and is kept for new ones.
 pub(super) struct SmoothedAggregation<D: Scalar> {
     strength: Option<f64>,
-    symmetry: Symmetry,
     steps: Vec<Step<D>>,
     /// Those of the last level, until it is known that no more follow.
     candidates: Option<Candidates<D>>,
@@ -53,9 +52,9 @@ pub(super) struct Step<D: Scalar> {
 }
 
 impl<D: Scalar> SmoothedAggregation<D> {
-    pub fn new(candidates: Candidates<D>, strength: Option<f64>, symmetry: Symmetry) -> Self {
+    pub fn new(candidates: Candidates<D>, strength: Option<f64>) -> Self {
         let candidates = Some(candidates);
-        SmoothedAggregation { strength, symmetry, steps: Vec::new(), candidates, finest_has_like_units: true }
+        SmoothedAggregation { strength, steps: Vec::new(), candidates, finest_has_like_units: true }
     }
 
     /// The step from this level, if one has been made.
@@ -86,7 +85,7 @@ impl<D: Scalar> SmoothedAggregation<D> {
         let is_finest = level.number == 0;
         if candidates.origin == Origin::Assumed {
             let balance = level.context.communicator().fold(level.diagonal.balance, Balance::plus)?;
-            candidates.origin = balance.verdict(is_finest, D::IS_COMPLEX && self.symmetry == Symmetry::Hermitian);
+            candidates.origin = balance.verdict(is_finest, D::IS_COMPLEX && level.symmetry == Symmetry::Hermitian);
         }
         if is_finest {
             self.finest_has_like_units = candidates.values.is_none() && candidates.origin != Origin::Relaxed;
@@ -111,7 +110,7 @@ impl<D: Scalar> SmoothedAggregation<D> {
         let ranks = context.communicator();
         let team = context.team();
         let block_size = diagonal.block_size;
-        let is_galerkin = self.symmetry != Symmetry::General;
+        let is_galerkin = level.symmetry != Symmetry::General;
         let halo = a.columns.halo(ranks)?;
         if candidates.origin == Origin::Relaxed {
             let rescaled = (number == 0 && is_galerkin).then_some(factor);
@@ -157,7 +156,7 @@ impl<D: Scalar> SmoothedAggregation<D> {
             let coarse_blocks = transfer.estimate(&a.local);
             Ok(Step { transfer, fine: Numbering::new(&a.rows, []), coarse_blocks })
         };
-        let smoothing = self.prolongator_smoothing(number, radius, &coupling, candidates.origin);
+        let smoothing = Self::prolongator_smoothing(level, radius, &coupling, candidates.origin);
         let mut step = step_with(interpolation.smoothed(team, smoothing))?;
         // Where every node is near every other, as in a social network, smoothing fills the matrix in.
         if ranks.total(step.coarse_blocks)? as f64 > MOST_FILL * ranks.total(a.local.entries())? as f64 {
@@ -168,14 +167,14 @@ impl<D: Scalar> SmoothedAggregation<D> {
         Ok(())
     }
 
-    fn prolongator_smoothing(&self, level: usize, radius: f64, coupling: &Coupling, origin: Origin) -> Smoothing {
-        let damping = match (coupling.signed, level, self.symmetry) {
+    fn prolongator_smoothing(level: &HostLevel<D>, radius: f64, coupling: &Coupling, origin: Origin) -> Smoothing {
+        let damping = match (coupling.signed, level.number, level.symmetry) {
             (true, 0, _) => FINE_DAMPING,
             (true, ..) => COARSE_DAMPING,
             (false, _, Symmetry::General) => UNSIGNED_ONE_SIDED_DAMPING / radius,
             (false, ..) => UNSIGNED_DAMPING / radius,
         };
-        let most = if coupling.signed && level == 0 { FINE_SCALAR_REACH } else { REACH };
+        let most = if coupling.signed && level.number == 0 { FINE_SCALAR_REACH } else { REACH };
         match origin {
             // Values cannot move between aggregates whose phases are unrelated.
             Origin::Phased => Smoothing { damping, most: 5 * most, least_share: 0.0, filter: 0.0 },

@@ -5,12 +5,10 @@ use super::reordering::Reordering;
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::report;
-use crate::base::scalar::{Scalar, power_of_two_near};
+use crate::base::scalar::Scalar;
 use crate::data::vector::Vector;
+use crate::methods::rounded::choose_scales;
 use std::sync::Mutex;
-
-/// The size that right-hand sides are scaled to. It errs on the large side, because subnormal numbers are slow.
-const LIFT: f64 = (1 << 20) as f64;
 
 pub(super) struct Hierarchy<S: Scalar> {
     cycle: Cycle<S>,
@@ -53,7 +51,12 @@ impl<S: Scalar> Hierarchy<S> {
         for work in levels.iter_mut() {
             work.set_columns(b.columns())?;
         }
-        self.choose_scales(b, conversion.is_normalised, scales)?;
+        if self.factor.is_some() {
+            choose_scales(b, conversion.is_normalised, scales)?;
+        } else {
+            scales.clear();
+            scales.resize(b.columns(), 1.0);
+        }
 
         let finest = &mut levels[0];
         finest.b.convert_scaled(b, scales)?;
@@ -79,22 +82,5 @@ impl<S: Scalar> Hierarchy<S> {
             *scale = self.factor.unwrap_or(1.0) / *scale;
         }
         x.convert_scaled(&finest.x, scales)
-    }
-
-    /// What brings each column of `b` into the range of the stored precision.
-    fn choose_scales<T: Scalar>(&self, b: &Vector<T>, is_normalised: bool, scales: &mut Vec<f64>) -> Result<()> {
-        scales.clear();
-        scales.resize(b.columns(), 1.0);
-        if self.factor.is_none() {
-            return Ok(());
-        }
-        if !is_normalised {
-            b.column_norms_inf(scales)?;
-        }
-        for scale in scales {
-            let size = power_of_two_near(*scale).max(2f64.powi(-1000));
-            *scale = LIFT / size;
-        }
-        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use crate::base::scalar::{Scalar, power_of_two_near};
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use crate::data::vector::Vector;
-use crate::methods::hints::{Coordinates, Hints};
+use crate::methods::hints::{Coordinates, Hint, Hints};
 
 const MOST_VECTORS: usize = 32;
 
@@ -25,8 +25,12 @@ pub(super) fn candidates<T: Scalar, D: Scalar>(a: &Matrix<T>, hints: &Hints<T>) 
     let count = hints.near_null.len();
     ensure!(count <= MOST_VECTORS, "multigrid takes at most {MOST_VECTORS} near-null vectors, not {count}");
     let own = match hints.coordinates {
-        _ if count > 0 => side_by_side(&hints.near_null)?,
+        _ if count > 0 => {
+            hints.usage.mark(Hint::NearNull);
+            side_by_side(&hints.near_null)?
+        }
         Some(Coordinates { ref values, dimension }) if matches!((dimension, size), (2, 2) | (3, 3 | 6)) => {
+            hints.usage.mark(Hint::Coordinates);
             rigid_motions(a.context(), values, dimension, size)?
         }
         _ if size == 1 => Candidates::constant(Origin::Assumed),
@@ -45,6 +49,21 @@ pub(super) fn candidates<T: Scalar, D: Scalar>(a: &Matrix<T>, hints: &Hints<T>) 
     }
     let more = side_by_side(&hints.null_space[..hints.null_space.len().min(MOST_VECTORS - own.count)])?;
     independent(a.context(), rows, &own, &more)
+}
+
+/// A node on rollers cannot follow every rigid motion. Collective.
+pub(super) fn clear_fixed_rows<T: Scalar, D: Scalar>(a: &Matrix<T>, candidates: &mut Candidates<D>) -> Result<()> {
+    let count = candidates.count;
+    let Some(values) = candidates.values.as_mut().filter(|_| a.block_size() > 1) else { return Ok(()) };
+    let local = a.context().communicator().agree(a.local())?;
+    a.context().team().for_pieces(values, 4096 * count, |range, lines| {
+        for (row, line) in (range.start / count..).zip(lines.chunks_exact_mut(count)) {
+            if local.pairs(row).all(|(column, value)| column as usize == row || value == T::ZERO) {
+                line.fill(D::ZERO);
+            }
+        }
+    });
+    Ok(())
 }
 
 fn side_by_side<T: Scalar, D: Scalar>(vectors: &[Vector<T>]) -> Result<Candidates<D>> {

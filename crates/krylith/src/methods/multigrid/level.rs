@@ -1,6 +1,7 @@
 //! A level during the set-up: on the host, by nodes, and in double precision.
 
 use super::diagonal::{Diagonal, size};
+use super::settings::Symmetry;
 use crate::backend::cpu::memory;
 use crate::base::error::{Error, Result};
 use crate::base::report::Reason;
@@ -40,6 +41,8 @@ pub(super) struct HostLevel<'a, D: Scalar> {
     /// For each row, roughly the sum of the finest level's entries that cancel in it.
     pub magnitudes: &'a [f64],
     pub noise: Noise,
+    /// A level of a general matrix may be nearly symmetric.
+    pub symmetry: Symmetry,
     /// What the stored matrix is multiplied by.
     pub factor: f64,
 }

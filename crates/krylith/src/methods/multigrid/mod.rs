@@ -23,6 +23,7 @@ mod relaxation;
 mod reordering;
 mod settings;
 mod setup;
+mod skew;
 mod smoother;
 
 #[cfg(test)]
@@ -77,13 +78,14 @@ impl<T: Scalar> Multigrid<T> {
         reordering: Option<Reordering>,
     ) -> Result<Self> {
         let mut candidates = hints::candidates(a, hints)?;
+        hints::clear_fixed_rows(a, &mut candidates)?;
         if let Some(reordering) = &reordering {
             a.context().communicator().agree(reordering.reorder(&mut candidates))?;
         }
         let finest_hints = reordering.is_none().then_some(hints);
         let is_self_adjoint = settings.symmetry == Symmetry::Hermitian && settings.coarse.is_none();
         let mut builder = HierarchyBuilder {
-            coarsening: SmoothedAggregation::new(candidates, settings.strength, settings.symmetry),
+            coarsening: SmoothedAggregation::new(candidates, settings.strength),
             nodes: Nodes::new(settings.smoother.clone(), settings.coarse.clone(), finest_hints),
             settings,
         };

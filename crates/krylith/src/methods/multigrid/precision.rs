@@ -13,8 +13,9 @@ use crate::base::forms::Forms;
 use crate::base::report::Level;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
-use crate::data::matrix::bsr::{self, DistributedBsr};
+use crate::data::matrix::bsr::DistributedBsr;
 use crate::data::vector::Vector;
+use crate::methods::rounded;
 use std::borrow::Cow;
 
 pub(super) enum AnyHierarchy<T: Scalar> {
@@ -114,10 +115,7 @@ impl<T: Scalar> HierarchyBuilder<T> {
         task: Task<T::Double>,
         kept_transfers: Vec<GridTransfer<S>>,
     ) -> Result<Option<Hierarchy<S>>> {
-        let finest_times = |factor| {
-            let values = a.local().and_then(|local| bsr::scaled(task.context, local.values(), factor));
-            a.with_local_values(task.context.communicator().agree(values)?)
-        };
+        let finest_times = |factor| rounded::converted(a, factor);
         let setup = Setup {
             task,
             storage: if S::IS_SINGLE { Storage::ScaledIfHarmless } else { Storage::Scaled },

@@ -9,6 +9,7 @@ use super::level::{HostLevel, Noise};
 use super::nodes::{Nodes, Role};
 use super::relaxation::Relaxation;
 use super::settings::Symmetry;
+use super::skew::is_nearly_symmetric;
 use super::smoother::{Chebyshev, Richardson};
 use crate::base::error::Result;
 use crate::base::report;
@@ -92,7 +93,12 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
                 return Ok(None);
             }
 
-            let level = HostLevel { context, number, a, diagonal, largest, magnitudes: &magnitudes, noise, factor };
+            let symmetry = match self.task.symmetry {
+                Symmetry::General if is_nearly_symmetric(ranks, a, &diagonal)? => Symmetry::Nearly,
+                of_all => of_all,
+            };
+            let level =
+                HostLevel { context, number, a, diagonal, largest, magnitudes: &magnitudes, noise, symmetry, factor };
             let stored = self.store(&level)?;
             sizes.push(report::Level { rows: stored.shape().0, entries: stored.entry_count() });
             vectors.push(Work::new(&stored)?);
@@ -130,7 +136,8 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
 
     /// Makes the level's solver, or else its smoother and the step to the next level, if there is one.
     fn treat(&mut self, level: &HostLevel<D>, stored: Matrix<S>, work: &mut Work<S>) -> Result<Treatment<S>> {
-        let Task { op, symmetry, sweeps, coarse_rows, .. } = self.task;
+        let Task { op, sweeps, coarse_rows, .. } = self.task;
+        let symmetry = level.symmetry;
         if self.nodes.lacks_hints(level.number) {
             self.nodes.push_near_null(self.coarsening.near_null(&stored)?);
         }

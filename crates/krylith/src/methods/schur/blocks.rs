@@ -1,8 +1,11 @@
-//! The four blocks of A = [F G; D C], and a sparse stand-in for the Schur complement.
+//! The four blocks of A = [F G; D C], and what stands for the Schur complement S = C − D F⁻¹ G.
 
+use crate::backend::product::Finish;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::scalar::Scalar;
+use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
+use crate::data::operator::Operator;
+use crate::data::pool::Pool;
 use crate::data::vector::Vector;
 use crate::methods::field::Field;
 use crate::methods::jacobi::Jacobi;
@@ -14,36 +17,111 @@ const FEW_ENTRIES: usize = 1 << 20;
 pub(crate) const IN_PRIMARY: &str = "the primary block, counting its own rows";
 pub(crate) const IN_COMPLEMENT: &str = "the Schur complement, counting its own rows";
 
+/// With Q = diag(F):
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Approximation {
+    /// P = C − D Q⁻¹ G. One that will be split in turn keeps the zeros on its diagonal.
+    Product { is_split: bool },
+    /// The diagonal of P.
+    Diagonal,
+    /// S⁻¹ ≈ P⁻¹ (C − D Q⁻¹ F Q⁻¹ G) P⁻¹, by Elman, Howle, Shadid, Shuttleworth and Tuminaro.
+    Commutator,
+}
+
 pub(crate) struct Blocks<T> {
     pub primary: Matrix<T>,
-    pub(super) gradient: Matrix<T>,
-    pub(super) divergence: Matrix<T>,
-    pub(super) corner: Matrix<T>,
-    /// C − D diag(F)⁻¹ G
-    pub complement: Matrix<T>,
+    pub gradient: Matrix<T>,
+    pub divergence: Matrix<T>,
+    pub corner: Matrix<T>,
 }
 
 impl<T: Scalar> Blocks<T> {
-    /// A complement that will be `split` in turn keeps the zeros on its diagonal. Collective.
-    pub fn new(a: &Matrix<T>, primaries: &Field, constraints: &Field, split: bool) -> Result<Self> {
-        let primary = primaries.block(a)?;
-        let gradient = primaries.coupling(a, constraints)?;
-        let divergence = constraints.coupling(a, primaries)?;
-        let corner = constraints.block(a)?;
+    /// Collective.
+    pub fn new(a: &Matrix<T>, primaries: &Field, constraints: &Field) -> Result<Self> {
+        Ok(Blocks {
+            primary: primaries.block(a)?,
+            gradient: primaries.coupling(a, constraints)?,
+            divergence: constraints.coupling(a, primaries)?,
+            corner: constraints.block(a)?,
+        })
+    }
 
-        let jacobi = Jacobi::new(&primary, false).map_err(|error| error.within(IN_PRIMARY))?;
-        let most_entries = FEW_ENTRIES + MOST_FILL * (corner.entry_count() + divergence.entry_count());
-        let Some(product) =
-            divergence.multiply_within(&gradient.scaled(Some(jacobi.inverse()), None)?, most_entries)?
-        else {
+    /// The blocks of op(A) above and below the diagonal.
+    pub(super) fn couplings(&self, op: Op) -> [&Matrix<T>; 2] {
+        if op == Op::Plain { [&self.gradient, &self.divergence] } else { [&self.divergence, &self.gradient] }
+    }
+
+    /// Q⁻¹. Collective.
+    pub(super) fn jacobi(&self) -> Result<Jacobi<T>> {
+        Jacobi::new(&self.primary, false).map_err(|error| error.within(IN_PRIMARY))
+    }
+
+    /// y = op(C − D M G) x, where M is the product of the `middle` ones, which reads the same from both ends.
+    pub(super) fn apply_complement(
+        &self,
+        middle: &[&dyn Operator<T>],
+        op: Op,
+        x: &Vector<T>,
+        y: &mut Vector<T>,
+        work: &mut Pool<T>,
+    ) -> Result<()> {
+        let [above, below] = self.couplings(op);
+        let [force, response] = work.take_columns(x.columns())?;
+        above.apply_op(op, x, force)?;
+        for factor in middle {
+            factor.apply_op(op, force, response)?;
+            std::mem::swap(force, response);
+        }
+        below.apply_op(op, force, y)?;
+        y.scale(-T::ONE)?;
+        self.corner.form(op)?.product()?.apply(x, Finish::Add, y)
+    }
+
+    /// The matrix that the complement's solver is built from. Collective.
+    pub fn complement(&self, approximation: Approximation) -> Result<Matrix<T>> {
+        let complement = match approximation {
+            Approximation::Diagonal => return self.diagonal_of_product(),
+            Approximation::Product { .. } | Approximation::Commutator => self.product()?,
+        };
+        let is_split = approximation == Approximation::Product { is_split: true };
+        let added = if is_split { complement.zero_vector()? } else { missing_diagonal(&complement)? };
+        complement.add(T::ONE, &Matrix::from_diagonal(&added)?)?.with_block_size(self.corner.block_size())
+    }
+
+    fn scaled_gradient(&self) -> Result<Matrix<T>> {
+        self.gradient.scaled(Some(self.jacobi()?.inverse()), None)
+    }
+
+    fn product(&self) -> Result<Matrix<T>> {
+        let most_entries = FEW_ENTRIES + MOST_FILL * (self.corner.entry_count() + self.divergence.entry_count());
+        let Some(product) = self.divergence.multiply_within(&self.scaled_gradient()?, most_entries)? else {
             let message = "the Schur complement would be dense: some primary unknown is in very many constraints";
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         };
-        let complement = corner.add(-T::ONE, &product)?;
-        let added = if split { complement.zero_vector()? } else { missing_diagonal(&complement)? };
-        let complement =
-            complement.add(T::ONE, &Matrix::from_diagonal(&added)?)?.with_block_size(corner.block_size())?;
-        Ok(Blocks { primary, gradient, divergence, corner, complement })
+        self.corner.add(-T::ONE, &product)
+    }
+
+    fn diagonal_of_product(&self) -> Result<Matrix<T>> {
+        let context = self.corner.context();
+        let ranks = context.communicator();
+        let mirrored = self.scaled_gradient()?.transpose()?;
+        let left = ranks.agree(self.divergence.local())?;
+        let right = ranks.agree(mirrored.local())?;
+        let mut sums = vec![T::ZERO; left.rows()];
+        context.team().fill(&mut sums, |row| {
+            let mut others = right.pairs(row).map(|(column, value)| (mirrored.global_column(column), value)).peekable();
+            left.pairs(row).fold(T::ZERO, |sum, (column, value)| {
+                let column = self.divergence.global_column(column);
+                while others.next_if(|other| other.0 < column).is_some() {}
+                others.next_if(|other| other.0 == column).map_or(sum, |other| sum - value * other.1)
+            })
+        });
+        let whole = self
+            .corner
+            .add(T::ONE, &Matrix::from_diagonal(&Vector::from_local(context, self.corner.layout(), sums))?)?;
+        let mut diagonal = missing_diagonal(&whole)?;
+        diagonal.axpy(T::ONE, &whole.diagonal()?)?;
+        Matrix::from_diagonal(&diagonal)
     }
 }
 

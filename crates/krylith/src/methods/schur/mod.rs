@@ -5,9 +5,10 @@
 
 mod blocks;
 
-pub(crate) use blocks::{Blocks, IN_COMPLEMENT, IN_PRIMARY};
+pub(crate) use blocks::{Approximation, Blocks, IN_COMPLEMENT, IN_PRIMARY};
 
 use super::field::Field;
+use super::jacobi::Jacobi;
 use super::krylov::nested::Nested;
 use super::stages::deepest;
 use crate::backend::product::Finish;
@@ -47,7 +48,9 @@ pub(crate) struct Schur<T: Scalar> {
     layout: Layout,
     blocks: Blocks<T>,
     triangles: Triangles,
-    is_complement_split: bool,
+    approximation: Approximation,
+    /// For the commutator.
+    jacobi: Option<Jacobi<T>>,
     primary: Side<T>,
     complement: Side<T>,
     /// For products with S.
@@ -55,21 +58,26 @@ pub(crate) struct Schur<T: Scalar> {
 }
 
 impl<T: Scalar> Schur<T> {
+    /// Collective.
     pub fn new(
         a: &Matrix<T>,
         blocks: Blocks<T>,
         triangles: Triangles,
-        is_complement_split: bool,
+        approximation: Approximation,
         [primary, complement]: [Side<T>; 2],
-    ) -> Self {
+    ) -> Result<Self> {
         let work = Mutex::new(Pool::new(a.context(), primary.field.layout()));
-        Schur { layout: a.layout().clone(), blocks, triangles, is_complement_split, primary, complement, work }
+        let jacobi = (approximation == Approximation::Commutator).then(|| blocks.jacobi()).transpose()?;
+        Ok(Schur { layout: a.layout().clone(), blocks, triangles, approximation, jacobi, primary, complement, work })
     }
 
-    /// The blocks of op(A) above and below the diagonal.
-    fn couplings(&self, op: Op) -> [&Matrix<T>; 2] {
-        let Blocks { gradient, divergence, .. } = &self.blocks;
-        if op == Op::Plain { [gradient, divergence] } else { [divergence, gradient] }
+    /// p ≈ op(S)⁻¹ g, which overwrites g.
+    fn solve_complement(&self, op: Op, g: &mut Vector<T>, p: &mut Vector<T>) -> Result<()> {
+        let solver = &self.complement.solver;
+        let Some(jacobi) = &self.jacobi else { return solver.solve(&Complement(self), op, g, p) };
+        solver.apply_op(op, g, p)?;
+        self.blocks.apply_complement(&[jacobi, &self.blocks.primary, jacobi], op, p, g, &mut lock(&self.work))?;
+        solver.apply_op(op, g, p)
     }
 }
 
@@ -80,15 +88,8 @@ impl<T: Scalar> Operator<T> for Complement<'_, T> {
     square_operator!(|this| this.0.complement.field.layout());
 
     fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
-        let schur = self.0;
-        let [above, below] = schur.couplings(op);
-        let mut work = lock(&schur.work);
-        let [force, response] = work.take_columns(x.columns())?;
-        above.apply_op(op, x, force)?;
-        schur.primary.solver.preconditioner.apply_op(op, force, response)?;
-        below.apply_op(op, response, y)?;
-        y.scale(-T::ONE)?;
-        schur.blocks.corner.form(op)?.product()?.apply(x, Finish::Add, y)
+        let Schur { blocks, primary, work, .. } = self.0;
+        blocks.apply_complement(&[&*primary.solver.preconditioner], op, x, y, &mut lock(work))
     }
 }
 
@@ -98,7 +99,7 @@ impl<T: Scalar> Operator<T> for Schur<T> {
     fn apply_op(&self, op: Op, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
         let Triangles { lower, upper } = self.triangles;
         let [lower, upper] = if op == Op::Plain { [lower, upper] } else { [upper, lower] };
-        let [above, below] = self.couplings(op);
+        let [above, below] = self.blocks.couplings(op);
         let mut primaries = lock(&self.primary.work);
         let mut constraints = lock(&self.complement.work);
         let [f, u, force] = primaries.take_columns(b.columns())?;
@@ -112,7 +113,7 @@ impl<T: Scalar> Operator<T> for Schur<T> {
         if lower {
             below.form(op)?.product()?.apply(u, Finish::Residual { b: g }, defect)?;
         }
-        self.complement.solver.solve(&Complement(self), op, if lower { defect } else { g }, p)?;
+        self.solve_complement(op, if lower { defect } else { g }, p)?;
         if upper {
             above.form(op)?.product()?.apply(p, Finish::Residual { b: f }, force)?;
             self.primary.solver.apply_op(op, force, u)?;
@@ -125,10 +126,12 @@ impl<T: Scalar> Operator<T> for Schur<T> {
     }
 
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
-        self.blocks = Blocks::new(a, &self.primary.field, &self.complement.field, self.is_complement_split)?;
+        self.blocks = Blocks::new(a, &self.primary.field, &self.complement.field)?;
         self.primary.solver.refresh(&self.blocks.primary).map_err(|error| error.within(IN_PRIMARY))?;
-        let _headroom = a.context().communicator().agree(self.blocks.complement.headroom())?;
-        self.complement.solver.refresh(&self.blocks.complement).map_err(|error| error.within(IN_COMPLEMENT))
+        self.jacobi = self.jacobi.as_ref().map(|_| self.blocks.jacobi()).transpose()?;
+        let complement = self.blocks.complement(self.approximation)?;
+        let _headroom = a.context().communicator().agree(complement.headroom())?;
+        self.complement.solver.refresh(&complement).map_err(|error| error.within(IN_COMPLEMENT))
     }
 
     fn varies(&self) -> bool {

@@ -76,20 +76,22 @@ fn telling_sizes<'a, T: Scalar>(shelf: &'a Shelf, a: &Matrix<T>, magnitudes: &Ve
     let columns = local.rows() + a.halo().ghosts.len();
     let mut sizes = ranks.agree(shelf.filled(columns, f64::INFINITY))?;
     let magnitudes = ranks.agree(magnitudes.as_slice())?;
+    a.context().team().fill(&mut sizes[..local.rows()], |row| {
+        let diagonal = local.pairs(row).find(|entry| entry.0 as usize == row).map_or(0.0, |entry| entry.1.modulus());
+        if diagonal > STRONG * largest(local.row(row).1) { magnitudes[row].real() / diagonal } else { f64::INFINITY }
+    });
+    if !ranks.any(sizes[..local.rows()].contains(&f64::INFINITY))? {
+        return Ok(sizes);
+    }
+    let is_open = ranks.agree(memory::collected(sizes.iter().map(|size| size.is_infinite())))?;
     for (row, terms) in magnitudes.iter().enumerate() {
-        for (column, value) in local.pairs(row) {
+        for (column, value) in local.pairs(row).filter(|entry| is_open[entry.0 as usize]) {
             sizes[column as usize] = sizes[column as usize].min(terms.real() / value.modulus());
         }
     }
     let from_others = a.halo().begin_reverse(&sizes[local.rows()..])?.finish()?;
-    for (&column, size) in a.halo().shared.iter().zip(from_others) {
+    for (&column, size) in a.halo().shared.iter().zip(from_others).filter(|(column, _)| is_open[**column as usize]) {
         sizes[column as usize] = sizes[column as usize].min(size);
-    }
-    for (row, terms) in magnitudes.iter().enumerate() {
-        let diagonal = local.pairs(row).find(|entry| entry.0 as usize == row).map_or(0.0, |entry| entry.1.modulus());
-        if diagonal > STRONG * largest(local.row(row).1) {
-            sizes[row] = terms.real() / diagonal;
-        }
     }
     sizes.iter_mut().filter(|size| size.is_infinite()).for_each(|size| *size = 0.0);
     Ok(sizes)

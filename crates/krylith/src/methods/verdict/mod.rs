@@ -122,6 +122,8 @@ pub(crate) struct Outcome {
     pub improvable: bool,
     /// Why no other solver could succeed, if that is known.
     pub hopeless: Option<Error>,
+    /// The iterations that it was heading for, if it was given up for a cheaper solver.
+    pub outpaced: Option<f64>,
 }
 
 impl Outcome {

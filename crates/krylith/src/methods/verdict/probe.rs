@@ -17,11 +17,13 @@ use crate::methods::krylov::control::{Control, Progress};
 use crate::methods::krylov::equations::{Equations, NEAR_FLOOR, Norms};
 use crate::methods::krylov::legs::{Start, Stop, Task, Workspace, reach_alone};
 use crate::methods::krylov::null_space::NullSpace;
+use num_complex::Complex64;
 use std::ops::ControlFlow;
 
 /// The start has about 1 / √n of any mode, and the error must fall to this share of that.
 const SHARE_OF_A_MODE: f64 = 0.01;
 const SHALLOWEST: f64 = 1e-4;
+const CONSTANT_OVER_DEPTH: f64 = 500.0;
 /// Up to this share of the diagonal, the rest of a row leaves a bound that needs no probe.
 const DOMINANT: f64 = 0.95;
 const MOST_ROUNDS: usize = 16;
@@ -219,14 +221,14 @@ fn has_unlike_rows<T: Scalar>(equations: &Equations<T>) -> Result<bool> {
     pass.values().map(|[least, most]| most.re > DOUBTFUL * least.re)
 }
 
-/// A constant plus noise: much of every smooth or local mode, and some of any other.
-fn fill_start<T: Scalar>(e: &mut Vector<T>, seed: u64) -> Result<()> {
+/// Noise, which has some of any mode, plus a `constant` up to 1, which has as much of every smooth or local one.
+fn fill_start<T: Scalar>(e: &mut Vector<T>, seed: u64, constant: f64) -> Result<()> {
     let mut pass = Fused::new();
     let e = pass.write(e);
-    let half = pass.temporary();
+    let offset = pass.temporary();
     pass.random(e, 0x5eed + seed);
-    pass.fill(half, 0.5.into());
-    pass.axpy(e, 1.0, half);
+    pass.fill(offset, Complex64::new(constant - 0.5, 0.5 * (constant - 1.0)));
+    pass.axpy(e, 1.0, offset);
     pass.run()
 }
 
@@ -254,7 +256,7 @@ pub(super) fn limiting_tolerance(relative: f64, rows: usize) -> f64 {
 fn left_by_one_solve<T: Scalar>(equations: &Equations<T>, work: &mut Workspace<T>) -> Result<f64> {
     let (r, pool) = work.split()?;
     let [e, z] = pool.take()?;
-    fill_start(e, 0)?;
+    fill_start(e, 0, 1.0)?;
     equations.apply(e, r)?;
     equations.precondition(r, z)?;
     z.axpy(-T::ONE, e)?;
@@ -288,7 +290,11 @@ pub(super) fn probe<T: Scalar>(
         }
     }
     let mut e = work.split()?.0.zeros_like()?;
-    let mut probe = Probe { work, control, depth: depth.max(tolerance) };
+    let depth = depth.max(tolerance);
+    // Smooth modes are the slowest to go, so a weak preconditioner is given no more of them than it takes to show them.
+    let constant =
+        if equations.factored || equations.has_multigrid() { 1.0 } else { (CONSTANT_OVER_DEPTH * depth).min(1.0) };
+    let mut probe = Probe { work, control, depth: depth * 1.5 / (0.5 + constant) };
     if let Some(share) = off_diagonal_share(equations, &mut e, probe.work.free())? {
         let amplification = (1.0 - share).recip();
         let noise = Some(amplification * T::EPSILON);
@@ -302,7 +308,7 @@ pub(super) fn probe<T: Scalar>(
         if equations.null_space.is_some_and(|space| space.basis().len() == e.layout().global_len()) {
             break;
         }
-        fill_start(&mut e, seed)?;
+        fill_start(&mut e, seed, constant)?;
         equations.leave_null_space(&mut e)?;
         let start = e.norm_inf()?;
         let (descent, mut watcher) = probe.descend(equations, &mut e)?;
@@ -315,7 +321,7 @@ pub(super) fn probe<T: Scalar>(
             found.rounding =
                 watcher.first_size.filter(|_| equations.factored && equations.is_own).map(|size| size / start);
             if let Descent::Stuck(reason) = descent {
-                found.unresolved = Some(((e.norm_inf()? / start).min(1.0), reason));
+                found.unresolved = Some(((e.norm_inf()? / (constant * start)).min(1.0), reason));
             } else if let Some(whole) = probe.whole_amplification(equations, &mut watcher)? {
                 found.amplification = whole;
             } else {
@@ -327,14 +333,14 @@ pub(super) fn probe<T: Scalar>(
         if !equations.factored {
             // What the method removed has no part in the null space, however large that is.
             let [removed] = probe.work.free().take()?;
-            fill_start(removed, seed)?;
+            fill_start(removed, seed, constant)?;
             equations.leave_null_space(removed)?;
             e.aypx(-T::ONE, removed)?;
             let (descent, watcher) = probe.descend(equations, &mut e)?;
             let left = if matches!(descent, Descent::Null) { e.norm_inf()? } else { 0.0 };
             found.amplification = watcher.amplification_above(4.0 * left);
             if let Descent::Stuck(reason) = descent {
-                found.unresolved = Some(((e.norm_inf()? / start).min(1.0), reason));
+                found.unresolved = Some(((e.norm_inf()? / (constant * start)).min(1.0), reason));
             }
         }
         found.null_space = Some(null_space);

@@ -293,7 +293,8 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
         if cause.is_none() && self.equations.matrix.is_none() && residual.plain < 0.1 * self.b_norms.plain {
             cause = self.equations.own_noise(x, residual.plain, pool)?;
         }
-        if cause.is_none() && self.rule.explains_failure && reason != Reason::IterationLimit {
+        let is_cut_short = reason == Reason::IterationLimit || self.control.was_only_slow();
+        if cause.is_none() && self.rule.explains_failure && !is_cut_short {
             self.probe(x).await?;
             cause = self.inconsistency(x).await?;
             self.residual = residual;
@@ -320,6 +321,7 @@ impl<'a, 'c, T: Scalar> Solve<'a, 'c, T> {
             singular: self.findings().singular || self.equations.null_space.is_some(),
             improvable: false,
             hopeless: None,
+            outpaced: self.control.outpaced,
         }
     }
 }

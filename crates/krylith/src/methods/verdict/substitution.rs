@@ -14,7 +14,6 @@ use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::report::{Reason, StageName};
 use crate::base::scalar::Scalar;
-use crate::data::matrix::Matrix;
 use crate::data::vector::Vector;
 use crate::methods::krylov::control::Control;
 use crate::methods::krylov::equations::{Norms, is_at_floor};
@@ -99,7 +98,7 @@ impl<T: Scalar> Judge<'_, T> {
     /// Whether a solve from a zero guess, without a callback, begins with [`substitute`](Self::substitute).
     pub fn substitutes(&self) -> bool {
         self.equations.has_own_factors()
-            && self.equations.matrix.is_some_and(Matrix::is_on_one_host)
+            && self.equations.matrix.is_some_and(|matrix| matrix.context().is_one_host())
             && self.fields.is_single()
     }
 

@@ -43,7 +43,7 @@ impl<T: Scalar> Watcher<T> {
     /// For a descent from `start` to this share of it.
     pub fn new(equations: &Equations<T>, start: &Vector<T>, share: f64) -> Result<Self> {
         let size = start.norm_inf()?;
-        let is_multigrid = equations.preconditioner.is_some_and(|m| !m.hierarchy().is_empty());
+        let is_multigrid = equations.has_multigrid();
         // Removing a null space takes the smooth part of the start with it.
         let is_quick = is_multigrid && equations.null_space.is_none();
         let mut watcher = Watcher {

@@ -22,6 +22,8 @@ fn multiply<T: Scalar>(size: usize, a: &[T], b: &[T], subtract: bool, out: &mut 
         2 => small::<T, 2>(a, b, subtract, out),
         3 => small::<T, 3>(a, b, subtract, out),
         4 => small::<T, 4>(a, b, subtract, out),
+        5 => small::<T, 5>(a, b, subtract, out),
+        6 => small::<T, 6>(a, b, subtract, out),
         _ => any_size(size, a, b, subtract, out),
     }
 }

@@ -164,6 +164,8 @@ impl<T: Scalar> Ldu<T> {
                     2 if !T::IS_COMPLEX => elimination.block_row(2, row, scratch),
                     3 if !T::IS_COMPLEX => elimination.block_row(3, row, scratch),
                     4 if !T::IS_COMPLEX => elimination.block_row(4, row, scratch),
+                    5 if !T::IS_COMPLEX => elimination.block_row(5, row, scratch),
+                    6 if !T::IS_COMPLEX => elimination.block_row(6, row, scratch),
                     _ => elimination.block_row(size, row, scratch),
                 }
             },

@@ -1,5 +1,6 @@
 //! Finds the number of unknowns per node from a matrix's pattern.
 
+use crate::backend::cpu::team::pieces;
 use crate::base::csr::Pattern;
 use crate::base::error::Result;
 use crate::base::random::hash;
@@ -75,7 +76,7 @@ fn sample<T: Scalar, const SIZE: usize>(a: &Matrix<T>, local: &Pattern, reached:
 }
 
 /// The largest size whose runs of rows look like nodes, or 1. The sample is fixed by the global size.
-pub(super) fn detect_block_size<T: Scalar>(a: &Matrix<T>) -> Result<usize> {
+pub(crate) fn detect_block_size<T: Scalar>(a: &Matrix<T>) -> Result<usize> {
     let local = a.local()?;
     let mut reached = Vec::with_capacity(64);
     // A division by a constant costs far less.
@@ -91,4 +92,15 @@ pub(super) fn detect_block_size<T: Scalar>(a: &Matrix<T>) -> Result<usize> {
     let mut counts = samplers.map(|sample| sample(a, local, &mut reached));
     a.context().communicator().fold_each(bytemuck::cast_slice_mut(&mut counts), None, |a: usize, b| a + b)?;
     Ok((2..=LARGEST).rev().find(|&size| counts[size - 2].look_like_nodes(size)).unwrap_or(1))
+}
+
+/// Whether any nonzero ties unknowns with different places in their nodes. Collective.
+pub(crate) fn couples_fields<T: Scalar>(a: &Matrix<T>, size: usize) -> Result<bool> {
+    let ranks = a.context().communicator();
+    let local = ranks.agree(a.local())?;
+    let couples = |row: usize| {
+        local.pairs(row).any(|(column, value)| value != T::ZERO && a.global_column(column) % size != row % size)
+    };
+    let pieces = a.context().team().map(pieces(local.rows(), 1 << 14), |mut rows| rows.any(couples));
+    ranks.any(pieces.contains(&true))
 }

@@ -1,0 +1,36 @@
+//! Finds the few dense rows and columns that a normalisation, a multiplier or a well adds to a sparse matrix.
+
+use crate::base::error::Result;
+use crate::base::scalar::Scalar;
+use crate::data::matrix::Matrix;
+
+const MOST_LINES: usize = 64;
+/// A dense line has entries in one of so many places, and so many times as many as the others.
+const SHARE: usize = 16;
+const TIMES_THE_MEAN: usize = 20;
+const SAMPLES: usize = 256;
+
+/// Their global numbers, rising; none if there are too many for a border. Collective.
+pub(crate) fn dense_lines<T: Scalar>(a: &Matrix<T>) -> Result<Vec<usize>> {
+    let ranks = a.context().communicator();
+    let size = a.shape().0;
+    let least = (size / SHARE).max(TIMES_THE_MEAN * a.entry_count() / size.max(1));
+    if least >= size {
+        return Ok(Vec::new());
+    }
+    let local = ranks.agree(a.local())?;
+    let owned = a.layout().owned();
+    let nonzeros =
+        |row: usize| local.pairs(row).filter(|entry| entry.1 != T::ZERO).map(|entry| a.global_column(entry.0));
+    let is_dense = |&row: &usize| local.span(row).len() > least && nonzeros(row).count() > least;
+    let rows = (0..local.rows()).filter(is_dense).map(|row| owned.start + row);
+    let mut lines = ranks.gather(rows.collect(), 0)?;
+
+    let samples = a.layout().sample(6, SAMPLES, 1).filter(|&row| local.span(row).len() <= least);
+    let mut columns = ranks.gather(samples.flat_map(nonzeros).collect(), 0)?;
+    columns.sort_unstable();
+    lines.extend(columns.chunk_by(usize::eq).filter(|run| run.len() * size > least * SAMPLES).map(|run| run[0]));
+    lines.sort_unstable();
+    lines.dedup();
+    ranks.broadcast(if lines.len() > MOST_LINES { Vec::new() } else { lines }, 0)
+}

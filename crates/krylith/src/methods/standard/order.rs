@@ -1,0 +1,120 @@
+//! Finds equations that are not on their unknowns' rows, and fields that follow each other.
+
+use crate::backend::cpu::memory;
+use crate::base::csr::Csr;
+use crate::base::error::Result;
+use crate::base::random::hash;
+use crate::base::scalar::Scalar;
+use crate::data::matrix::Matrix;
+use crate::methods::ordering::matching::Matching;
+
+const MOST_FIELDS: usize = 8;
+const SAMPLES: usize = 64;
+const LONGEST_ROW: usize = 2000;
+/// Of the nodes that a node's rows reach together, each reaches this share.
+const LEAST_SHARED: f64 = 0.9;
+const LEAST_FILLED: f64 = 0.4;
+
+/// The matrix that puts the entry `sources[i]` at this rank's place i. Collective.
+pub(super) fn permutation<T: Scalar>(like: &Matrix<T>, sources: &[usize]) -> Result<Matrix<T>> {
+    let starts = like.context().communicator().agree(memory::collected(0..sources.len() + 1))?;
+    Matrix::from_rows(like.context(), like.layout(), like.layout(), &starts, sources, vec![T::ONE; sources.len()])
+}
+
+/// This rank's rows without a diagonal, among a sample of all.
+fn lacking_diagonal<T: Scalar>(a: &Matrix<T>, local: &Csr<T>) -> usize {
+    let has_diagonal = |row: usize| local.pairs(row).any(|entry| entry.0 as usize == row && entry.1 != T::ZERO);
+    a.layout().sample(8, SAMPLES, 1).filter(|&row| !has_diagonal(row)).count()
+}
+
+/// The permutation P for which P A has large entries on its diagonal, if A has not. Collective.
+pub(super) fn of_rows<T: Scalar>(a: &Matrix<T>) -> Result<Option<Matrix<T>>> {
+    let ranks = a.context().communicator();
+    let local = ranks.agree(a.local())?;
+    let lacking = ranks.total(lacking_diagonal(a, local))?;
+    if lacking == 0 {
+        return Ok(None);
+    }
+    let mut is_taken: Vec<bool> = ranks.agree(memory::zeroed(local.width()))?;
+    let place = |row: usize| {
+        let (column, _) = local.pairs(row).max_by(|one, other| one.1.modulus().total_cmp(&other.1.modulus()))?;
+        (!std::mem::replace(&mut is_taken[column as usize], true)).then(|| a.global_column(column))
+    };
+
+    let places: Vec<usize> = (0..local.rows()).map_while(place).collect();
+    if !ranks.any(places.len() < local.rows())? {
+        let order = permutation(a, &places)?.transpose()?;
+        let starts = ranks.agree(order.local())?.starts();
+        return Ok((!ranks.any(!starts.iter().copied().eq(0..starts.len()))?).then_some(order));
+    }
+    // A saddle point's constraints are fewer.
+    if ranks.size() > 1 || 4 * lacking < 3 * SAMPLES {
+        return Ok(None);
+    }
+    let Matching { rows, is_complete, .. } = Matching::new(a.context().team(), local);
+    is_complete.then(|| permutation(a, &rows.iter().map(|&row| row as usize).collect::<Vec<_>>())).transpose()
+}
+
+/// The nodes that the rows `node`, `node + nodes` and so on reach, if they are tied and all reach the same ones.
+fn reach_of_node<T: Scalar>(local: &Csr<T>, fields: usize, node: usize) -> Option<usize> {
+    let nodes = local.rows() / fields;
+    let mut ties = [0u32; MOST_FIELDS];
+    let mut reached = Vec::new();
+    for field in 0..fields {
+        let row = field * nodes + node;
+        if local.span(row).len() > LONGEST_ROW {
+            return None;
+        }
+        let owned = local.columns_of(row).iter().map(|&column| column as usize).filter(|&column| column < local.rows());
+        let mut own: Vec<usize> = owned.clone().map(|column| column % nodes).collect();
+        own.sort_unstable();
+        own.dedup();
+        ties[field] = owned.fold(1 << field, |set, column| set | u32::from(own.len() > 1) << (column / nodes));
+        reached.extend(own);
+    }
+    let separately = reached.len();
+    reached.sort_unstable();
+    reached.dedup();
+    // Equal parts of one grid reach the same places in their parts too, but are not tied to each other.
+    let joined =
+        (0..fields).fold(1, |set, _| ties.iter().fold(set, |set, &tied| if set & tied > 0 { set | tied } else { set }));
+    let is_line_of_a_thin_grid = fields > 3 && (0..fields).all(|field| ties[field] & !(0b111 << field >> 1) == 0);
+    // Blocks that are mostly empty would cost more than they gain.
+    let entries: usize = (0..fields).map(|field| local.span(field * nodes + node).len()).sum();
+    let is_filled = entries as f64 >= LEAST_FILLED * (fields * fields * reached.len()) as f64;
+    let is_shared = separately as f64 >= LEAST_SHARED * (fields * reached.len()) as f64;
+    (joined == (1 << fields) - 1 && is_shared && is_filled && !is_line_of_a_thin_grid).then_some(reached.len())
+}
+
+/// The mean of that over a sample; infinite unless most of it are nodes.
+fn mean_reach<T: Scalar>(local: &Csr<T>, fields: usize) -> f64 {
+    let nodes = local.rows() / fields;
+    if nodes <= SAMPLES || !local.rows().is_multiple_of(fields) {
+        return f64::INFINITY;
+    }
+    let mut sum = 0;
+    let mut misfits = 0;
+    for node in (0..SAMPLES).map(|k| hash(9, k as u64) as usize % nodes) {
+        match reach_of_node(local, fields, node) {
+            Some(reach) => sum += reach,
+            None if misfits == SAMPLES / 4 => return f64::INFINITY,
+            None => misfits += 1,
+        }
+    }
+    sum as f64 / (SAMPLES - misfits) as f64
+}
+
+/// If each rank has all of one field, then all of the next, and so on: their number, and the unknowns node by node.
+/// Collective.
+pub(super) fn of_fields<T: Scalar>(a: &Matrix<T>) -> Result<Option<(usize, Vec<usize>)>> {
+    let ranks = a.context().communicator();
+    let local = ranks.agree(a.local())?;
+    let mut reaches: Vec<f64> = (2..=MOST_FIELDS).map(|fields| mean_reach(local, fields)).collect();
+    ranks.fold_each(&mut reaches, None, f64::max)?;
+    // Under a wrong number, each true neighbour counts several times.
+    let fitting = (2..).zip(reaches).filter(|(_, reach)| reach.is_finite());
+    let Some((fields, _)) = fitting.min_by(|one, other| one.1.total_cmp(&other.1)) else { return Ok(None) };
+    let first = a.layout().owned().start;
+    let order = (0..local.rows()).map(|place| first + place % fields * (local.rows() / fields) + place / fields);
+    Ok(Some((fields, ranks.agree(memory::collected(order))?)))
+}
