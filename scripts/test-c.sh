@@ -34,7 +34,7 @@ gfortran -std=f2018 "${strict[@]}" prefix/include/krylith.f90 "$crate/examples/p
 ./fortran
 gfortran -std=f2018 "${strict[@]}" prefix/include/krylith.f90 "$crate/tests/types.f90" "${shared[@]}" -o types
 ./types
-for test in memory repeated; do
+for test in memory repeated edges; do
   cc "${strict[@]}" "$crate/tests/$test.c" "${shared[@]}" -o $test
   ./$test
 done

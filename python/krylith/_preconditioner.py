@@ -30,8 +30,8 @@ class Preconditioner(LinearOperator):  # type: ignore[misc]
     ----------
     A : sparse matrix or 2-D array
     pc : str or mapping, optional
-        ``"jacobi"``, ``"pbjacobi"``, ``"chebyshev"``, ``"ilu0"``, ``"ic0"``, ``"ilut"``, ``"amg"`` or ``"schur"``, or
-        a table of options with that `kind`. By default it is chosen from the matrix.
+        ``"jacobi"``, ``"pbjacobi"``, ``"chebyshev"``, ``"ilu0"``, ``"ic0"``, ``"ilut"``, ``"amg"``, ``"schur"``,
+        ``"cpr"`` or ``"ams"``, or a table of options with that `kind`. By default it is chosen from the matrix.
     **settings
         The keywords of `Solver`, except `M` and `pc_matrix`. Name the `method` that will use it, if that needs a
         symmetric one (``"cg"``, ``"minres"``).

@@ -90,6 +90,9 @@ class Solver(SolverBase):
         Vectors that A nearly maps to zero, for multigrid.
     coordinates : (points, dimension) array, optional
         A row for each node or each unknown. Multigrid makes rigid-body modes from them.
+    gradient : (n, vertices) sparse matrix, optional
+        For ``pc="ams"`` on edge elements: -1 and 1 at each edge's vertices, fixed ones too. `coordinates` then has a
+        row for each vertex. With `comm`, the ranks' vertices follow each other, in shares of any size.
     fields : (n,) array of integers, optional
         A label for each unknown. Each field's error is judged by its own size; ``pc="schur"`` takes the highest as
         the constraint.
@@ -125,6 +128,7 @@ class Solver(SolverBase):
         null_space: Any = None,
         near_null: Any = None,
         coordinates: Any = None,
+        gradient: Any = None,
         fields: Any = None,
         block_sizes: Any = None,
         dtype: DTypeLike | None = None,
@@ -136,7 +140,7 @@ class Solver(SolverBase):
     ) -> None:
         keywords |= {"null_space": null_space, "near_null": near_null, "coordinates": coordinates, "fields": fields}
         keywords |= {"M": M, "pc_matrix": pc_matrix, "block_sizes": block_sizes, "dtype": dtype, "options": options}
-        keywords |= {"device": device, "threads": threads, "comm": comm}
+        keywords |= {"gradient": gradient, "device": device, "threads": threads, "comm": comm}
         self._handle = _native.build_solver(A, keywords)
 
     def update(

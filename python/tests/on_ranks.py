@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse.linalg as sla
 from mpi4py import MPI
-from problems import CG, poisson, random
+from problems import CG, cavity, poisson, random
 
 import krylith
 
@@ -76,6 +76,25 @@ assert krylith.reduce({"u": b[own], "dt": 2.0}, statistics, comm=comm) == krylit
 )
 greatest = krylith.reduce([[comm.rank, -comm.rank]], "maximum", elementwise=True, root=0, comm=comm)
 assert greatest is None if comm.rank else greatest.tolist() == [[comm.size - 1, 0]]
+
+# The ranks share the vertices as they like.
+curl_curl, gradient, xyz = cavity()
+field = random(540)
+edges = slice(cuts[comm.rank], None if last else cuts[comm.rank + 1])
+vertices = slice(50 * comm.rank, None if last else 50 * (comm.rank + 1))
+ams = {"pc": "ams", "gradient": gradient[edges], "coordinates": xyz[vertices], "rtol": 1e-10, "comm": comm}
+found, report = krylith.solve(curl_curl[edges], curl_curl[edges] @ field, return_report=True, **ams)
+assert report.iterations <= 20
+np.testing.assert_allclose(found, field[edges], atol=1e-6)
+for change, words in [
+    ({"gradient": None}, "number of gradients"),
+    ({"gradient": gradient}, "gradient has the shape"),
+    ({"gradient": abs(gradient[edges])}, "row 26 of the gradient"),
+    ({"coordinates": xyz}, "216 columns"),
+    ({"coordinates": None}, "columns of the coordinates"),
+]:
+    with pytest.raises(krylith.InvalidInputError, match=words):
+        krylith.Solver(curl_curl[edges], **(ams | change if last else ams))
 
 # A solver outlives the communicator that it was made from.
 part = comm.Split(comm.rank)

@@ -23,6 +23,23 @@ def unsymmetric(dtype: DTypeLike = np.float64) -> Any:
     return sp.csr_array((poisson() + sp.eye_array(64) + skew * sp.eye_array(64, k=1)).astype(dtype))
 
 
+def cavity(side: int = 6, mass: complex = 0.01) -> tuple[Any, Any, NDArray[Any]]:
+    """Curl curl plus mass on a Yee grid, with its gradient and its vertices."""
+    step = sp.eye_array(side - 1, side, k=1) - sp.eye_array(side - 1, side)
+
+    def along(axis: int, across: int | None = None) -> Any:
+        """Differences of values on the vertices, or on the edges that lie along `across`."""
+        x, y, z = (step if each == axis else sp.eye_array(side - (each == across)) for each in range(3))
+        return sp.kron(x, sp.kron(y, z, format="csr"), format="csr")
+
+    curl = sp.block_array(
+        [[None, -along(2, 1), along(1, 2)], [along(2, 0), None, -along(0, 2)], [-along(1, 0), along(0, 1), None]]
+    )
+    A = sp.csr_array(curl.T @ curl + mass * sp.eye_array(curl.shape[1]))
+    gradient = sp.csr_array(sp.vstack([along(axis) for axis in range(3)]))
+    return A, gradient, np.argwhere(np.ones((side, side, side)))
+
+
 def random(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     real, imaginary = np.random.default_rng(shape).standard_normal((2, *shape))
     return np.array(real + 1j * imaginary if np.dtype(dtype).kind == "c" else real, dtype)

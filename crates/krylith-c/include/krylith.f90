@@ -59,6 +59,16 @@ module krylith
       real(c_double), intent(in) :: coordinates(*)
     end function
 
+    integer(c_int) function krylith_solver_set_gradient(&
+        solver, base, rows, vertices, entries, starts, columns, values) bind(c)
+      import
+      type(c_ptr), value :: solver
+      integer(c_int), value :: base
+      integer(c_int64_t), value :: rows, vertices, entries
+      integer(c_int64_t), intent(in) :: starts(*), columns(*)
+      real(c_double), intent(in) :: values(*)
+    end function
+
     integer(c_int) function krylith_solver_set_fields(solver, rows, labels) bind(c)
       import
       type(c_ptr), value :: solver

@@ -249,6 +249,21 @@ KrylithStatus krylith_solver_set_coordinates(KrylithSolver *solver,
                                              int dimension,
                                              const double *coordinates);
 
+// Gives the discrete gradient of edge elements, for the `ams` preconditioner: a row for each unknown, with -1 and 1 in
+// the columns of its edge's vertices, fixed ones too. The arrays are as for krylith_matrix_create_csr64, with
+// `vertices` columns in all, and the values are doubles whatever the matrix's type.
+//
+// It needs krylith_solver_set_coordinates too, with a point for each vertex. With MPI, the ranks' points follow each
+// other, in shares of any size.
+KrylithStatus krylith_solver_set_gradient(KrylithSolver *solver,
+                                          int base,
+                                          int64_t rows,
+                                          int64_t vertices,
+                                          int64_t entries,
+                                          const int64_t *starts,
+                                          const int64_t *columns,
+                                          const double *values);
+
 // Gives each unknown a label that is not negative. The `schur` preconditioner takes the highest as the constraint.
 KrylithStatus krylith_solver_set_fields(KrylithSolver *solver, int64_t rows, const int32_t *labels);
 

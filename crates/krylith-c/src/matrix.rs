@@ -4,6 +4,7 @@ use crate::arguments::{Array, create, destroy, invalid, lock, required, size};
 use crate::context::KrylithContext;
 use crate::session::{AnySession, Session};
 use crate::status::{KrylithStatus, guarded};
+use krylith::memory::collected;
 use krylith::{Complex, Context, Index, Matrix, Options, Result, Scalar};
 use std::any::Any;
 use std::ffi::{c_int, c_void};
@@ -67,17 +68,20 @@ impl KrylithMatrix {
     }
 }
 
-struct Csr {
+pub struct Csr {
     base: c_int,
     rows: i64,
     width: i64,
     arrays: [Array; 3],
 }
 
+/// The width, the starts, the columns and the values.
+type Checked<'a, T, I> = (usize, &'a [I], &'a [I], &'a [T]);
+
 impl Csr {
     /// # Safety
     /// The arrays have the lengths that `krylith_matrix_create_csr32` states, for as long as the result exists.
-    unsafe fn new<I>(
+    pub unsafe fn new<I>(
         base: c_int,
         [rows, width, entries]: [i64; 3],
         arrays: (*const I, *const I, *const c_void),
@@ -87,19 +91,37 @@ impl Csr {
         Csr { base, rows, width, arrays }
     }
 
-    fn build<T: Scalar, I: Index + Into<i64>>(&self, context: &Context) -> Result<Box<dyn AnyMatrix>> {
+    /// The caller knows the width as `width_name`.
+    fn checked<T, I: Index + Into<i64>>(&self, width_name: &str) -> Result<Checked<'_, T, I>> {
         let Csr { base, rows, width, arrays: [starts, columns, values] } = self;
-        let checked = || {
-            let (_, width, starts) = (size(*rows, "rows")?, size(*width, "global_rows")?, starts.read::<I>()?);
-            if !(0..=1).contains(base) || starts[0].into() != i64::from(*base) {
-                return Err(invalid(format!(
-                    "`base` is {base} and `starts[0]` is {}, but both must be 0 or both 1",
-                    starts[0]
-                )));
+        size(*rows, "rows")?;
+        let width = size(*width, width_name)?;
+        let starts = starts.read::<I>()?;
+        if !(0..=1).contains(base) || starts[0].into() != i64::from(*base) {
+            return Err(invalid(format!(
+                "`base` is {base} and `starts[0]` is {}, but both must be 0 or both 1",
+                starts[0]
+            )));
+        }
+        Ok((width, starts, columns.read()?, values.read()?))
+    }
+
+    /// From 64-bit indices and doubles, with the rows and the type of `a`. Collective.
+    pub fn gradient<T: Scalar>(&self, a: &Matrix<T>) -> Result<Matrix<T>> {
+        let converted = || {
+            let (vertices, starts, columns, values) = self.checked::<f64, i64>("vertices")?;
+            let needed = a.layout().local_len();
+            if starts.len() != needed + 1 {
+                return Err(invalid(format!("the gradient has {} rows, but the matrix has {needed}", self.rows)));
             }
-            Ok((width, starts, columns.read::<I>()?, values.read::<T>()?))
+            Ok((vertices, starts, columns, collected(values.iter().copied().map(T::from_real))?))
         };
-        let (width, starts, columns, values) = context.communicator().agree(checked())?;
+        let (vertices, starts, columns, values) = a.context().communicator().agree(converted())?;
+        Matrix::from_csr(a.context(), vertices, starts, columns, &values)
+    }
+
+    fn build<T: Scalar, I: Index + Into<i64>>(&self, context: &Context) -> Result<Box<dyn AnyMatrix>> {
+        let (width, starts, columns, values) = context.communicator().agree(self.checked::<T, I>("global_rows"))?;
         let matrix = Matrix::from_csr(context, width, starts, columns, values)?;
         match matrix.shape() {
             (rows, _) if rows == width => Ok(Box::new(matrix)),

@@ -1,7 +1,7 @@
 //! A solver whose inputs come one call at a time, and which is set up when it is first needed.
 
 use crate::arguments::{Array, invalid};
-use crate::matrix::{AnyMatrix, KrylithScalar};
+use crate::matrix::{AnyMatrix, Csr, KrylithScalar};
 use crate::queries::Query;
 use krylith::memory::collected;
 use krylith::{
@@ -17,6 +17,7 @@ pub enum Input {
     NearNull(Array),
     /// A column for each point, and the dimension.
     Coordinates(Array, usize),
+    Gradient(Csr),
     Fields(Array),
     BlockSizes(Array),
 }
@@ -53,6 +54,7 @@ pub struct Session<T: Scalar> {
     null_space: Vec<Vector<T>>,
     near_null: Vec<Vector<T>>,
     coordinates: Option<(Vec<f64>, usize)>,
+    gradient: Option<Matrix<T>>,
     fields: Option<Vec<u32>>,
     block_sizes: Option<Vec<usize>>,
     is_factors: bool,
@@ -86,6 +88,7 @@ impl<T: Scalar> Session<T> {
             null_space: Vec::new(),
             near_null: Vec::new(),
             coordinates: None,
+            gradient: None,
             fields: None,
             block_sizes: None,
             is_factors: false,
@@ -124,6 +127,9 @@ impl<T: Scalar> Session<T> {
         builder = builder.null_space(copies(&self.null_space)?).near_null(copies(&self.near_null)?);
         if let Some(matrix) = &self.pc_matrix {
             builder = builder.pc_matrix(matrix);
+        }
+        if let Some(matrix) = &self.gradient {
+            builder = builder.gradient(matrix);
         }
         let builder = self.ranks().agree(self.with_hints(builder))?;
         if self.is_factors { builder.build_factors().map(Built::Factors) } else { builder.build().map(Built::Solver) }
@@ -169,6 +175,7 @@ impl<T: Scalar> AnySession for Session<T> {
             Input::Coordinates(given, dimension) => {
                 self.coordinates = Some((ranks.agree(given.read().and_then(copied))?, dimension));
             }
+            Input::Gradient(given) => self.gradient = Some(given.gradient(&self.a)?),
             Input::Fields(given) => {
                 let labels =
                     given.check::<i32>(self.rows()).and_then(|()| not_negative(given.read()?, "a label", identity));

@@ -1,7 +1,7 @@
 //! The solver's functions.
 
 use crate::arguments::{Array, create, destroy, invalid, lock, required, text};
-use crate::matrix::KrylithMatrix;
+use crate::matrix::{Csr, KrylithMatrix};
 use crate::report::Kept;
 use crate::session::{AnySession, Input};
 use crate::status::{KRYLITH_PRECISION_LIMIT, KrylithStatus, Outcome, guarded};
@@ -147,6 +147,28 @@ pub unsafe extern "C" fn krylith_solver_set_coordinates(
         let coordinates = Array::new("coordinates", coordinates, dimension.into(), points);
         set(solver, || Ok(Input::Coordinates(coordinates, dimension as usize)))
     }
+}
+
+/// Gives the discrete gradient of edge elements, for the `ams` preconditioner: a row for each unknown, with -1 and 1 in
+/// the columns of its edge's vertices, fixed ones too. The arrays are as for krylith_matrix_create_csr64, with
+/// `vertices` columns in all, and the values are doubles whatever the matrix's type.
+///
+/// It needs krylith_solver_set_coordinates too, with a point for each vertex. With MPI, the ranks' points follow each
+/// other, in shares of any size.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn krylith_solver_set_gradient(
+    solver: *mut KrylithSolver,
+    base: c_int,
+    rows: i64,
+    vertices: i64,
+    entries: i64,
+    starts: *const i64,
+    columns: *const i64,
+    values: *const f64,
+) -> KrylithStatus {
+    let sizes = [rows, vertices, entries];
+    // SAFETY: the header's contract.
+    unsafe { set(solver, || Ok(Input::Gradient(Csr::new(base, sizes, (starts, columns, values.cast()))))) }
 }
 
 /// Gives each unknown a label that is not negative. The `schur` preconditioner takes the highest as the constraint.

@@ -1,6 +1,20 @@
 // On three ranks, one of them empty: the bits of one process, and failures that reach every rank.
-#include "common.h"
+#include "cavity.h"
 #include <mpi.h>
+
+// The ranks share the vertices as they like.
+static void with_a_gradient(const KrylithContext *context, int rank) {
+    static Cavity cavity;
+    const int edges[] = {0, 70, 70, EDGES}, vertices[] = {0, 10, VERTICES, VERTICES};
+    int first = edges[rank], end = edges[rank + 1];
+    fill(&cavity);
+    KrylithSolver *solver = ams_for(context, &cavity, first, end);
+    INVALID(try_gradient(solver, &cavity, first, end - (rank == 2)), "the gradient has 229 rows");
+    OK(try_gradient(solver, &cavity, first, end));
+    OK(krylith_solver_set_coordinates(solver, vertices[rank + 1] - vertices[rank], 3, cavity.points[vertices[rank]]));
+    check_solution(solver, &cavity, first, end);
+    krylith_solver_destroy(solver);
+}
 
 int main(void) {
     int rank, cuts[] = {0, 5, 5, N};
@@ -44,6 +58,8 @@ int main(void) {
     CHECK(d.entries == own.rows && (!own.rows || d.columns[0] == cuts[rank]));
     krylith_solver_destroy(alone);
     krylith_solver_destroy(shared);
+
+    with_a_gradient(contexts[1], rank);
 
     KrylithMatrix *matrix;
     if (rank == 2) own.columns[0] = -1;

@@ -59,6 +59,7 @@ program types
 
   call ok(krylith_matrix_create_csr64(context, KRYLITH_COMPLEX_FLOAT, 1, n, n, entries, int(starts, c_int64_t), &
                                       int(columns, c_int64_t), cmplx(0, values, c_float_complex), a))
+  call of_edges()
   call ok(krylith_solver_create(a, c_null_char, solver))
   call refused(krylith_solve(solver, n, [4.0, 8.0], narrow))
   call ok(krylith_solve(solver, n, [(4.0, 0.0), (8.0, 0.0)], z))
@@ -69,6 +70,18 @@ program types
   print '(a)', "types ... ok"
 
 contains
+
+  ! A gradient has doubles, whatever the matrix's type.
+  subroutine of_edges()
+    integer(c_int64_t), parameter :: vertices = 3, first(3) = [1, 3, 5], ends(4) = [1, 2, 2, 3]
+    real(c_double), parameter :: signs(4) = [-1, 1, -1, 1], points(3) = [0, 1, 2]
+    call ok(krylith_solver_create(a, "pc = 'ams'"//c_null_char, solver))
+    call ok(krylith_solver_set_gradient(solver, 1, n, vertices, 2*n, first, ends, signs))
+    call ok(krylith_solver_set_coordinates(solver, vertices, 1, points))
+    call ok(krylith_solve(solver, n, [(4.0, 0.0), (8.0, 0.0)], z))
+    if (any(abs(z - [(0, -1), (0, -2)]) > 1e-3)) error stop "a wrong solution on edges"
+    call krylith_solver_destroy(solver)
+  end subroutine
 
   subroutine of_factors()
     real(c_double), parameter :: whole(2, 2) = reshape([2, 0, 1, 4], [2, 2])

@@ -3,7 +3,8 @@
 use crate::console::Console;
 use crate::outcome::Failure;
 use crate::system::{Input, MatrixSource, Opener, any_complex};
-use krylith::{Error, ErrorKind, Layout, Matrix, Problem, Scalar, Solver, SolverBuilder, Vector};
+use krylith::memory::collected;
+use krylith::{Error, ErrorKind, InputFile, Layout, Matrix, Problem, Scalar, Solver, SolverBuilder, Vector};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -12,6 +13,9 @@ pub struct HintFiles {
     /// A column for each dimension, and a row for each node or unknown; multigrid makes rigid-body modes from it
     #[arg(long, value_name = "FILE")]
     coordinates: Option<PathBuf>,
+    /// For ams on edge elements: a row for each unknown, and a column for each vertex of --coordinates
+    #[arg(long, value_name = "FILE")]
+    gradient: Option<PathBuf>,
     /// Build the preconditioner from this matrix instead
     #[arg(long, value_name = "FILE")]
     pc_matrix: Option<PathBuf>,
@@ -29,6 +33,7 @@ pub struct HintFiles {
 /// The same, with their headers read.
 pub struct Hints {
     coordinates: Option<Input>,
+    gradient: Option<Input>,
     pc_matrix: Option<MatrixSource>,
     null_space: Option<Input>,
     near_null: Option<Input>,
@@ -37,12 +42,25 @@ pub struct Hints {
 
 impl HintFiles {
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.coordinates, &self.pc_matrix, &self.null_space, &self.near_null, &self.fields].into_iter().flatten()
+        [&self.coordinates, &self.gradient, &self.pc_matrix, &self.null_space, &self.near_null, &self.fields]
+            .into_iter()
+            .flatten()
+    }
+
+    /// Names the file of a gradient whose entries the solver refuses, since the solver knows no files.
+    pub fn with_place(&self, failure: Failure) -> Failure {
+        match &self.gradient {
+            Some(path) if failure.message.contains("of the gradient") => {
+                Failure { message: format!("{}: {failure}", path.display()), ..failure }
+            }
+            _ => failure,
+        }
     }
 
     pub fn open(&self, opener: &Opener) -> Result<Hints, Failure> {
         Ok(Hints {
             coordinates: opener.optional(&self.coordinates)?,
+            gradient: opener.optional(&self.gradient)?,
             pc_matrix: self.pc_matrix.as_ref().map(|path| MatrixSource::open(opener, path)?.square()).transpose()?,
             null_space: opener.optional(&self.null_space)?,
             near_null: opener.optional(&self.near_null)?,
@@ -71,10 +89,38 @@ fn labels(console: &Console, input: Input, layout: &Layout) -> Result<Vec<u32>, 
     Ok(console.world().agree(layout.owned().zip(values).map(label).collect())?)
 }
 
+fn check_gradient(gradient: &Input, coordinates: Option<&Input>, rows: usize) -> Result<(), Failure> {
+    let (edges, vertices) = gradient.file.shape();
+    if edges != rows {
+        return Err(gradient.refusal(format!("the gradient has {edges} rows, but the matrix has {rows}")));
+    }
+    let coordinates =
+        coordinates.ok_or_else(|| gradient.refusal("a gradient needs the --coordinates of its vertices"))?;
+    let points = coordinates.file.shape().0;
+    if points != vertices {
+        let path = gradient.path.display();
+        return Err(coordinates.refusal(format!(
+            "the file has {points} rows, but needs one for each of the {vertices} columns of {path}"
+        )));
+    }
+    Ok(())
+}
+
+/// Gives each rank the rows that it has of the matrix, where a block size may have moved the cuts. Collective.
+fn gradient_in<T: Scalar>(console: &Console, input: Input, layout: &Layout) -> krylith::Result<Matrix<T>> {
+    let gradient = input.read(console, InputFile::read_matrix)?;
+    if gradient.layout() == layout {
+        return Ok(gradient);
+    }
+    let rows = console.world().agree(collected(layout.owned()))?;
+    let columns = console.world().agree(collected(gradient.column_layout().owned()))?;
+    gradient.submatrix(&rows, &columns)
+}
+
 impl Hints {
     pub fn is_complex(&self) -> bool {
         self.pc_matrix.as_ref().is_some_and(MatrixSource::is_complex)
-            || any_complex([&self.null_space, &self.near_null])
+            || any_complex([&self.gradient, &self.null_space, &self.near_null])
     }
 
     /// Checks the sizes against a matrix with so many rows, and gives the block size that the ranks'
@@ -87,10 +133,15 @@ impl Hints {
         if let Some(other) = self.pc_matrix.as_ref().map(|matrix| matrix.shape().0).filter(|&other| other != rows) {
             return Err(Failure::bad_input(format!("--pc-matrix has {other} rows, but {rows} are needed")));
         }
+        self.gradient.iter().try_for_each(|gradient| check_gradient(gradient, self.coordinates.as_ref(), rows))?;
         let Some(input) = &self.coordinates else { return Ok(given) };
         let (points, dimensions) = input.file.shape();
         if !(1..=3).contains(&dimensions) {
             return Err(input.refusal(format!("coordinates need 1 to 3 columns, but the file has {dimensions}")));
+        }
+        // A gradient's vertices say nothing of the unknowns per node.
+        if self.gradient.is_some() {
+            return Ok(given);
         }
         match rows.checked_div(points).filter(|&size| size > 0 && size * points == rows) {
             Some(1) => Ok(given),
@@ -109,18 +160,23 @@ impl Hints {
         problem: Option<Problem>,
     ) -> Result<SolverBuilder<T>, Failure> {
         let (context, layout, mut builder) = (a.context(), a.layout(), Solver::builder(a));
-        let coordinates = match (self.coordinates, problem) {
-            (Some(input), _) => {
+        let gradient = self.gradient.map(|input| gradient_in::<T>(console, input, layout)).transpose()?;
+        let coordinates = match (self.coordinates, &gradient, problem) {
+            (Some(input), Some(gradient), _) => input.vectors(console, gradient.column_layout())?,
+            (Some(input), None, _) => {
                 let points = layout.local_len() / (layout.global_len() / input.file.shape().0);
                 input.vectors(console, &Layout::from_local_len(context.communicator(), points)?)?
             }
-            (None, Some(problem)) if problem.with_block_size(a.block_size()).needs_coordinates() => {
+            (None, _, Some(problem)) if problem.with_block_size(a.block_size()).needs_coordinates() => {
                 problem.coordinates(context, layout)?
             }
             _ => Vec::new(),
         };
         if !coordinates.is_empty() {
             builder = builder.coordinates(point_by_point(&coordinates)?, coordinates.len());
+        }
+        if let Some(matrix) = &gradient {
+            builder = builder.gradient(matrix);
         }
         if let Some(source) = self.pc_matrix {
             builder = builder.pc_matrix(&source.load(context, console, Some(a.block_size()))?);

@@ -65,7 +65,7 @@ impl Input {
     }
 
     /// Runs `read` on the file, and shows how far it has got.
-    fn read<R>(self, console: &Console, read: impl FnOnce(InputFile) -> R) -> R {
+    pub fn read<R>(self, console: &Console, read: impl FnOnce(InputFile) -> R) -> R {
         let progress = console.progress(format!("reading {}", self.path.display()));
         read(self.file.with_progress(move |share| progress.set(share)))
     }

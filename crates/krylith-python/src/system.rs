@@ -29,6 +29,7 @@ pub struct Settings<'py> {
     null_space: Given<'py>,
     near_null: Given<'py>,
     coordinates: Given<'py>,
+    gradient: Given<'py>,
     fields: Given<'py>,
     block_sizes: Given<'py>,
     dtype: Given<'py>,
@@ -48,6 +49,7 @@ impl<'py> Settings<'py> {
                 "null_space" => &mut settings.null_space,
                 "near_null" => &mut settings.near_null,
                 "coordinates" => &mut settings.coordinates,
+                "gradient" => &mut settings.gradient,
                 "fields" => &mut settings.fields,
                 "block_sizes" => &mut settings.block_sizes,
                 "dtype" => &mut settings.dtype,
@@ -91,6 +93,7 @@ pub struct Request<'py> {
     m: Option<Operand<'py>>,
     own: Option<Bound<'py, Preconditioner>>,
     pc_matrix: Option<Operand<'py>>,
+    gradient: Option<Operand<'py>>,
     options: Options,
 }
 
@@ -121,11 +124,12 @@ impl<'py> Request<'py> {
             let a = Operand::new(a, "A")?;
             let m = settings.m.as_ref().map(|m| Operand::new(m, "M")).transpose()?;
             let pc_matrix = settings.pc_matrix.as_ref().map(|given| Operand::new(given, "pc_matrix")).transpose()?;
+            let gradient = settings.gradient.as_ref().map(|given| Operand::new(given, "gradient")).transpose()?;
             let is_part = settings.place.comm.is_some();
             require!(is_part || a.rows == a.columns, "A must be square, but has the shape {}", a.shape());
             let of_b = b.map(|b| Dense::new(b)?.number_type()).transpose()?;
             let mut scalar = Dtype::holding([a.number_type()?].into_iter().chain(of_b));
-            for other in m.iter().chain(&pc_matrix) {
+            for other in m.iter().chain(&pc_matrix).chain(&gradient) {
                 let what = other.what;
                 require!(other.rows == a.rows, "{what} has the shape {}, but A has {}", other.shape(), a.shape());
                 if other.is_complex()? {
@@ -135,7 +139,7 @@ impl<'py> Request<'py> {
             if let Some(dtype) = &settings.dtype {
                 scalar = Dtype::holding([Dtype::number(dtype)?].into_iter());
             }
-            Ok(Request { context: context.clone(), scalar, settings, a, m, own, pc_matrix, options })
+            Ok(Request { context: context.clone(), scalar, settings, a, m, own, pc_matrix, gradient, options })
         })?;
         request.scalar = request.scalar.common(py, ranks)?;
         Ok(request)
@@ -156,7 +160,16 @@ impl<'py> Request<'py> {
         }
         builder = builder.null_space(self.vectors(&system.space, &self.settings.null_space, "null_space")?);
         builder = builder.near_null(self.vectors(&system.space, &self.settings.near_null, "near_null")?);
-        let builder = together(self.context.py(), context.communicator(), || self.with_hints(builder))?;
+        let py = self.context.py();
+        let ranks = context.communicator();
+        let points = together(py, ranks, || self.points())?;
+        require_alike(py, ranks, "the number of gradients", self.gradient.iter().len())?;
+        if let Some(given) = &self.gradient {
+            let Copied { matrix, size, .. } = Copied::new(context, given)?;
+            builder = builder.gradient(&matrix);
+            system.size = system.size.max(size);
+        }
+        let builder = together(py, ranks, || self.with_hints(builder, points))?;
         Ok((system, builder))
     }
 
@@ -213,11 +226,19 @@ impl<'py> Request<'py> {
         call(py, Size::new(&space.context, array.len()), || items.copies(space, 0..count, what))
     }
 
-    fn with_hints<T: Scalar>(&self, mut builder: SolverBuilder<T>) -> PyResult<SolverBuilder<T>> {
+    fn points(&self) -> PyResult<Option<Dense<'py>>> {
+        let read = |given| Dense::new(&python!(self.context.py(), "krylith._arrays", "as_points").call1((given,))?);
+        self.settings.coordinates.as_ref().map(read).transpose()
+    }
+
+    fn with_hints<T: Scalar>(
+        &self,
+        mut builder: SolverBuilder<T>,
+        points: Option<Dense>,
+    ) -> PyResult<SolverBuilder<T>> {
         let py = self.context.py();
         let counts = |given, what| Dense::new(&python!(py, "krylith._arrays", "as_counts").call1((given, what))?);
-        if let Some(given) = &self.settings.coordinates {
-            let points = Dense::new(&python!(py, "krylith._arrays", "as_points").call1((given,))?)?;
+        if let Some(points) = points {
             builder = builder.coordinates(items(&points, |position: f64| position)?, points.columns());
         }
         if let Some(given) = &self.settings.fields {

@@ -159,7 +159,7 @@ fn solve<T: Scalar>(
 
     let failure = solved.as_ref().err().cloned().map(Failure::of_solver);
     if let Some(failure) = failure.clone().filter(|failure| failure.status == Status::BadInput) {
-        return Err(failure);
+        return Err(arguments.hints.with_place(failure));
     }
     if let Some(file) = page {
         let (_progress, mut page) = (console.progress("writing the report".into()), Page::default());

@@ -16,6 +16,7 @@ fn no_output_replaces_an_input_or_another_output() {
         "solve a.mtx --config options --report here/options",
         "solve a.mtx --rhs b --report b",
         "solve a.mtx --null-space b.txt --out b.txt",
+        "solve a.mtx --gradient a.petsc --coordinates b.txt --out a.petsc",
         "solve a.mtx --out new --report here/new",
         "solve a.mtx --out dangling --report new",
         "convert a.mtx b --rhs here/b",

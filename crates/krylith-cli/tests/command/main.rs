@@ -1,5 +1,6 @@
 //! Runs the command as a user does, from a shell in an empty folder.
 
+mod edges;
 mod faults;
 mod files;
 mod insight;

@@ -15,6 +15,17 @@ fn mpirun_gives_one_report_and_the_same_file() {
 }
 
 #[test]
+fn ranks_share_a_gradient_as_they_do_the_matrix() {
+    let folder = edges::cavity();
+    let solve = format!("{MPIRUN} {} --pc ams", edges::SOLVE);
+    folder.refuse(&format!("{solve} --gradient cut.mtx --coordinates xyz.txt"), 2, "cut.mtx: row 540");
+    edges::assert_solved(&folder, &format!("{solve} {}", edges::HINTS));
+    // Its 135 blocks are cut unevenly between two ranks, and the gradient's 540 rows evenly.
+    let on_two = solve.replace("-n 3", "-n 2");
+    edges::assert_solved(&folder, &format!("{on_two} {} --block-size 4", edges::HINTS));
+}
+
+#[test]
 fn a_fault_on_the_last_rank_is_reported_once() {
     let folder = Folder::new();
     folder.write("zero.mtx", &MATRIX.replace("3 3 4", "3 3 0"));
