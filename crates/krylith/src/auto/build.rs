@@ -23,7 +23,7 @@ use crate::methods::point_block::PointBlockJacobi;
 use crate::methods::rounded::Rounded;
 use crate::methods::schwarz::{Decomposition, Schwarz, Solvers};
 use crate::methods::sor::Sor;
-use crate::methods::standard::blocks::{couples_fields, detect_block_size};
+use crate::methods::standard::blocks::{self, couples_fields};
 use crate::methods::standard::{Licence, Standard, Standardised};
 use crate::methods::threshold::Threshold;
 use std::sync::Arc;
@@ -89,10 +89,7 @@ fn child<T: Scalar>(spec: &Spec<T>, a: &Matrix<T>, hints: &Hints<T>) -> Result<N
 }
 
 fn standardised<T: Scalar>(licence: Licence, inner: &Spec<T>, a: &Matrix<T>, hints: &Hints<T>) -> Result<Node<T>> {
-    let arranged = || {
-        let size = if a.block_size() > 1 { a.block_size() } else { detect_block_size(a)? };
-        Standard::arranged(a, size, licence)
-    };
+    let arranged = || Standard::arranged(a, blocks::block_size(a)?, licence);
     let standard = hints
         .standard
         .clone()
@@ -150,11 +147,7 @@ fn multigrid<T: Scalar>(spec: &MultigridSpec<T>, a: &Matrix<T>, hints: &Hints<T>
     };
     let block_size = found.filter(|_| finds_block_size).map_or(a.block_size(), |found| found.block_size());
     // Fields that are not tied to each other would only fill the blocks with zeros.
-    let is_scalar = block_size > 1
-        && hints.near_null.is_empty()
-        && hints.coordinates.is_none()
-        && spec.finds_nodes
-        && !couples_fields(a, block_size)?;
+    let is_scalar = block_size > 1 && !hints.has_near_null() && spec.finds_nodes && !couples_fields(a, block_size)?;
     if is_scalar {
         return Ok(Box::new(Multigrid::new(&a.clone().with_block_size(1)?, settings, hints)?));
     }

@@ -227,10 +227,9 @@ impl<T: Scalar> Columns<T> {
         }
         if let Some(engine) = plans.engine.as_mut().filter(|_| self.summary.failure.is_none()) {
             engine.has_solved = true;
-            for scheme in given_up {
-                plans.beaten.extend((!plans.beaten.contains(&scheme)).then_some(scheme));
-            }
-            plans.beaten.retain(|&scheme| scheme != engine.plan.scheme && !scheme.is_direct());
+            let winner = engine.plan.scheme;
+            given_up.into_iter().for_each(|scheme| plans.note_beaten(scheme));
+            plans.beaten.retain(|&scheme| scheme != winner && !scheme.is_direct());
         }
         Ok(())
     }

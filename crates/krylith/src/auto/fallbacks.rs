@@ -116,13 +116,19 @@ impl<T: Scalar> Fallbacks<T> {
         let earlier = self.engine.as_ref().map(|engine| engine.plan);
         match self.build(plan, inputs, watch) {
             Ok(()) => earlier.into_iter().for_each(|earlier| {
-                self.beaten.extend((!self.beaten.contains(&earlier.scheme)).then_some(earlier.scheme));
+                self.note_beaten(earlier.scheme);
                 self.rivals.postpone(earlier, earlier.effort.iterations);
             }),
             Err(error) if !is_of_the_plan(&error) => return Err(error),
             Err(error) => self.failures.push(format!("{}: {error}", plan.scheme)),
         }
         Ok(())
+    }
+
+    pub fn note_beaten(&mut self, scheme: Scheme) {
+        if !self.beaten.contains(&scheme) {
+            self.beaten.push(scheme);
+        }
     }
 
     /// Builds the plan in use anew, for the present values.

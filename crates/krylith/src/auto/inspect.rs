@@ -7,7 +7,7 @@ use crate::backend::cpu::memory;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
-use crate::methods::standard::blocks::detect_block_size;
+use crate::methods::standard::blocks;
 use serde::Serialize;
 
 /// The properties of a matrix that the automatic choice rests on.
@@ -44,7 +44,7 @@ impl Inspection {
         {
             symmetry = Symmetry::General;
         }
-        let block_size = if a.block_size() > 1 { a.block_size() } else { detect_block_size(a)? };
+        let block_size = blocks::block_size(a)?;
         Ok(Inspection { size: a.shape().0, entries: a.entry_count(), rows, symmetry, fixed_columns_used, block_size })
     }
 

@@ -53,6 +53,11 @@ fn promise(plan: &Plan) -> f64 {
     plan.price() * if plan.standing == Standing::Doubtful { DOUBT } else { 1.0 }
 }
 
+/// The most iterations that a plan is taken to need.
+fn when_stalled(expected: Effort) -> f64 {
+    STALLED_ITERATIONS.max(10.0 * expected.iterations)
+}
+
 impl Rivals {
     pub fn new(plans: Vec<Plan>, costs: Costs, forecast: Factoring) -> Self {
         Rivals { plans, costs, forecast, quote: RefCell::default(), wasted: 0.0 }
@@ -80,6 +85,10 @@ impl Rivals {
         self.plans.iter().position(is_wanted).map(|at| self.plans.remove(at))
     }
 
+    fn direct(&self) -> Option<&Plan> {
+        self.plans.iter().find(|plan| plan.scheme.is_direct())
+    }
+
     pub fn take_direct(&mut self) -> Option<Plan> {
         self.take(|plan| plan.scheme.is_direct())
     }
@@ -100,7 +109,7 @@ impl Rivals {
     /// Factors that have only been forecast are limited to what the next plan should cost.
     pub fn take_next(&mut self) -> Option<Plan> {
         self.take_quote();
-        let factors = self.plans.iter().find(|plan| plan.scheme.is_direct()).map_or(f64::INFINITY, Plan::price);
+        let factors = self.direct().map_or(f64::INFINITY, Plan::price);
         let wasted = self.wasted;
         let is_affordable =
             |plan: &Plan| plan.standing != Standing::Doubtful || ODDS * (wasted + plan.trial()) <= factors;
@@ -135,8 +144,7 @@ impl Rivals {
 
     /// Takes back a plan that was outpaced on its way to so many iterations, in case its rivals do worse.
     pub fn postpone(&mut self, plan: Plan, iterations: f64) {
-        let effort =
-            Effort { iterations: iterations.min(STALLED_ITERATIONS.max(10.0 * plan.effort.iterations)), ..plan.effort };
+        let effort = Effort { iterations: iterations.min(when_stalled(plan.effort)), ..plan.effort };
         let rival = self.plans.first().map_or(0.0, Plan::price).max(self.quote.get_mut().price.min(effort.total()));
         self.insert(Plan {
             effort: Effort { setup: effort.setup.max(rival - effort.total() + effort.setup), ..effort },
@@ -166,13 +174,12 @@ impl Rivals {
 
     /// The direct solver's steps as well as they are known, if it is among the rivals.
     pub fn factoring(&self) -> Option<Factoring> {
-        let is_rival = self.plans.iter().any(|plan| plan.scheme.is_direct());
-        is_rival.then(|| self.quote.borrow().factoring.unwrap_or(self.forecast))
+        self.direct().map(|_| self.quote.borrow().factoring.unwrap_or(self.forecast))
     }
 
     /// Whether factors cost less than this. The matrix is analysed where that is worth knowing. Collective.
     pub fn factors_cost_under<T: Scalar>(&self, stake: f64, inputs: &Inputs<T>, watch: &Stopwatch) -> Result<bool> {
-        let Some(direct) = self.plans.iter().find(|plan| plan.scheme.is_direct()) else { return Ok(false) };
+        let Some(direct) = self.direct() else { return Ok(false) };
         let forecast = direct.effort.total();
         if stake <= forecast.min((ANALYSES * self.forecast.analysis).max(forecast / WORST_FORECAST)) {
             return Ok(false);
@@ -220,7 +227,7 @@ impl Rivals {
         }
         // Residuals often rise or linger at first, so the rate that is seen only gradually outweighs the expected one.
         let most = if done < plan.plateau {
-            STALLED_ITERATIONS.max(10.0 * iterations).min(done.max(plan.plateau - done))
+            when_stalled(plan.effort).min(done.max(plan.plateau - done))
         } else {
             f64::INFINITY
         };

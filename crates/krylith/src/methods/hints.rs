@@ -133,6 +133,11 @@ impl Picker<'_> {
 }
 
 impl<T: Scalar> Hints<T> {
+    /// Near-null vectors, or coordinates to make them from.
+    pub fn has_near_null(&self) -> bool {
+        !self.near_null.is_empty() || self.coordinates.is_some()
+    }
+
     /// A note for each that was given and has not been used.
     pub fn unused(&self) -> Vec<String> {
         let given = [

@@ -25,7 +25,7 @@ pub(in crate::auto) fn for_block<T: Scalar>(a: &Matrix<T>, hints: &Hints<T>, sit
         is_composed: false,
         memory_budget: site.memory_budget,
         has_fields: labels.is_some_and(|labels| labels.len() > 1),
-        has_near_null: !hints.near_null.is_empty() || hints.coordinates.is_some(),
+        has_near_null: hints.has_near_null(),
         has_gradient: hints.edges.is_some(),
     };
     let study = Study::new(a, Inspection::new(a)?)?;

@@ -95,7 +95,7 @@ fn by_rules<T: Scalar>(
         is_composed: is_composed(&inputs.options.pc),
         memory_budget: inputs.options.memory_budget(),
         has_fields: inputs.hints.fields.is_some(),
-        has_near_null: !inputs.hints.near_null.is_empty() || inputs.hints.coordinates.is_some(),
+        has_near_null: inputs.hints.has_near_null(),
         has_gradient: inputs.hints.edges.is_some(),
     };
     let is_declared = !matches!(asked.symmetry, Symmetry::Auto | Symmetry::General);

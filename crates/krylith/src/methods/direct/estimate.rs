@@ -1,6 +1,7 @@
 //! Low estimates of a factorisation's cost from small samples, so that a matrix far past the limits
 //! is refused before it is gathered or ordered.
 
+use super::ball::Ball;
 use super::limits::{Cost, Limits};
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
@@ -8,17 +9,11 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::scalar::Scalar;
 use crate::comm::layout::MOST_LOCAL_ROWS;
 use crate::data::matrix::Matrix;
-use crate::methods::ordering::NONE;
-use crate::methods::ordering::dissection::minimum_degree;
-use crate::methods::ordering::elimination::Elimination;
-use crate::methods::ordering::graph::Graph;
-use crate::methods::ordering::pattern::{induced, symmetrised};
 
 const SMALLEST_SAMPLE: usize = 512;
 const LARGEST_SAMPLE: usize = 1 << 15;
 /// The matrix has at least so many times the rows of a sample.
 const LARGEST_SHARE: usize = 16;
-const LARGEST_NEIGHBOURHOOD: usize = 1000;
 
 /// The entries and multiply-adds of one triangular factor, per row.
 #[derive(Clone, Copy)]
@@ -102,48 +97,4 @@ fn excessive_near(
         (size, previous) = (4 * size, Some(sample));
     }
     Ok(None)
-}
-
-/// The rows nearest to one, found breadth first.
-pub(super) struct Ball<'a> {
-    pattern: &'a Pattern,
-    rows: Vec<u32>,
-    /// Counted from 1, so that untouched pages of zeros stand for the rows outside.
-    places: Vec<u32>,
-    expanded: usize,
-    /// Where to go on when a connected piece is used up.
-    origin: usize,
-}
-
-impl<'a> Ball<'a> {
-    pub fn new(pattern: &'a Pattern, origin: usize) -> Self {
-        Ball { pattern, rows: Vec::new(), places: vec![0; pattern.rows()], expanded: 0, origin }
-    }
-
-    /// Orders its first `size` rows, which must not be more than there are.
-    pub fn elimination(&mut self, team: &Team, size: usize) -> Result<Elimination> {
-        while self.rows.len() < size {
-            let mut fresh = [NONE];
-            let next = match self.rows.get(self.expanded) {
-                // A dense row would fill the sample with rows that have nothing else in common.
-                Some(&row) if self.pattern.span(row as usize).len() > LARGEST_NEIGHBOURHOOD => &[],
-                Some(&row) => self.pattern.columns_of(row as usize),
-                None => {
-                    fresh[0] = self.origin as u32;
-                    self.origin = (self.origin + 1) % self.pattern.rows();
-                    &fresh
-                }
-            };
-            self.expanded = self.rows.len().min(self.expanded + 1);
-            for &row in next {
-                if self.places.get(row as usize) == Some(&0) {
-                    self.rows.push(row);
-                    self.places[row as usize] = self.rows.len() as u32;
-                }
-            }
-        }
-        let place = |row: u32| self.places.get(row as usize)?.checked_sub(1).filter(|&place| (place as usize) < size);
-        let graph = Graph::new(team, &*symmetrised(team, &induced(team, self.pattern, &self.rows[..size], place)?)?)?;
-        Ok(Elimination::new(team, &graph, &minimum_degree(team, &graph, &|| Ok(()))?.order, &[]))
-    }
 }

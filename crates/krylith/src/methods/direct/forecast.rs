@@ -3,16 +3,14 @@
 //! A ball of nodes is grown breadth first. Its core is ordered, and the growth of its surface says how the separators,
 //! and so the factors, grow from there to the whole matrix.
 
+use super::ball::{Adjacency, Ball, LARGEST_NEIGHBOURHOOD};
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::random::hash;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
-use crate::methods::ordering::dissection::minimum_degree;
 use crate::methods::ordering::elimination::Elimination;
-use crate::methods::ordering::graph::Graph;
-use crate::methods::ordering::pattern::{from_rows, symmetrised};
 
 /// The ball has this share of the nodes, within limits.
 const BALL_SHARE: usize = 16;
@@ -20,8 +18,6 @@ const LARGEST_BALL: usize = 1 << 15;
 /// The core has about so many entries, unless it would then have too few nodes to tell.
 const CORE_ENTRIES: usize = 10_000;
 const SMALLEST_CORE: usize = 256;
-/// A dense row would fill the ball with nodes that have nothing else in common.
-const LONGEST_ROW: usize = 1000;
 /// The multiply-adds per node of a core without much fill. They are about 100 on a plane grid.
 const LITTLE_WORK: f64 = 40.0;
 
@@ -38,57 +34,25 @@ pub(crate) struct Forecast {
     pub is_tree_like: bool,
 }
 
-struct Ball<'a, T> {
+/// A matrix by nodes of `size` rows, without its stored zeros and its dense rows.
+struct Nonzeros<'a, T> {
     local: &'a Csr<T>,
     size: usize,
-    nodes: Vec<u32>,
-    /// Counted from 1.
-    places: Vec<u32>,
-    expanded: usize,
-    /// Where to go on when a connected piece is used up.
-    origin: usize,
 }
 
-impl<T: Scalar> Ball<'_, T> {
-    fn neighbours(&self, node: u32) -> impl Iterator<Item = usize> + use<'_, T> {
-        let row = node as usize * self.size;
-        let count = if self.local.span(row).len() > LONGEST_ROW * self.size { 0 } else { usize::MAX };
-        let entries = self.local.pairs(row).take(count).filter(|entry| entry.1 != T::ZERO);
-        entries.map(|entry| (entry.0 / self.size as u32) as usize).filter(|&other| other < self.places.len())
+impl<T: Scalar> Adjacency for Nonzeros<'_, T> {
+    fn nodes(&self) -> usize {
+        self.local.rows() / self.size
     }
 
-    /// Gives its surface: the nodes that it has, but has not yet gone beyond.
-    fn grow_to(&mut self, volume: usize) -> f64 {
-        let mut found = Vec::new();
-        while self.nodes.len() < volume {
-            found.clear();
-            if let Some(&node) = self.nodes.get(self.expanded) {
-                found.extend(self.neighbours(node));
-                self.expanded += 1;
-            } else {
-                found.push(self.origin);
-                self.origin = (self.origin + 1) % self.places.len();
-            }
-            for &node in &found {
-                if self.places[node] == 0 {
-                    self.nodes.push(node as u32);
-                    self.places[node] = self.nodes.len() as u32;
-                }
-            }
-        }
-        (self.nodes.len() - self.expanded).max(1) as f64
+    fn is_dense(&self, node: usize) -> bool {
+        self.local.span(node * self.size).len() > LARGEST_NEIGHBOURHOOD * self.size
     }
 
-    fn elimination(&self, team: &Team, core: usize) -> Result<Elimination> {
-        let pattern = from_rows(team, core, |at, out| {
-            let places = self.neighbours(self.nodes[at]).filter_map(|other| self.places[other].checked_sub(1));
-            let mut places: Vec<u32> = places.filter(|&place| (place as usize) < core).collect();
-            places.sort_unstable();
-            places.dedup();
-            out.extend(places);
-        })?;
-        let graph = Graph::new(team, &*symmetrised(team, &pattern)?)?;
-        Ok(Elimination::new(team, &graph, &minimum_degree(team, &graph, &|| Ok(()))?.order, &[]))
+    fn neighbours(&self, node: usize) -> impl Iterator<Item = u32> {
+        let count = if self.is_dense(node) { 0 } else { usize::MAX };
+        let entries = self.local.pairs(node * self.size).take(count).filter(|entry| entry.1 != T::ZERO);
+        entries.map(|entry| entry.0 / self.size as u32)
     }
 }
 
@@ -118,12 +82,13 @@ impl Forecast {
             return Ok(Forecast::default());
         }
         let origin = hash(4, nodes as u64) as usize % nodes;
-        let mut ball = Ball { local, size, nodes: Vec::new(), places: vec![0; nodes], expanded: 0, origin };
+        let graph = Nonzeros { local, size };
+        let mut ball = Ball::new(&graph, origin);
         let degree = local.entries().div_ceil(local.rows() * size).max(1);
         let core = (CORE_ENTRIES / degree).min(nodes / BALL_SHARE).max(SMALLEST_CORE).min(nodes);
         let largest = (nodes / BALL_SHARE).min(LARGEST_BALL).max(4 * core).min(nodes / 2).max(core);
         let volumes = (0..).map(|level| (core << level) >> INNER).take_while(|&volume| volume <= largest);
-        let surfaces: Vec<f64> = volumes.map(|volume| ball.grow_to(volume)).collect();
+        let surfaces: Vec<f64> = volumes.map(|volume| ball.grow_to(volume).max(1) as f64).collect();
         let doublings = (all as f64 / core as f64).log2() - (surfaces.len() - 1 - INNER) as f64;
 
         let Elimination { entries, work, .. } = ball.elimination(team, core)?;

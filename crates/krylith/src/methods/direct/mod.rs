@@ -4,6 +4,7 @@
 //! [ordered](order), and factored by [supernodes] or, with little fill, [entry by entry](simplicial).
 
 mod answers;
+mod ball;
 mod block;
 mod diagonal;
 mod estimate;

@@ -1,7 +1,7 @@
 //! Finds the cheapest order that is worth finding.
 
+use super::ball::Ball;
 use super::diagonal::WeakRows;
-use super::estimate::Ball;
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
 use crate::base::error::Result;

@@ -6,7 +6,7 @@
 //! formed twice and never stored, and x is updated in the pass that reads p anyway.
 
 use super::monitor::End;
-use super::system::{Pointwise, System};
+use super::system::{Pointwise, System, begin_products};
 use super::{Definite, Leg, ONE, ZERO};
 use crate::backend::executor::Device;
 use crate::base::error::Result;
@@ -32,12 +32,7 @@ impl Form {
     }
 
     fn begin_dots<'a, T: Scalar>(self, pairs: impl IntoIterator<Item = [&'a Vector<T>; 2]>) -> Result<Pending> {
-        let mut pass = Fused::new();
-        for pair in pairs {
-            let [a, b] = pair.map(|vector| pass.read(vector));
-            self.dot(&mut pass, a, b);
-        }
-        pass.begin()
+        begin_products(pairs.into_iter().map(|[a, b]| (a, b)), self == Form::Hermitian)
     }
 
     /// The value of a quadratic form, which is real if it is Hermitian.

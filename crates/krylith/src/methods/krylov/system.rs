@@ -3,7 +3,7 @@
 use super::null_space::NullSpace;
 use crate::base::error::Result;
 use crate::base::scalar::{Op, Scalar};
-use crate::data::fused::{Fused, Slot};
+use crate::data::fused::{Fused, Reduction, Slot};
 use crate::data::operator::Operator;
 use crate::data::pending::Pending;
 use crate::data::vector::Vector;
@@ -62,11 +62,19 @@ pub(super) fn weigh<T: Scalar>(x: &mut Vector<T>, weights: &Vector<T>) -> Result
 pub(super) fn begin_dots<'a, T: Scalar>(
     pairs: impl IntoIterator<Item = (&'a Vector<T>, &'a Vector<T>)>,
 ) -> Result<Pending> {
+    begin_products(pairs, true)
+}
+
+/// The same, or aᵀb unless it is to `conjugate`.
+pub(super) fn begin_products<'a, T: Scalar>(
+    pairs: impl IntoIterator<Item = (&'a Vector<T>, &'a Vector<T>)>,
+    conjugate: bool,
+) -> Result<Pending> {
     let mut pass = Fused::new();
     for (a, b) in pairs {
         let a = pass.read(a);
         let b = pass.read(b);
-        pass.dot(a, b);
+        pass.reduce(Reduction::Dot { a, b, conjugate });
     }
     pass.begin()
 }

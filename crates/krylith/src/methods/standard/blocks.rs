@@ -94,6 +94,11 @@ pub(crate) fn detect_block_size<T: Scalar>(a: &Matrix<T>) -> Result<usize> {
     Ok((2..=LARGEST).rev().find(|&size| counts[size - 2].look_like_nodes(size)).unwrap_or(1))
 }
 
+/// The one that is declared, or else the one that is detected. Collective.
+pub(crate) fn block_size<T: Scalar>(a: &Matrix<T>) -> Result<usize> {
+    if a.block_size() > 1 { Ok(a.block_size()) } else { detect_block_size(a) }
+}
+
 /// Whether any nonzero ties unknowns with different places in their nodes. Collective.
 pub(crate) fn couples_fields<T: Scalar>(a: &Matrix<T>, size: usize) -> Result<bool> {
     let ranks = a.context().communicator();
