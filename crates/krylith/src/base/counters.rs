@@ -58,6 +58,8 @@ counters! {
     transfers,
     /// Bytes in those copies.
     transfer_bytes,
+    /// Kernels queued on the device, with its fills and its copies within device memory.
+    launches,
     /// Times that the host waited for the device.
     device_waits,
     /// Vectors and other arrays allocated.

@@ -164,7 +164,15 @@ impl Gpu {
             return Ok(());
         }
         // SAFETY: the caller's promise.
-        unsafe { self.driver.launch(self.kernel(source, name)?, threads.div_ceil(GROUP), arguments) }
+        unsafe { self.queue(self.kernel(source, name)?, threads.div_ceil(GROUP), arguments) }
+    }
+
+    /// # Safety
+    /// As for [`launch`](Self::launch), and the kernel is this driver's.
+    pub(super) unsafe fn queue(&self, kernel: Handle, groups: usize, arguments: &[u64]) -> Result<()> {
+        self.tally.launches.add(1);
+        // SAFETY: the caller's promise.
+        unsafe { self.driver.launch(kernel, groups, arguments) }
     }
 }
 

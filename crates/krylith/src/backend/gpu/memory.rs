@@ -93,8 +93,12 @@ impl Gpu {
     }
 
     pub fn clear(&self, buffer: &Buffer) -> Result<()> {
+        if buffer.bytes == 0 {
+            return Ok(());
+        }
+        self.tally.launches.add(1);
         // SAFETY: the range is the whole buffer.
-        if buffer.bytes == 0 { Ok(()) } else { unsafe { self.driver.zero(buffer.handle, buffer.bytes) } }
+        unsafe { self.driver.zero(buffer.handle, buffer.bytes) }
     }
 
     /// The caller's memory. Dropping the buffer drops `keeper`, and waits for nothing.
@@ -167,7 +171,11 @@ impl Gpu {
     /// Overwrites the start of `to` with all of `from`.
     pub fn copy(&self, from: &Buffer, to: &Buffer) -> Result<()> {
         let to = to.holding::<u8>(from.bytes).handle;
+        if from.bytes == 0 {
+            return Ok(());
+        }
+        self.tally.launches.add(1);
         // SAFETY: the range was checked.
-        if from.bytes == 0 { Ok(()) } else { unsafe { self.driver.copy(from.handle, to, from.bytes) } }
+        unsafe { self.driver.copy(from.handle, to, from.bytes) }
     }
 }

@@ -187,7 +187,7 @@ impl Gpu {
             pass.shape.registers.iter().zip(&pass.operands).filter(|(register, _)| register.loaded || register.stored);
         arguments.extend(in_memory.map(|(_, &operand)| memory[operand]).chain(pass.arguments.iter().copied()));
         // SAFETY: the kernel was written for these arguments, and stays within the range.
-        unsafe { self.driver.launch(self.pass_kernel(&pass.shape)?, count, &arguments) }?;
+        unsafe { self.queue(self.pass_kernel(&pass.shape)?, count, &arguments) }?;
         let width = nodes(indices).count();
         let partials = partials.as_deref();
         let peaks = pass.parts.iter().rfold(0usize, |bits, part| bits << 1 | usize::from(part.is_peak));
