@@ -3,14 +3,13 @@
 //! The constants are ratios of measured times to that of streaming, on two cores. Only ratios of costs matter.
 
 use super::options::{Method, PreconditionerKind as Pc};
-use crate::backend::executor::Device;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
 
 /// Dense kernels do so many real operations in the time of a byte.
 const FLOPS_PER_BYTE: f64 = 5.0;
-/// A GPU streams so many times as fast as its host, where set-ups and factors stay.
+/// A GPU streams so many times as fast as its host, where factors and some set-ups stay.
 const DEVICE_GAIN: f64 = 10.0;
 /// Caches, and storing one triangle, save so much of an iteration's bytes.
 const CACHE_GAIN: f64 = 1.6;
@@ -73,7 +72,7 @@ impl Costs {
             scalar_bytes: size_of::<T>() as f64,
             is_complex: T::IS_COMPLEX,
             ranks: a.layout().ranks() as f64,
-            is_on_device: a.context().communicator().any(a.context().device() != Device::Cpu)?,
+            is_on_device: a.context().has_any_device()?,
         })
     }
 
@@ -102,7 +101,7 @@ impl Costs {
         let bytes = |[products, passes]: [f64; 2]| (products * product + passes * pass) / self.ranks;
         let gain = if self.is_on_device { DEVICE_GAIN } else { 1.0 };
         Effort {
-            setup: bytes(setup),
+            setup: bytes(setup) / if matches!(pc, Pc::Ilut | Pc::Cpr | Pc::Ams | Pc::Schur) { 1.0 } else { gain },
             iteration: per_iteration * (bytes(application) + bytes([1.0, passes])) / (gain * CACHE_GAIN),
             iterations: applications / per_iteration,
         }

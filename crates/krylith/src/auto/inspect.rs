@@ -1,9 +1,8 @@
 //! What two passes over a matrix tell about it.
 
 use super::options::Symmetry;
-use super::survey::{Rows, survey_rows};
 use super::symmetry::{probe_symmetry, ties_are_mutual};
-use crate::backend::cpu::memory;
+use crate::backend::survey::RowSurvey;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
@@ -24,7 +23,7 @@ use serde::Serialize;
 pub struct Inspection {
     pub(super) size: usize,
     pub(super) entries: usize,
-    pub(super) rows: Rows,
+    pub(super) rows: RowSurvey,
     /// Leaving out the columns of fixed rows.
     pub(super) symmetry: Symmetry,
     /// Whether those columns have entries elsewhere.
@@ -36,12 +35,12 @@ impl Inspection {
     /// Inspects a square matrix, in about the time of five products. Collective.
     pub fn new<T: Scalar>(a: &Matrix<T>) -> Result<Self> {
         a.check_square()?;
-        let mut probes = a.context().communicator().agree(memory::zeroed(a.layout().local_len()))?;
-        let rows = survey_rows(a, &mut probes)?;
-        let (mut symmetry, fixed_columns_used) = probe_symmetry(a, &probes, &rows)?;
+        let ranks = a.context().communicator();
+        let (rows, mut probes) = ranks.agree(a.entries().survey(&a.column_numbering()))?;
+        let rows = ranks.fold(rows, RowSurvey::merged)?;
+        let (mut symmetry, fixed_columns_used) = probe_symmetry(a, &mut probes, &rows)?;
         // An empty row cannot be decoupled from its column.
-        if (fixed_columns_used && rows.empty > 0.0) || (symmetry != Symmetry::General && !ties_are_mutual(a, &probes)?)
-        {
+        if (fixed_columns_used && rows.empty > 0.0) || (symmetry != Symmetry::General && !ties_are_mutual(a)?) {
             symmetry = Symmetry::General;
         }
         let block_size = blocks::block_size(a)?;

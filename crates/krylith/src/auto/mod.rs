@@ -31,7 +31,6 @@ pub(crate) mod solution;
 pub(crate) mod solver;
 mod spec;
 pub(crate) mod standalone;
-mod survey;
 mod symmetry;
 
 #[cfg(test)]

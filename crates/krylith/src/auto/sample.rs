@@ -5,7 +5,7 @@
 //! transport.
 //! Central differences of a strong flow give negative products, which count against it.
 
-use crate::base::csr::Csr;
+use crate::backend::excerpt::Excerpt;
 use crate::base::dense::Inverter;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
@@ -82,8 +82,8 @@ fn trace_of_product<T: Scalar>(size: usize, a: &[T], b: &[T]) -> T {
     (0..size).fold(T::ZERO, |sum, k| sum + product_entry(size, a, b, [k; 2]))
 }
 
-struct Nodes<'a, T> {
-    local: &'a Csr<T>,
+struct Nodes<'a, T: Scalar> {
+    local: Excerpt<'a, T>,
     size: usize,
     inverter: Inverter,
 }
@@ -108,7 +108,7 @@ impl<T: Scalar> Nodes<'_, T> {
     }
 
     fn is_long(&self, node: usize) -> bool {
-        self.local.span(node * self.size).len() > MOST_NEIGHBOURS * self.size
+        self.local.columns_of(node * self.size).len() > MOST_NEIGHBOURS * self.size
     }
 
     fn neighbours(&self, node: usize) -> Vec<usize> {
@@ -209,7 +209,12 @@ impl Sample {
             return Ok(Self::assumed(size, mean_energy));
         }
 
-        let mut nodes = Nodes { local: ranks.agree(a.local())?, size, inverter: Inverter::default() };
+        let local = ranks.agree(a.entries().excerpt_around(
+            a.layout().sample(1, samples, size),
+            size,
+            MOST_NEIGHBOURS * size,
+        ))?;
+        let mut nodes = Nodes { local, size, inverter: Inverter::default() };
         let mut readings = Vec::new();
         let mut singular = 0;
         for node in a.layout().sample(1, samples, size) {

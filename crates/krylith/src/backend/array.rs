@@ -67,7 +67,7 @@ impl<T: Pod + Send + Sync> Array<T> {
         Self::from_sides(executor, host.items().len(), host.into(), Replica::default())
     }
 
-    fn on_device(executor: &Arc<Executor>, buffer: Buffer) -> Self {
+    pub(super) fn on_device(executor: &Arc<Executor>, buffer: Buffer) -> Self {
         Self::from_sides(executor, buffer.bytes() / size_of::<T>(), Replica::default(), buffer.into())
     }
 
@@ -320,6 +320,11 @@ impl<T: Pod + Send + Sync> Array<T> {
         let arrival = gpu.begin_download(buffer, self.len() * size_of::<T>())?;
         kernels()?;
         send(arrival.wait()?)
+    }
+
+    pub(super) fn into_device(self, gpu: &Arc<Gpu>) -> Result<Buffer> {
+        self.device(gpu)?;
+        Ok(self.device.into_current().expect("it was just refreshed"))
     }
 
     pub fn into_vec(self) -> Result<Vec<T>> {

@@ -1,10 +1,16 @@
 //! A rank's matrix entries in CSR, and the kernels that read them row by row.
 
 use super::array::Array;
+use super::block_entries::BlockEntries;
 use super::cpu;
+use super::cpu::sparse::bsr::{Bsr, Tile};
+use super::cpu::sparse::values;
+use super::cpu::team::Team;
+use super::excerpt::Excerpt;
 use super::executor::Executor;
 use super::foreign::DeviceMemory;
 use super::gpu::Gpu;
+use super::gpu::bsr::DeviceBsr;
 use super::gpu::csr::DevicePattern;
 use super::gpu::launch::Kind;
 use super::gpu::memory::Buffer;
@@ -29,6 +35,8 @@ pub(crate) struct Entries<T> {
     patterns: Arc<Patterns>,
     host: Replica<Csr<T>>,
     device_values: Replica<Arc<Buffer>>,
+    /// Whether a product may sum a row in an order that depends on the whole matrix.
+    allows_any_order: bool,
 }
 
 /// Some rows, rising, and their entries in CSR.
@@ -49,6 +57,14 @@ pub(crate) enum RowSummary {
     /// How many of the diagonal's two sides lack a [strong](STRONG) entry; but 3 if the diagonal is not stored,
     /// or no other entry is nonzero.
     Detachment,
+    /// 1 if the diagonal entry is the only nonzero, 2 if there is none, and else 0.
+    Isolation,
+    /// The reciprocal of the diagonal entry if that is the only nonzero, and else 0.
+    FixingInverse,
+    /// The modulus of the diagonal entry if that is above the [strong](STRONG) share, and else 0.
+    StrongDiagonal,
+    /// The number of stored entries.
+    Length,
 }
 
 /// An entry of at least this share of its row's largest can tie two unknowns together. `rows.c` has it too.
@@ -57,18 +73,39 @@ pub(crate) const STRONG: f64 = 1e-4;
 impl<T: Scalar> Entries<T> {
     pub fn new(executor: &Arc<Executor>, host: Csr<T>) -> Self {
         let patterns = Arc::new(Patterns { host: host.pattern().clone().into(), ..Patterns::default() });
-        Entries { executor: executor.clone(), patterns, host: host.into(), device_values: Replica::default() }
+        Self::from_sides(executor, patterns, host.into(), Replica::default())
     }
 
-    fn on_device(executor: &Arc<Executor>, pattern: DevicePattern, values: Buffer) -> Self {
+    fn from_sides(
+        executor: &Arc<Executor>,
+        patterns: Arc<Patterns>,
+        host: Replica<Csr<T>>,
+        device_values: Replica<Arc<Buffer>>,
+    ) -> Self {
+        Entries { executor: executor.clone(), patterns, host, device_values, allows_any_order: false }
+    }
+
+    pub(super) fn made_on_device(
+        executor: &Arc<Executor>,
+        pattern: impl Into<Arc<DevicePattern>>,
+        values: impl Into<Arc<Buffer>>,
+    ) -> Self {
         let patterns =
-            Arc::new(Patterns { device: Arc::new(pattern).into(), made_on_device: true, ..Patterns::default() });
-        Entries {
-            executor: executor.clone(),
-            patterns,
-            host: Replica::default(),
-            device_values: Arc::new(values).into(),
-        }
+            Arc::new(Patterns { device: pattern.into().into(), made_on_device: true, ..Patterns::default() });
+        Self::from_sides(executor, patterns, Replica::default(), values.into().into())
+    }
+
+    pub(super) fn from_rows_on_device(rows: DeviceBsr) -> Self {
+        assert_eq!((rows.kind, rows.tile), (Kind::of::<T>(), Tile::SCALAR));
+        Self::made_on_device(&rows.executor, rows.pattern.without_merger(), rows.values)
+    }
+
+    pub(super) fn in_any_order(self) -> Self {
+        Entries { allows_any_order: true, ..self }
+    }
+
+    pub(super) fn allows_any_order(&self) -> bool {
+        self.allows_any_order
     }
 
     /// Checks and copies a caller's CSR, as [`DevicePattern::adopt`] takes it. The `owned` columns are
@@ -86,22 +123,49 @@ impl<T: Scalar> Entries<T> {
         })?;
         let values = values.visit(gpu, |given| pattern.adopt_values(gpu, Kind::of::<T>(), given))?;
         let ghosts = pattern.localise::<T>(gpu, &values, owned)?;
-        Ok((Self::on_device(executor, pattern, values), ghosts))
+        Ok((Self::made_on_device(executor, pattern, values), ghosts))
     }
 
     /// Other values, in the stored order.
     pub fn with_values<U: Scalar>(&self, values: Vec<U>) -> Result<Entries<U>> {
-        let (executor, patterns) = (self.executor.clone(), self.patterns.clone());
         let host = Csr::on(self.host_pattern()?.clone(), values).into();
-        Ok(Entries { executor, patterns, host, device_values: Replica::default() })
+        Ok(Entries::from_sides(&self.executor, self.patterns.clone(), host, Replica::default()))
+    }
+
+    /// The same on the device, which has the pattern.
+    pub(super) fn with_device_values<U: Scalar>(&self, values: impl Into<Arc<Buffer>>) -> Entries<U> {
+        assert!(self.patterns.device.current().is_some());
+        Entries::from_sides(&self.executor, self.patterns.clone(), Replica::default(), values.into().into())
+    }
+
+    /// The same from an array, on the side where that is.
+    pub fn with_array(&self, values: Array<T>) -> Result<Self> {
+        let Some(gpu) = self.executor.gpu.as_ref().filter(|_| !values.is_on_host()) else {
+            return self.with_values(values.into_vec()?);
+        };
+        assert_eq!(values.len(), self.device_pattern(gpu)?.entries());
+        Ok(self.with_device_values(values.into_device(gpu)?))
+    }
+
+    /// Its values times a factor, in any scalar, on the device if there is one.
+    pub fn converted<S: Scalar>(&self, factor: f64) -> Result<Entries<S>> {
+        match self.on_executor()? {
+            BlockEntries::Host(host) => self.with_values(values::times(self.team(), &host.values, factor)?),
+            BlockEntries::Device(device) => {
+                Ok(self.with_device_values(device.converted(Kind::of::<S>(), factor)?.values))
+            }
+        }
     }
 
     /// Other values, in the order given to [`from_device`](Self::from_device), or else the stored one.
     /// They are checked; an error carries the local row.
     pub fn with_given_values(&self, given: &Array<T>) -> Result<Self> {
-        let (gpu, executor, patterns) = (self.executor.needed_gpu()?, self.executor.clone(), self.patterns.clone());
-        let values = self.device_pattern(gpu)?.adopt_values(gpu, Kind::of::<T>(), given.device(gpu)?)?;
-        Ok(Entries { executor, patterns, host: Replica::default(), device_values: Arc::new(values).into() })
+        let gpu = self.executor.needed_gpu()?;
+        Ok(self.with_device_values(self.device_pattern(gpu)?.adopt_values(gpu, Kind::of::<T>(), given.device(gpu)?)?))
+    }
+
+    pub(super) fn team(&self) -> &Team {
+        &self.executor.team
     }
 
     pub fn executor(&self) -> &Arc<Executor> {
@@ -121,7 +185,7 @@ impl<T: Scalar> Entries<T> {
     }
 
     /// The device, if the entries are there and have not been to the host.
-    fn device_only(&self) -> Option<&Arc<Gpu>> {
+    pub(super) fn device_only(&self) -> Option<&Arc<Gpu>> {
         self.executor.gpu.as_ref().filter(|_| self.host.current().is_none())
     }
 
@@ -149,6 +213,60 @@ impl<T: Scalar> Entries<T> {
         self.device_values.or_made(|| gpu.uploaded(self.host()?.values()).map(Arc::new))
     }
 
+    pub fn on_device(&self) -> Result<DeviceBsr> {
+        let gpu = self.executor.needed_gpu()?;
+        Ok(DeviceBsr {
+            executor: self.executor.clone(),
+            kind: Kind::of::<T>(),
+            pattern: self.device_pattern(gpu)?.clone(),
+            tile: Tile::SCALAR,
+            values: self.device_values(gpu)?.clone(),
+        })
+    }
+
+    /// On the device if there is one.
+    pub fn on_executor(&self) -> Result<BlockEntries<'_, T>> {
+        match self.executor.gpu {
+            Some(_) => self.on_device().map(BlockEntries::Device),
+            None => self.in_place(),
+        }
+    }
+
+    /// On the host if they are there.
+    pub fn in_place(&self) -> Result<BlockEntries<'_, T>> {
+        match self.host.current() {
+            Some(host) => Ok(BlockEntries::Host(Bsr::scalar(host))),
+            None => self.on_device().map(BlockEntries::Device),
+        }
+    }
+
+    /// With these rows.
+    pub fn excerpt(&self, rows: impl IntoIterator<Item = usize>) -> Result<Excerpt<'_, T>> {
+        let mut excerpt = Excerpt::new(self.in_place()?);
+        excerpt.fetch(rows)?;
+        Ok(excerpt)
+    }
+
+    /// With these runs of `size` rows, and the runs that they reach, unless the first row is longer than `longest`.
+    pub fn excerpt_around(
+        &self,
+        runs: impl IntoIterator<Item = usize>,
+        size: usize,
+        longest: usize,
+    ) -> Result<Excerpt<'_, T>> {
+        let mut excerpt = Excerpt::new(self.in_place()?);
+        excerpt.fetch_around(runs, size, longest)?;
+        Ok(excerpt)
+    }
+
+    /// The first row with a value that is NaN or infinite.
+    pub fn first_not_finite(&self) -> Result<Option<usize>> {
+        match self.device_only() {
+            Some(_) => self.on_device()?.first_not_finite(),
+            None => Ok(values::first_not_finite(self.team(), self.host()?)),
+        }
+    }
+
     pub fn same_pattern(&self, other: &Self) -> Result<bool> {
         match self.device_only().or(other.device_only()) {
             Some(gpu) => self.device_pattern(gpu)?.equals(gpu, other.device_pattern(gpu)?),
@@ -161,7 +279,7 @@ impl<T: Scalar> Entries<T> {
         if let Some(gpu) = self.device_only() {
             let (pattern, values) =
                 self.device_pattern(gpu)?.transposed(gpu, Kind::of::<T>(), self.device_values(gpu)?, conjugate)?;
-            return Ok(Self::on_device(&self.executor, pattern, values));
+            return Ok(Self::made_on_device(&self.executor, pattern, values));
         }
         let flipped = cpu::sparse::transpose::transpose(&self.executor.team, self.host()?, conjugate)?;
         Ok(Self::new(&self.executor, flipped))
@@ -205,6 +323,33 @@ impl<T: Scalar> Entries<T> {
         }
         let (team, x) = (&self.executor.team, &x.host()?[..owned]);
         cpu::rows::magnitude_product(team, self.host()?, x, ghosts.host()?, out.host_mut()?);
+        Ok(())
+    }
+
+    /// `out = b − A x` as if it were summed in twice double precision. No `b` means zero. `inputs` are as for
+    /// [`magnitude_product`](Self::magnitude_product).
+    pub fn compensated_residual(
+        &self,
+        b: Option<&Array<T>>,
+        (x, owned, ghosts): (&Array<T>, usize, &Array<T>),
+        out: &mut Array<T>,
+    ) -> Result<()> {
+        if let Some(gpu) = &self.executor.gpu {
+            let pattern = self.device_pattern(gpu)?;
+            let b = b.map(|b| b.device(gpu)).transpose()?;
+            let inputs = (x.device(gpu)?, owned, ghosts.device(gpu)?);
+            let out = out.device_output(gpu, pattern.rows)?;
+            return pattern.compensated_residual(gpu, Kind::of::<T>(), self.device_values(gpu)?, b, inputs, out);
+        }
+        let b = b.map(Array::host).transpose()?;
+        cpu::rows::compensated_residual(
+            self.team(),
+            self.host()?,
+            b,
+            &x.host()?[..owned],
+            ghosts.host()?,
+            out.host_mut()?,
+        );
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The sparse product.
 //!
 //! On one device, the order in which a row is summed depends on that row alone: never on the
-//! storage format, its neighbours, the block size or the threads. Each of several columns gets
+//! storage format, its neighbours, the block size or the threads. Multigrid's own matrices are the exception. Each of several columns gets
 //! the bits that it would get alone.
 
 use super::array::Array;
@@ -87,7 +87,12 @@ pub(crate) trait Product<T>: Send + Sync {
     /// The arrays may be longer than the matrix is wide and high; the rest of `y` stays.
     fn apply(&self, x: &Array<T>, finish: Finish<&Array<T>>, y: &mut Array<T>) -> Result<()>;
 
-    /// The same for new values on the same pattern, reusing what depends on the pattern alone.
+    /// Two Jacobi sweeps from zero with these weights, if it can do them at the price of one product.
+    fn relax_twice(&self, _b: &Array<T>, _weights: [&Array<T>; 2], _x: &mut Array<T>) -> Option<Result<()>> {
+        None
+    }
+
+    /// The product for new values on the same pattern, reusing what depends on the pattern alone.
     fn with_values(&self, entries: &Entries<T>) -> Result<Box<dyn Product<T>>>;
 }
 
@@ -104,6 +109,12 @@ pub(crate) struct Extent<'a> {
 
 /// Rows are summed in their stored order, which need not be that of rising local columns.
 pub(crate) fn product<T: Scalar>(entries: &Entries<T>, extent: Extent) -> Result<Box<dyn Product<T>>> {
+    if entries.executor().gpu.is_some()
+        && entries.allows_any_order()
+        && let Some(product) = gpu::wide_rows::build(entries, extent)?
+    {
+        return Ok(product);
+    }
     match &entries.executor().gpu {
         Some(device) => gpu::product::build(device, entries, extent),
         None => cpu::product::build(entries.executor(), entries.host()?, extent),

@@ -111,7 +111,11 @@ impl Halo {
 
     /// Sends an item for each ghost; one arrives for each of `shared`.
     pub fn begin_reverse<T: Pod + Send>(&self, ghost_items: &[T]) -> Result<Exchange<T>> {
-        self.begin(ghost_items, 1, &self.owners, &self.readers)
+        self.begin_reverse_rows(ghost_items, 1)
+    }
+
+    pub fn begin_reverse_rows<T: Pod + Send>(&self, ghost_items: &[T], columns: usize) -> Result<Exchange<T>> {
+        self.begin(ghost_items, columns, &self.owners, &self.readers)
     }
 
     /// The owners' items for this rank's ghosts.

@@ -54,8 +54,13 @@ impl Numbering {
         }
     }
 
+    /// How many ghosts come before the owned indices.
+    pub fn ghosts_below(&self) -> usize {
+        self.ghosts.partition_point(|&ghost| ghost < self.first)
+    }
+
     pub fn order(&self) -> GlobalOrder {
-        GlobalOrder { owned: self.owned as u32, below: self.ghosts.partition_point(|&ghost| ghost < self.first) as u32 }
+        GlobalOrder { owned: self.owned as u32, below: self.ghosts_below() as u32 }
     }
 
     /// The plan that brings the ghosts' items. Collective.
@@ -88,12 +93,4 @@ impl GlobalOrder {
         let ghost = if position < self.below { position + self.owned } else { position };
         std::hint::select_unpredictable(owned < self.owned, owned, ghost)
     }
-}
-
-/// Appends the owners' items, `each` per index, for the ghosts. Collective among neighbours.
-pub(crate) fn append_ghosts<I: bytemuck::Pod + Send>(halo: &Halo, items: &mut Vec<I>, each: usize) -> Result<()> {
-    let (_, ghost_items) = halo.fetch_lists(|index, out| out.extend_from_slice(&items[index * each..][..each]))?;
-    items.reserve_exact(ghost_items.len());
-    items.extend(ghost_items);
-    Ok(())
 }

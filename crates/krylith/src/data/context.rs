@@ -161,6 +161,11 @@ impl Context {
     }
 
     #[inline]
+    /// Whether any rank is on a GPU. Collective.
+    pub(crate) fn has_any_device(&self) -> Result<bool> {
+        self.communicator().any(self.device() != Device::Cpu)
+    }
+
     pub(crate) fn executor(&self) -> &Arc<Executor> {
         &self.0.executor
     }

@@ -1,5 +1,6 @@
 //! Distributed vectors, matrices and grids, and the operator that maps one vector to another.
 
+mod array_halo;
 pub(crate) mod assembly;
 pub(crate) mod context;
 pub(crate) mod fused;

@@ -3,8 +3,7 @@
 //! Codes often fix an unknown by replacing its row and leaving its column. Such rows are solved by
 //! a division; a symmetric method then works on the matrix with their columns cleared.
 
-use crate::backend::cpu::memory;
-use crate::base::csr::Csr;
+use crate::backend::entries::RowSummary;
 use crate::base::error::Result;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::fused::Fused;
@@ -17,32 +16,11 @@ pub(crate) struct Decoupled<T> {
     inverse_diagonal: Vector<T>,
 }
 
-/// The diagonal entry, if it is the row's only nonzero.
-#[inline]
-pub(crate) fn fixing_entry<T: Scalar>(local: &Csr<T>, row: usize) -> Option<T> {
-    let mut nonzeros = local.pairs(row).filter(|entry| entry.1 != T::ZERO);
-    nonzeros.next().filter(|entry| entry.0 as usize == row && nonzeros.next().is_none()).map(|entry| entry.1)
-}
-
 impl<T: Scalar> Decoupled<T> {
+    /// Collective.
     pub fn new(a: &Matrix<T>) -> Result<Self> {
-        let (context, local) = (a.context(), a.local()?);
-        let buffers =
-            memory::zeroed(local.rows()).and_then(|inverse| Ok((inverse, memory::with_capacity(local.entries())?)));
-        let (mut inverse, mut values) = context.communicator().agree(buffers)?;
-        context.team().fill(&mut inverse, |row| fixing_entry(local, row).map_or(T::ZERO, |entry| T::ONE.over(entry)));
-        let ghosts = a.halo().fetch(&inverse)?;
-        let fixed = |column: usize| *inverse.get(column).unwrap_or_else(|| &ghosts[column - inverse.len()]) != T::ZERO;
-        for row in 0..local.rows() {
-            let kept = |(column, value): (u32, T)| {
-                if column as usize != row && fixed(column as usize) { T::ZERO } else { value }
-            };
-            values.extend(local.pairs(row).map(kept));
-        }
-        Ok(Decoupled {
-            matrix: a.refilled(values)?,
-            inverse_diagonal: Vector::from_local(context, a.layout(), inverse),
-        })
+        let inverse_diagonal = a.summarise(RowSummary::FixingInverse)?;
+        Ok(Decoupled { matrix: a.with_columns_cleared(&inverse_diagonal)?, inverse_diagonal })
     }
 
     /// Changes the fixed unknowns so that their rows' part of the residual `r` vanishes.

@@ -4,7 +4,7 @@ use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::scalar::{Op, Scalar, power_of_two_near};
 use crate::comm::layout::Layout;
-use crate::data::matrix::{Matrix, bsr};
+use crate::data::matrix::Matrix;
 use crate::data::operator::{Node, Operator, square_operator};
 use crate::data::pool::Pool;
 use crate::data::vector::Vector;
@@ -28,12 +28,6 @@ pub(super) fn choose_scales<T: Scalar>(b: &Vector<T>, is_normalised: bool, scale
     Ok(())
 }
 
-/// `a` times a factor, in another scalar. Collective.
-pub(super) fn converted<T: Scalar, S: Scalar>(a: &Matrix<T>, factor: f64) -> Result<Matrix<S>> {
-    let values = a.local().and_then(|local| bsr::scaled(a.context(), local.values(), factor));
-    a.with_local_values(a.context().communicator().agree(values)?)
-}
-
 pub(crate) struct Rounded<T: Scalar> {
     layout: Layout,
     inner: Node<T::Single>,
@@ -46,7 +40,7 @@ impl<T: Scalar> Rounded<T> {
         let work = Mutex::new((Pool::new(a.context(), a.layout()), Vec::new()));
         Ok(Rounded {
             layout: a.layout().clone(),
-            inner: build(&converted(a, 1.0)?).map_err(|error| error.within(PLACE))?,
+            inner: build(&a.converted(1.0)?).map_err(|error| error.within(PLACE))?,
             work,
         })
     }
@@ -74,7 +68,7 @@ impl<T: Scalar> Operator<T> for Rounded<T> {
     }
 
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
-        self.inner.refresh(&converted(a, 1.0)?).map_err(|error| error.within(PLACE))
+        self.inner.refresh(&a.converted(1.0)?).map_err(|error| error.within(PLACE))
     }
 
     /// Rounding is not linear enough for GMRES to form its solution at the end.

@@ -6,6 +6,7 @@
 mod adder;
 pub(crate) mod allocator;
 pub(super) mod blocks;
+pub(crate) mod coarsening;
 pub(super) mod columns;
 pub(crate) mod crew;
 pub(crate) mod cuts;
@@ -26,6 +27,7 @@ mod slicing;
 pub(crate) mod sparse;
 mod strips;
 pub(crate) mod supernodal;
+pub(super) mod survey;
 pub(crate) mod tasks;
 pub(crate) mod team;
 mod tile;

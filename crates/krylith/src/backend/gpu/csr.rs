@@ -6,6 +6,7 @@ use super::memory::Buffer;
 use crate::backend::entries::RowSummary;
 use crate::base::csr::Pattern;
 use crate::base::error::{Result, ensure, invalid};
+use std::sync::Arc;
 
 pub(super) const PATTERNS: Source = source!("offsets.h", "patterns.c");
 const VALUES: Source = source!("offsets.h", "values.c");
@@ -15,8 +16,8 @@ const ROWS: Source = source!("rows.c");
 pub(crate) struct DevicePattern {
     pub rows: usize,
     pub width: usize,
-    pub(super) starts: Buffer,
-    pub(super) columns: Buffer,
+    pub(super) starts: Arc<Buffer>,
+    pub(super) columns: Arc<Buffer>,
     /// How a caller's values become the stored ones, if they have to move.
     merger: Option<Merger>,
 }
@@ -28,9 +29,29 @@ struct Merger {
 }
 
 impl DevicePattern {
+    /// The buffers are exactly as long as their items.
+    pub(super) fn new(width: usize, starts: Buffer, columns: Buffer) -> Self {
+        DevicePattern {
+            rows: starts.bytes() / 8 - 1,
+            width,
+            starts: starts.into(),
+            columns: columns.into(),
+            merger: None,
+        }
+    }
+
+    /// Other columns for the same entries.
+    pub(super) fn with_columns(&self, width: usize, columns: Arc<Buffer>) -> Self {
+        DevicePattern { rows: self.rows, width, starts: self.starts.clone(), columns, merger: None }
+    }
+
+    /// The same pattern, for values in the stored order.
+    pub fn without_merger(&self) -> Self {
+        self.with_columns(self.width, self.columns.clone())
+    }
+
     pub fn upload(gpu: &Gpu, pattern: &Pattern) -> Result<Self> {
-        let (starts, columns) = (gpu.uploaded(pattern.starts())?, gpu.uploaded(pattern.columns())?);
-        Ok(DevicePattern { rows: pattern.rows(), width: pattern.width(), starts, columns, merger: None })
+        Ok(Self::new(pattern.width(), gpu.uploaded(pattern.starts())?, gpu.uploaded(pattern.columns())?))
     }
 
     pub fn download(&self, gpu: &Gpu) -> Result<Pattern> {
@@ -68,13 +89,7 @@ impl DevicePattern {
         ensure!(matches!(base, 0 | 1), "the first row offset is {base}, but must be 0, or 1 if indices count from 1");
         ensure!(rows > 0 || entries == 0, "the row offsets cover 0 entries, but there are {entries}");
         let (base, verdict) = (base as usize, gpu.zeroed::<u32>(3)?);
-        let copy = DevicePattern {
-            rows,
-            width,
-            starts: gpu.zeroed::<u64>(rows + 1)?,
-            columns: gpu.allocate::<u32>(entries)?,
-            merger: None,
-        };
+        let copy = Self::new(width, gpu.zeroed::<u64>(rows + 1)?, gpu.allocate::<u32>(entries)?);
         let given = arguments![rows, width, entries, base, starts.0, starts.1 == 8, columns.0, columns.1 == 8];
         let arguments = [&given[..], &arguments![copy.starts, copy.columns, verdict]].concat();
         // SAFETY: the kernel checks each offset before it uses it.
@@ -96,10 +111,15 @@ impl DevicePattern {
         Ok(found)
     }
 
+    /// The `u64` positions of the entries, with each row's columns rising.
+    pub(super) fn order_by_row_and_column(&self, gpu: &Gpu) -> Result<Buffer> {
+        let by_column = gpu.sort(&self.columns, None, self.width)?.origins;
+        Ok(gpu.sort(&self.rows_at(gpu, &by_column)?, Some(&by_column), self.rows)?.origins)
+    }
+
     /// With sorted rows and no repeated columns.
     fn tidied(&self, gpu: &Gpu) -> Result<Self> {
-        let by_column = gpu.sort(&self.columns, None, self.width)?.origins;
-        let sources = gpu.sort(&self.rows_at(gpu, &by_column)?, Some(&by_column), self.rows)?.origins;
+        let sources = self.order_by_row_and_column(gpu)?;
         let (rows, starts) = (self.rows, gpu.zeroed::<u64>(self.rows + 1)?);
         let merge = |columns: Option<&Buffer>, runs: Option<&Buffer>| {
             let arguments = arguments![rows, self.starts, self.columns, sources, starts, columns, runs];
@@ -110,7 +130,7 @@ impl DevicePattern {
         let entries = gpu.offsets_from_counts(&starts)?;
         let (columns, runs) = (gpu.allocate::<u32>(entries)?, gpu.zeroed::<u64>(entries + 1)?);
         merge(Some(&columns), Some(&runs))?;
-        Ok(DevicePattern { rows, width: self.width, starts, columns, merger: Some(Merger { sources, runs }) })
+        Ok(DevicePattern { merger: Some(Merger { sources, runs }), ..Self::new(self.width, starts, columns) })
     }
 
     /// Checks and copies a caller's values, which are in the order of the arrays given to `adopt`. An
@@ -128,17 +148,23 @@ impl DevicePattern {
         }
     }
 
+    /// The pattern of the transpose, and the `u64` position that each of its entries has here.
+    pub(super) fn flipped(&self, gpu: &Gpu) -> Result<(Self, Buffer)> {
+        let sorted = gpu.sort(&self.columns, None, self.width)?;
+        let rows = self.width;
+        let starts = gpu.allocate::<u64>(rows + 1)?;
+        // SAFETY: there is a key for each entry.
+        unsafe {
+            gpu.launch(PATTERNS, "find_starts", rows + 1, &arguments![rows, self.entries(), sorted.keys, starts])
+        }?;
+        Ok((Self::new(self.rows, starts, self.rows_at(gpu, &sorted.origins)?), sorted.origins))
+    }
+
     /// The pattern and values of the transpose, or of the adjoint if `conjugate`.
     pub fn transposed(&self, gpu: &Gpu, kind: Kind, values: &Buffer, conjugate: bool) -> Result<(Self, Buffer)> {
-        let sorted = gpu.sort(&self.columns, None, self.width)?;
-        let (rows, starts) = (self.width, gpu.allocate::<u64>(self.width + 1)?);
-        // SAFETY: there is a key for each entry, and the origins permute the entries.
-        let values = unsafe {
-            gpu.launch(PATTERNS, "find_starts", rows + 1, &arguments![rows, self.entries(), sorted.keys, starts])?;
-            gpu.permuted(kind, self.fitting(kind, values), &sorted.origins, conjugate)?
-        };
-        let columns = self.rows_at(gpu, &sorted.origins)?;
-        Ok((DevicePattern { rows, width: self.rows, starts, columns, merger: None }, values))
+        let (pattern, origins) = self.flipped(gpu)?;
+        // SAFETY: the origins permute the entries.
+        Ok((pattern, unsafe { gpu.permuted(kind, self.fitting(kind, values), &origins, conjugate) }?))
     }
 
     /// Panics unless there is a value for each entry.
@@ -159,6 +185,10 @@ impl DevicePattern {
             RowSummary::Diagonal => 0,
             RowSummary::InverseLargest => 1,
             RowSummary::Detachment => 3,
+            RowSummary::Isolation => 4,
+            RowSummary::FixingInverse => 5,
+            RowSummary::StrongDiagonal => 6,
+            RowSummary::Length => 7,
         };
         // SAFETY: a summary reads no vector.
         unsafe { self.by_rows(gpu, kind, values, arguments![what, ABSENT, 0, ABSENT], out) }
@@ -176,5 +206,28 @@ impl DevicePattern {
             (x.holding::<u8>(owned * kind.bytes()), ghosts.holding::<u8>((self.width - owned) * kind.bytes()));
         // SAFETY: the two cover the columns.
         unsafe { self.by_rows(gpu, kind, values, arguments![2, x, owned, ghosts], out) }
+    }
+
+    /// `inputs` are as for [`magnitude_product`](Self::magnitude_product).
+    pub fn compensated_residual(
+        &self,
+        gpu: &Gpu,
+        kind: Kind,
+        values: &Buffer,
+        b: Option<&Buffer>,
+        (x, owned, ghosts): (&Buffer, usize, &Buffer),
+        out: &Buffer,
+    ) -> Result<()> {
+        let bytes = |len: usize| len * kind.bytes();
+        let matrix = arguments![self.rows, self.starts, self.columns, self.fitting(kind, values)];
+        let vectors = arguments![
+            b.map(|b| b.holding::<u8>(bytes(self.rows))),
+            x.holding::<u8>(bytes(owned)),
+            owned,
+            ghosts.holding::<u8>(bytes(self.width - owned)),
+            out.holding::<u8>(bytes(self.rows)),
+        ];
+        // SAFETY: the pattern is sound, and the vectors were checked.
+        unsafe { gpu.launch(ROWS.of(kind), "compensate_rows", self.rows, &[&matrix[..], &vectors].concat()) }
     }
 }

@@ -3,12 +3,17 @@
 //!
 //! A device runs its commands in order, and the host goes on without waiting until it needs a result.
 
+mod algebra;
+mod arrange;
 pub(super) mod blocks;
+pub(crate) mod bsr;
 mod cache;
+pub(super) mod coarsening;
 pub(super) mod columns;
 pub(super) mod csr;
 pub(crate) mod drivers;
 pub(super) mod field;
+mod figures;
 pub(super) mod indexed;
 pub(super) mod launch;
 pub(super) mod memory;
@@ -17,7 +22,10 @@ pub(super) mod product;
 pub(super) mod program;
 mod sort;
 pub(super) mod staging;
+pub(super) mod survey;
+pub(crate) mod ties;
 pub(super) mod triangle;
+pub(super) mod wide_rows;
 
 #[cfg(all(test, feature = "opencl"))]
 mod tests;

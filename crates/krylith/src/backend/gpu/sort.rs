@@ -41,7 +41,18 @@ impl Gpu {
     /// Sorts `u32` keys that are at most `greatest`, keeping equal ones in order. `origins` move with
     /// them; by default they are 0, 1, 2 and so on.
     pub(super) fn sort(&self, keys: &Buffer, origins: Option<&Buffer>, greatest: usize) -> Result<Sorted> {
-        let len = keys.bytes() / 4;
+        self.sort_first(keys.bytes() / 4, keys, origins, greatest)
+    }
+
+    /// The same for the first `len` keys. Those whose bits are all set may be above `greatest`.
+    pub(super) fn sort_first(
+        &self,
+        len: usize,
+        keys: &Buffer,
+        origins: Option<&Buffer>,
+        greatest: usize,
+    ) -> Result<Sorted> {
+        let keys = keys.holding::<u32>(len);
         let (chunks, origins) = (len.div_ceil(SORT_CHUNK), origins.map(|origins| origins.holding::<u64>(len)));
         let places = self.allocate::<u64>(256 * chunks)?;
         let pass = |shift: usize, keys: &Buffer, origins: Option<&Buffer>| {

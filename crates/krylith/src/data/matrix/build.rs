@@ -263,7 +263,7 @@ impl<T: Scalar> Matrix<T> {
         Self::from_entries(context, rows, columns, Entries::new(context.executor(), local), ghosts)
     }
 
-    pub(super) fn from_entries(
+    pub(crate) fn from_entries(
         context: &Context,
         rows: &Layout,
         columns: &Layout,
@@ -323,16 +323,11 @@ impl<T: Scalar> Matrix<T> {
     }
 
     fn check_own_finite(&self) -> Result<()> {
-        let local = self.local()?;
-        let tidy = self
-            .context()
-            .team()
-            .map(local.values().chunks(1 << 16), |part| part.iter().fold(true, |all, value| all & value.finite()));
-        let suspect = if tidy.contains(&false) { local.values() } else { &[] };
-        let Some(at) = suspect.iter().position(|value| !value.finite()) else { return Ok(()) };
-        let row = self.layout().owned().start + local.starts().partition_point(|&start| start <= at) - 1;
-        let column = self.global_column(local.columns()[at]);
-        let value = local.values()[at];
+        let Some(row) = self.entries.first_not_finite()? else { return Ok(()) };
+        let excerpt = self.entries.excerpt([row])?;
+        let (column, value) = excerpt.pairs(row).find(|entry| !entry.1.finite()).expect("it was found in this row");
+        let row = self.layout().owned().start + row;
+        let column = self.global_column(column);
         Err(invalid!("the entry in row {}, column {} is {value}, which is not finite", row + 1, column + 1).at_row(row))
     }
 }

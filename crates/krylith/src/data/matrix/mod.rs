@@ -22,7 +22,6 @@ use crate::backend::cpu::memory;
 use crate::backend::cpu::product::in_place;
 use crate::backend::cpu::reserve::Claim;
 use crate::backend::entries::{Entries, RowSummary};
-use crate::backend::indexed::gather;
 use crate::backend::product::Finish;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
@@ -54,6 +53,7 @@ struct Derived<T> {
     transpose: Lazy<Matrix<T>>,
     adjoint: Lazy<Matrix<T>>,
     parts: Lazy<Arc<Parts>>,
+    strong_diagonal: Lazy<Vector<T>>,
 }
 
 impl<T> Derived<T> {
@@ -64,6 +64,7 @@ impl<T> Derived<T> {
             transpose: Lazy::new(None),
             adjoint: Lazy::new(None),
             parts: Lazy::new(parts),
+            strong_diagonal: Lazy::new(None),
         })
     }
 
@@ -244,6 +245,11 @@ impl<T: Scalar> Matrix<T> {
         Ok(self.with_entries(self.entries.with_values(values)?, self.template()))
     }
 
+    /// The same from an array, on the side where that is.
+    pub(crate) fn refilled_from(&self, values: Array<T>) -> Result<Self> {
+        Ok(self.with_entries(self.entries.with_array(values)?, self.template()))
+    }
+
     fn template(&self) -> Option<Arc<DistributedProduct<T>>> {
         self.derived.product.get().cloned().or_else(|| lock(&self.derived.template).clone())
     }
@@ -290,6 +296,11 @@ impl<T: Scalar> Matrix<T> {
         self.derived.parts.get_or_make(|| Parts::new(self).map(Arc::new))
     }
 
+    /// Collective at first.
+    pub(crate) fn strong_diagonal(&self) -> Result<&Vector<T>> {
+        self.derived.strong_diagonal.get_or_make(|| self.summarise(RowSummary::StrongDiagonal))
+    }
+
     pub(crate) fn summarise(&self, summary: RowSummary) -> Result<Vector<T>> {
         let mut out = self.zero_vector()?;
         self.context().communicator().agree(self.entries.summarise(summary, out.array_mut()))?;
@@ -298,16 +309,21 @@ impl<T: Scalar> Matrix<T> {
 
     /// `out = |A| |x|`, which bounds the rounding error of the product. Collective.
     pub(crate) fn magnitude_product(&self, x: &Vector<T>, out: &mut Vector<T>) -> Result<()> {
-        let executor = self.context().executor();
-        let halo = self.halo();
-        let mut ghosts = Vec::new();
-        if !halo.is_idle() {
-            let mut packed = Array::zeroed(executor, halo.shared.len())?;
-            gather(x.array(), &Array::from_vec(executor, halo.shared.clone()), &mut packed)?;
-            ghosts = halo.begin_forward(packed.host()?)?.finish()?;
-        }
-        let ghosts = Array::from_vec(executor, ghosts);
+        let ghosts = self.ghosts_of(x)?;
         self.entries.magnitude_product(x.array(), x.layout().local_len(), &ghosts, out.array_mut())
+    }
+
+    /// `r = b − A x` as if it were summed in twice double precision. No `b` means zero. Collective.
+    pub(crate) fn compensated_residual(&self, b: Option<&Vector<T>>, x: &Vector<T>, r: &mut Vector<T>) -> Result<()> {
+        let residual = self.ghosts_of(x).and_then(|ghosts| {
+            let inputs = (x.array(), x.layout().local_len(), &ghosts);
+            self.entries.compensated_residual(b.map(Vector::array), inputs, r.array_mut())
+        });
+        self.context().communicator().agree(residual)
+    }
+
+    fn ghosts_of(&self, x: &Vector<T>) -> Result<Array<T>> {
+        Ok(Array::from_vec(self.context().executor(), self.halo().fetch_items(x.array(), 1)?))
     }
 }
 

@@ -1,10 +1,12 @@
 //! The parts of a matrix: sets of unknowns that are apart from the rest, or only weakly tied to it.
 
 use super::Matrix;
-use super::ties::{Forest, Ties};
+use super::ties::{Forest, Ties, outside};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::rows::largest;
 use crate::backend::entries::{RowSummary, STRONG};
+use crate::backend::executor::Device;
+use crate::backend::gpu::ties::DeviceTies;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
@@ -79,6 +81,58 @@ fn reaches_both_sides<T: Scalar>(a: &Matrix<T>, local: &Csr<T>, row: usize) -> b
     has_earlier && has_later
 }
 
+/// How a rank's rows hang together.
+struct LocalParts {
+    /// For each row, the first of its part.
+    roots: Vec<u32>,
+    /// Pairs of such a root and a ghost that it is tied to.
+    ghost_ties: Vec<[usize; 2]>,
+}
+
+/// Collective.
+fn on_host<T: Scalar>(a: &Matrix<T>) -> Result<Option<LocalParts>> {
+    let ranks = a.context().communicator();
+    let team = a.context().team();
+    let rows = a.layout().local_len();
+    let mut ties = ranks
+        .agree(a.local().and_then(|local| Ties::prepare(team, local, a.layout().owned().start, &a.halo().ghosts)))?;
+    ties.share(team, a.halo())?;
+    let roots = ranks.agree(ties.local_parts(team))?;
+    let mut ghost_ties = Vec::new();
+    for row in (0..rows).filter(|_| !a.halo().ghosts.is_empty()) {
+        let ghosts = ties.of_row(row, |column| column as usize >= rows);
+        ghost_ties.extend(ghosts.map(|column| [roots[row] as usize, column as usize - rows]));
+    }
+    Ok(Some(LocalParts { roots, ghost_ties }))
+}
+
+/// The same, with the same messages. `None` if it shows that the whole matrix is one part.
+fn on_device<T: Scalar>(a: &Matrix<T>) -> Result<Option<LocalParts>> {
+    let ranks = a.context().communicator();
+    let halo = a.halo();
+    let rows = a.layout().local_len();
+    let prepare = || {
+        let shared = a.entries().excerpt(halo.shared.iter().map(|&row| row as usize))?;
+        Ok((DeviceTies::new(a.entries().on_device()?, &a.column_numbering())?, shared))
+    };
+    let (mut ties, shared) = ranks.agree(prepare())?;
+    let mut outcome = halo.update_ghosts(&mut ties.largest, 1);
+    let (starts, entries) =
+        halo.fetch_lists(|row, list| list.extend(outside(shared.pairs(row), rows, |column| a.global_column(column))))?;
+    outcome = outcome.and_then(|()| ties.find_single(&starts, &entries));
+    outcome = outcome.and(halo.update_ghosts(&mut ties.is_single, 1));
+    let found = outcome.and_then(|()| ties.roots()).and_then(|(roots, count)| {
+        if ranks.size() == 1 && count == 1 {
+            return Ok(None);
+        }
+        let mut roots = roots.into_vec()?;
+        let ghosts = roots.drain(rows..).enumerate().map(|(ghost, root)| [root as usize, ghost]);
+        let ghost_ties = ghosts.filter(|tie| tie[0] < rows).collect();
+        Ok(Some(LocalParts { roots, ghost_ties }))
+    });
+    ranks.agree(found)
+}
+
 impl Parts {
     /// Collective.
     pub(super) fn new<T: Scalar>(a: &Matrix<T>) -> Result<Self> {
@@ -89,45 +143,38 @@ impl Parts {
             return Ok(Parts::default());
         }
         let ranks = a.context().communicator();
-        let local = ranks.agree(a.local())?;
-        let detachment = ranks.agree(detachment.as_slice())?;
         if detached <= FEW * a.shape().0 as f64 {
-            let is_tied = |row: usize| detachment[row] == T::ZERO || reaches_both_sides(a, local, row);
-            if !ranks.any(!(0..local.rows()).all(is_tied))? {
+            // A device finds the parts sooner than its host would get the rows.
+            let are_tied = || {
+                let local = a.local()?;
+                let detachment = detachment.as_slice()?;
+                Ok((0..local.rows()).all(|row| detachment[row] == T::ZERO || reaches_both_sides(a, local, row)))
+            };
+            let are_tied = if a.context().device() == Device::Cpu { are_tied() } else { Ok(false) };
+            if !ranks.any(!ranks.agree(are_tied)?)? {
                 return Ok(Parts::default());
             }
         }
+        drop(detachment);
         let mut parts = Parts::default();
-        for (row, &detachment) in detachment.iter().enumerate() {
-            if detachment.real() < 3.0 {
-                continue;
-            }
-            match local.pairs(row).find(|entry| entry.1 != T::ZERO) {
-                Some((column, _)) => parts.has_fixed_rows |= column as usize == row,
-                None => parts.empty_rows.push(row as u32),
-            }
+        let isolation = a.summarise(RowSummary::Isolation)?;
+        if isolation.norm_inf()? > 0.0 {
+            let isolation = ranks.agree(isolation.as_slice())?;
+            parts.empty_rows.extend((0..).zip(isolation).filter(|row| row.1.real() == 2.0).map(|row| row.0));
+            parts.has_empty_rows = ranks.any(!parts.empty_rows.is_empty())?;
+            parts.has_fixed_rows = ranks.any(isolation.contains(&T::ONE))?;
         }
-        parts.has_empty_rows = ranks.any(!parts.empty_rows.is_empty())?;
-        parts.has_fixed_rows = ranks.any(parts.has_fixed_rows)?;
-        parts.label(a, local)?;
+        parts.label(a)?;
         Ok(parts)
     }
 
-    fn label<T: Scalar>(&mut self, a: &Matrix<T>, local: &Csr<T>) -> Result<()> {
+    fn label<T: Scalar>(&mut self, a: &Matrix<T>) -> Result<()> {
         let ranks = a.context().communicator();
         let first = a.layout().owned().start;
-        let team = a.context().team();
-        let mut entries = ranks.agree(Ties::prepare(team, local, first, &a.halo().ghosts))?;
-        entries.share(team, a.halo())?;
-        let roots = ranks.agree(entries.local_parts(team))?;
+        let found = if a.context().device() == Device::Cpu { on_host(a)? } else { on_device(a)? };
+        let Some(LocalParts { roots, ghost_ties }) = found else { return Ok(()) };
         let ghost_names = a.halo().fetch_with(|row| first + roots[row] as usize)?;
-        let mut ties = Vec::new();
-        for row in (0..local.rows()).filter(|_| !ghost_names.is_empty()) {
-            let ghosts = entries.of_row(row, |column| column as usize >= local.rows());
-            ties.extend(
-                ghosts.map(|column| [first + roots[row] as usize, ghost_names[column as usize - local.rows()]]),
-            );
-        }
+        let mut ties: Vec<_> = ghost_ties.iter().map(|&[root, ghost]| [first + root, ghost_names[ghost]]).collect();
         ties.sort_unstable();
         ties.dedup();
         let (shared, joined) = join_ranks(ranks, a.layout(), ties)?;

@@ -102,6 +102,18 @@ impl<T: Scalar> DistributedProduct<T> {
         self.room.make(self.shape.context.communicator(), columns, grow)
     }
 
+    /// Two Jacobi sweeps from zero with these weights, if it can do them at the price of one product.
+    pub fn relax_twice(&self, b: &Vector<T>, weights: [&Vector<T>; 2], x: &mut Vector<T>) -> Option<Result<()>> {
+        if self.boundary.is_some() {
+            return None;
+        }
+        // Ranks that cannot do so make room in their products.
+        if let Err(error) = self.make_room(b.columns()) {
+            return Some(Err(error));
+        }
+        self.interior.relax_twice(b.array(), weights.map(Vector::array), x.array_mut())
+    }
+
     /// Collective among neighbours, and among all ranks if it has never had so many columns.
     pub fn apply(&self, x: &Vector<T>, finish: Finish<&Vector<T>>, y: &mut Vector<T>) -> Result<()> {
         self.shape.columns.check_same(x.layout(), "the vector that the matrix multiplies")?;

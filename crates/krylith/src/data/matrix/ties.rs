@@ -44,6 +44,16 @@ impl Forest {
     }
 }
 
+/// The entries of a row that lie past the `owned` columns, as pairs of a global column and a modulus.
+pub(super) fn outside<T: Scalar>(
+    row: impl Iterator<Item = (u32, T)>,
+    owned: usize,
+    global: impl Fn(u32) -> usize,
+) -> impl Iterator<Item = [f64; 2]> {
+    row.filter(move |entry| entry.0 as usize >= owned)
+        .map(move |(column, value)| [global(column) as f64, value.modulus()])
+}
+
 /// A strong entry ties its row to its column, unless it is one-way between two sets that each hang together: a
 /// field that drives another, and is not driven by it, can be of any size beside it.
 pub(crate) struct Ties<'a, T> {
@@ -111,13 +121,11 @@ impl<'a, T: Scalar> Ties<'a, T> {
         let rows = self.a.rows();
         let largest = halo.fetch(&self.largest)?;
         self.largest[rows..].copy_from_slice(&largest);
-        (self.ghost_starts, self.ghost_entries) = halo.fetch_lists(|row, list| {
-            let outside = self.a.pairs(row).filter(|entry| entry.0 as usize >= rows);
-            list.extend(outside.map(|(column, value)| [self.global(column) as f64, value.modulus()]));
-        })?;
+        (self.ghost_starts, self.ghost_entries) =
+            halo.fetch_lists(|row, list| list.extend(outside(self.a.pairs(row), rows, |column| self.global(column))))?;
         self.find_single(team);
-        let is_single = halo.fetch(&self.is_single)?;
-        self.is_single[rows..].copy_from_slice(&is_single);
+        let is_single = halo.fetch_with(|row| u32::from(self.is_single[row]))?;
+        self.is_single[rows..].iter_mut().zip(is_single).for_each(|(out, is_single)| *out = is_single as u8);
         Ok(())
     }
 

@@ -2,7 +2,6 @@
 
 use super::Matrix;
 use super::bsr::DistributedBsr;
-use crate::backend::cpu::sparse::bsr::Bsr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::comm::numbering::Numbering;
@@ -28,10 +27,11 @@ impl<T: Scalar> Matrix<T> {
             Self::from_entries(context, rows, columns, flipped, Vec::new())?
         } else {
             // The rows that were ghost columns go to their owners.
-            let partial = Bsr::scalar(ranks.agree(flipped.host())?);
+            let partial = ranks.agree(flipped.in_place())?;
             let whole =
                 DistributedBsr::deliver(context, partial, &self.column_numbering(), &Numbering::new(columns, []))?;
-            Self::from_local(context, rows, columns, whole.local.into_csr(), whole.columns.ghosts)?
+            let entries = ranks.agree(whole.local.into_entries(context.executor()))?;
+            Self::from_entries(context, rows, columns, entries, whole.columns.ghosts)?
         };
         transpose.with_block_size(self.block_size)
     }

@@ -202,6 +202,10 @@ impl<T: Scalar> Vector<T> {
         Self::from_array(context, layout, Array::from_vec(context.executor(), local))
     }
 
+    pub(crate) fn into_array(self) -> Array<T> {
+        self.array
+    }
+
     /// The owned entries, followed by any ghosts.
     pub(crate) fn array(&self) -> &Array<T> {
         &self.array

@@ -5,7 +5,8 @@
 
 use super::ball::{Adjacency, Ball, LARGEST_NEIGHBOURHOOD};
 use crate::backend::cpu::team::Team;
-use crate::base::csr::Csr;
+use crate::backend::entries::Entries;
+use crate::backend::excerpt::Excerpt;
 use crate::base::error::Result;
 use crate::base::random::hash;
 use crate::base::scalar::Scalar;
@@ -35,8 +36,8 @@ pub(crate) struct Forecast {
 }
 
 /// A matrix by nodes of `size` rows, without its stored zeros and its dense rows.
-struct Nonzeros<'a, T> {
-    local: &'a Csr<T>,
+struct Nonzeros<'a, T: Scalar> {
+    local: Excerpt<'a, T>,
     size: usize,
 }
 
@@ -45,8 +46,19 @@ impl<T: Scalar> Adjacency for Nonzeros<'_, T> {
         self.local.rows() / self.size
     }
 
+    /// A thin layer brings the nodes with near numbers too: in a thin or broken graph, those are likely to come next.
+    fn prepare(&mut self, nodes: &[u32]) -> Result<()> {
+        const LEAST_FETCH: usize = 256;
+        if nodes.iter().all(|&node| self.local.has(node as usize * self.size)) {
+            return Ok(());
+        }
+        let reach = LEAST_FETCH / (2 * nodes.len());
+        let near = nodes.iter().flat_map(|&node| (node as usize).saturating_sub(reach)..=node as usize + reach);
+        self.local.fetch(near.map(|node| node * self.size))
+    }
+
     fn is_dense(&self, node: usize) -> bool {
-        self.local.span(node * self.size).len() > LARGEST_NEIGHBOURHOOD * self.size
+        self.local.columns_of(node * self.size).len() > LARGEST_NEIGHBOURHOOD * self.size
     }
 
     fn neighbours(&self, node: usize) -> impl Iterator<Item = u32> {
@@ -75,20 +87,20 @@ fn growth(surfaces: &[f64], inner: usize, doublings: f64, power: i32) -> f64 {
 
 impl Forecast {
     /// For each of the `all` nodes, from a rank's own.
-    fn per_node<T: Scalar>(team: &Team, local: &Csr<T>, size: usize, all: usize) -> Result<Self> {
+    fn per_node<T: Scalar>(team: &Team, entries: &Entries<T>, size: usize, all: usize) -> Result<Self> {
         const INNER: usize = 3;
+        let local = entries.excerpt([])?;
         let nodes = local.rows() / size;
         if nodes == 0 {
             return Ok(Forecast::default());
         }
         let origin = hash(4, nodes as u64) as usize % nodes;
-        let graph = Nonzeros { local, size };
-        let mut ball = Ball::new(&graph, origin);
-        let degree = local.entries().div_ceil(local.rows() * size).max(1);
+        let degree = entries.counts().0.div_ceil(local.rows() * size).max(1);
+        let mut ball = Ball::new(Nonzeros { local, size }, origin);
         let core = (CORE_ENTRIES / degree).min(nodes / BALL_SHARE).max(SMALLEST_CORE).min(nodes);
         let largest = (nodes / BALL_SHARE).min(LARGEST_BALL).max(4 * core).min(nodes / 2).max(core);
         let volumes = (0..).map(|level| (core << level) >> INNER).take_while(|&volume| volume <= largest);
-        let surfaces: Vec<f64> = volumes.map(|volume| ball.grow_to(volume).max(1) as f64).collect();
+        let surfaces = volumes.map(|volume| Ok(ball.grow_to(volume)?.max(1) as f64)).collect::<Result<Vec<_>>>()?;
         let doublings = (all as f64 / core as f64).log2() - (surfaces.len() - 1 - INNER) as f64;
 
         let Elimination { entries, work, .. } = ball.elimination(team, core)?;
@@ -102,7 +114,7 @@ impl Forecast {
     /// For nodes of `size` rows. Collective.
     pub fn new<T: Scalar>(a: &Matrix<T>, size: usize) -> Result<Self> {
         let ranks = a.context().communicator();
-        let own = a.local().and_then(|local| Self::per_node(a.context().team(), local, size, a.shape().0 / size));
+        let own = Self::per_node(a.context().team(), a.entries(), size, a.shape().0 / size);
         let own = ranks.agree(own)?;
         let rows = a.layout().local_len() as f64;
         let sums = [own.entries * size as f64, own.work * (size * size) as f64, f64::from(own.is_tree_like)];

@@ -1,18 +1,21 @@
 //! Coarsening by smoothed aggregation: from each level's matrix to the transfer that leads to the next.
 
-use super::adaptation::{Balance, phases, relaxed};
+use super::adaptation::{phases, relaxed, verdict};
 use super::aggregation::aggregate;
 use super::candidates::{Candidates, Origin};
-use super::coupling::Coupling;
-use super::cycle::GridTransfer;
-use super::galerkin::Transfer;
-use super::level::HostLevel;
-use super::prolongator::{Interpolation, Smoothing};
+use super::level::SetupLevel;
 use super::settings::Symmetry;
-use crate::backend::cpu::sparse::bsr::{Bsr, squared};
+use super::transfer::GridTransfer;
+use crate::backend::array::Array;
+use crate::backend::block_entries::BlockEntries;
+use crate::backend::coarsening::coupling::{Coupling, Weighing};
+use crate::backend::coarsening::diagonal::Balance;
+use crate::backend::coarsening::galerkin::Galerkin;
+use crate::backend::coarsening::prolongator::{Interpolation, Smoothing};
 use crate::base::error::Result;
 use crate::base::scalar::{Op, Scalar};
-use crate::comm::numbering::{Numbering, append_ghosts};
+use crate::comm::halo::Halo;
+use crate::comm::numbering::Numbering;
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use crate::data::matrix::bsr::DistributedBsr;
@@ -44,11 +47,31 @@ pub(super) struct SmoothedAggregation<D: Scalar> {
 
 /// From one level to the next.
 pub(super) struct Step<D: Scalar> {
-    transfer: Transfer<D>,
-    /// The fine level's nodes, without ghosts.
-    fine: Numbering,
-    /// About how many blocks this rank contributes to the coarse matrix.
-    coarse_blocks: usize,
+    galerkin: Galerkin<D>,
+    /// The aggregates that this rank's nodes reach.
+    coarse: Numbering,
+}
+
+/// Collective.
+fn couplings<D: Scalar>(
+    level: &SetupLevel<D>,
+    halo: &Halo,
+    candidates: &Candidates<D>,
+    strength: f64,
+) -> Result<Coupling> {
+    let SetupLevel { context, a, diagonal, .. } = level;
+    let ranks = context.communicator();
+    let is_signed = diagonal.block_size == 1 && candidates.count == 1 && candidates.origin != Origin::Phased;
+    let mut scales = None;
+    let mut outcome = Ok(());
+    if !is_signed {
+        outcome = halo.append_ghosts(scales.insert(ranks.agree(diagonal.unit_scales(&a.local))?), diagonal.block_size);
+    }
+    let candidate = candidates.values.as_ref().filter(|_| is_signed);
+    let weighing = Weighing { inverses: &diagonal.inverses, candidate, scales: scales.as_ref(), strength };
+    let mut coupling = ranks.agree(outcome.and_then(|()| weighing.couplings(&a.local)))?;
+    ranks.agree(halo.update_ghosts(&mut coupling.absolute, 1))?;
+    Ok(coupling)
 }
 
 impl<D: Scalar> SmoothedAggregation<D> {
@@ -78,14 +101,14 @@ impl<D: Scalar> SmoothedAggregation<D> {
     }
 
     /// Tests an assumed constant against a level that is seen for the first time. Collective.
-    pub fn inspect(&mut self, level: &HostLevel<D>) -> Result<()> {
+    pub fn inspect(&mut self, level: &SetupLevel<D>) -> Result<()> {
         let Some(candidates) = self.candidates.as_mut().filter(|_| level.number == self.steps.len()) else {
             return Ok(());
         };
         let is_finest = level.number == 0;
         if candidates.origin == Origin::Assumed {
             let balance = level.context.communicator().fold(level.diagonal.balance, Balance::plus)?;
-            candidates.origin = balance.verdict(is_finest, D::IS_COMPLEX && level.symmetry == Symmetry::Hermitian);
+            candidates.origin = verdict(balance, is_finest, D::IS_COMPLEX && level.symmetry == Symmetry::Hermitian);
         }
         if is_finest {
             self.finest_has_like_units = candidates.values.is_none() && candidates.origin != Origin::Relaxed;
@@ -95,7 +118,7 @@ impl<D: Scalar> SmoothedAggregation<D> {
 
     /// Makes the step from this level, unless it is known or no smaller level would help. `radius` gives the
     /// spectral radius of D⁻¹A. Collective.
-    pub fn extend(&mut self, level: &HostLevel<D>, radius: impl FnOnce() -> Result<f64>) -> Result<()> {
+    pub fn extend(&mut self, level: &SetupLevel<D>, radius: impl FnOnce() -> Result<f64>) -> Result<()> {
         if level.number < self.steps.len() {
             return Ok(());
         }
@@ -105,24 +128,21 @@ impl<D: Scalar> SmoothedAggregation<D> {
         Ok(())
     }
 
-    fn coarsen(&mut self, level: &HostLevel<D>, radius: f64, mut candidates: Candidates<D>) -> Result<()> {
-        let HostLevel { context, a, ref diagonal, number, factor, .. } = *level;
+    fn coarsen(&mut self, level: &SetupLevel<D>, radius: f64, mut candidates: Candidates<D>) -> Result<()> {
+        let SetupLevel { context, a, ref diagonal, number, factor, .. } = *level;
         let ranks = context.communicator();
-        let team = context.team();
-        let block_size = diagonal.block_size;
         let is_galerkin = level.symmetry != Symmetry::General;
         let halo = a.columns.halo(ranks)?;
         if candidates.origin == Origin::Relaxed {
             let rescaled = (number == 0 && is_galerkin).then_some(factor);
             candidates.values = Some(relaxed(level, &halo, radius, rescaled)?);
-        }
-        if let Some(values) = &mut candidates.values {
-            append_ghosts(&halo, values, block_size * candidates.count)?;
+        } else if let Some(values) = &mut candidates.values {
+            ranks.agree(halo.append_ghosts(values, diagonal.block_size * candidates.count))?;
         }
 
         let strength = self.strength.unwrap_or(if number == 0 { FINE_STRENGTH } else { COARSE_STRENGTH });
-        let coupling = Coupling::new(level, &halo, &candidates, strength)?;
-        let aggregates = aggregate(context, &a.local, &halo, &a.rows, &coupling)?;
+        let coupling = couplings(level, &halo, &candidates, strength)?;
+        let aggregates = aggregate(level, &halo, &coupling, candidates.count)?;
         let coarse_nodes = aggregates.numbering.layout.global_len();
         if coarse_nodes == 0 || coarse_nodes * 10 > a.rows.global_len() * 9 {
             return Ok(());
@@ -131,43 +151,44 @@ impl<D: Scalar> SmoothedAggregation<D> {
             candidates.values = Some(phases(level, &halo, &aggregates)?);
         }
 
-        let (coarse_candidates, orthonormalisers) =
-            candidates.coarsened(context, &aggregates, a.local.rows(), block_size)?;
+        let (coarse_candidates, orthonormalisers) = candidates.coarsened(level, &aggregates)?;
         let interpolation = Interpolation {
-            a: &a.local,
-            diagonal,
+            inverses: &diagonal.inverses,
             coupling: &coupling,
             aggregates: &aggregates,
-            candidates: &candidates,
-            orthonormalisers: &orthonormalisers,
+            candidates: candidates.values.as_ref(),
+            count: candidates.count,
+            orthonormalisers: orthonormalisers.as_ref(),
         };
         // Relaxation finds the right null vector. A conservation law's left one is the constant.
-        let constant = Candidates::constant(Origin::Given);
-        let left = if candidates.origin == Origin::Relaxed { &constant } else { &candidates };
-        let restriction_for = |prolongator: &Bsr<'static, D>| match is_galerkin {
-            true => prolongator.adjoint(team),
-            false => Interpolation { candidates: left, ..interpolation }.tentative(team)?.adjoint(team),
+        let left = interpolation.candidates.filter(|_| candidates.origin != Origin::Relaxed);
+        let restriction_for = |prolongator: &BlockEntries<D>| match is_galerkin {
+            true => prolongator.adjoint(context.team()),
+            false => {
+                Interpolation { candidates: left, ..interpolation }.prolongator(&a.local, None)?.adjoint(context.team())
+            }
         };
-        let step_with = |prolongator: Result<Bsr<'static, D>>| -> Result<Step<D>> {
-            let both = prolongator.and_then(|prolongator| Ok((restriction_for(&prolongator)?, prolongator)));
-            let (restriction, local) = ranks.agree(both)?;
+        let step_with = |smoothing: Option<Smoothing>| -> Result<Step<D>> {
+            let prolongator = interpolation.prolongator(&a.local, smoothing);
+            let (restriction, local) =
+                ranks.agree(prolongator.and_then(|local| Ok((restriction_for(&local)?, local))))?;
             let prolongator = DistributedBsr { local, rows: a.rows.clone(), columns: aggregates.numbering.clone() };
-            let transfer = Transfer::new(prolongator, restriction, &halo)?;
-            let coarse_blocks = transfer.estimate(&a.local);
-            Ok(Step { transfer, fine: Numbering::new(&a.rows, []), coarse_blocks })
+            let ghost_rows = prolongator.ghost_rows(ranks, &halo)?;
+            let galerkin = ranks.agree(Galerkin::new(restriction, &a.local, prolongator.local, ghost_rows))?;
+            Ok(Step { galerkin, coarse: prolongator.columns })
         };
-        let smoothing = Self::prolongator_smoothing(level, radius, &coupling, candidates.origin);
-        let mut step = step_with(interpolation.smoothed(team, smoothing))?;
+        let mut step = step_with(Some(Self::prolongator_smoothing(level, radius, &coupling, candidates.origin)))?;
         // Where every node is near every other, as in a social network, smoothing fills the matrix in.
-        if ranks.total(step.coarse_blocks)? as f64 > MOST_FILL * ranks.total(a.local.entries())? as f64 {
-            step = step_with(interpolation.tentative(team))?;
+        if ranks.total(step.galerkin.blocks)? as f64 > MOST_FILL * ranks.total(a.local.blocks())? as f64 {
+            drop(step);
+            step = step_with(None)?;
         }
         self.steps.push(step);
         self.candidates = Some(coarse_candidates);
         Ok(())
     }
 
-    fn prolongator_smoothing(level: &HostLevel<D>, radius: f64, coupling: &Coupling, origin: Origin) -> Smoothing {
+    fn prolongator_smoothing(level: &SetupLevel<D>, radius: f64, coupling: &Coupling, origin: Origin) -> Smoothing {
         let damping = match (coupling.signed, level.number, level.symmetry) {
             (true, 0, _) => FINE_DAMPING,
             (true, ..) => COARSE_DAMPING,
@@ -186,43 +207,28 @@ impl<D: Scalar> SmoothedAggregation<D> {
 impl<D: Scalar> Step<D> {
     /// R and P for the plain cycle, and Pᴴ and Rᴴ for the adjoint one. Collective.
     pub fn grid_transfer<S: Scalar>(&self, context: &Context, op: Op) -> Result<GridTransfer<S>> {
-        let p = &self.transfer.prolongator;
-        let r = &DistributedBsr::deliver(context, self.transfer.restriction.borrowed(), &p.columns, &self.fine)?;
-        let product = |part: &DistributedBsr<D>| part.matrix::<S>(context, 1.0)?.form(op)?.product().cloned();
-        Ok(match op {
-            Op::Plain => GridTransfer { restriction: product(r)?, prolongation: product(p)? },
-            _ => GridTransfer { restriction: product(p)?, prolongation: product(r)? },
-        })
+        let Galerkin { restriction, prolongator, .. } = &self.galerkin;
+        if op == Op::Plain {
+            return GridTransfer::new(context, restriction, prolongator, &self.coarse);
+        }
+        let adjoint = |part: &BlockEntries<D>| context.communicator().agree(part.adjoint(context.team()));
+        GridTransfer::new(context, &adjoint(prolongator)?, &adjoint(restriction)?, &self.coarse)
     }
 
     /// R A P. Collective.
     pub fn coarse_matrix(&self, context: &Context, a: &DistributedBsr<D>) -> Result<DistributedBsr<'static, D>> {
-        self.transfer.coarse_matrix(context, &a.local, self.coarse_blocks)
+        let partial = context.communicator().agree(self.galerkin.product(context.team(), &a.local))?;
+        DistributedBsr::deliver(context, partial, &self.coarse, &self.galerkin.columns.sorted)
     }
 
-    /// For each coarse row, roughly the sum of the finest level's entries that cancel in it.
-    pub fn coarse_magnitudes(&self, context: &Context, fine: &[f64]) -> Vec<f64> {
+    /// For each coarse row, roughly the sum of the finest level's entries that cancel in it. Collective.
+    pub fn coarse_magnitudes(&self, context: &Context, fine: &Array<f64>) -> Result<Array<f64>> {
         /// Squares undercount where the basis functions overlap.
         const OVERLAP: f64 = 2.0;
-        let restriction = &self.transfer.restriction;
-        let count = restriction.tile.height;
-        let size = restriction.tile.width;
-        let mut coarse = vec![0.0; self.transfer.prolongator.columns.owned * count];
-        context.team().for_pieces(&mut coarse, 256 * count, |rows, out| {
-            for (node, out) in (rows.start / count..).zip(out.chunks_exact_mut(count)) {
-                let row = restriction.row(node);
-                for (r, out) in out.iter_mut().enumerate() {
-                    let terms = row.columns.iter().enumerate().map(|(at, &source)| match size {
-                        1 => squared(row.line(at, r, 1)[0]) * fine[source as usize],
-                        _ => {
-                            let terms = row.line(at, r, size).iter().zip(&fine[source as usize * size..]);
-                            terms.map(|(&weight, magnitude)| squared(weight) * magnitude).sum()
-                        }
-                    });
-                    *out = OVERLAP * terms.sum::<f64>();
-                }
-            }
-        });
-        coarse
+        let ranks = context.communicator();
+        let count = self.galerkin.restriction.tile().height;
+        let mut coarse = ranks.agree(self.galerkin.restrict_magnitudes(OVERLAP, fine))?;
+        ranks.agree(self.coarse.halo(ranks)?.merge_ghosts(&mut coarse, count, |sum, term| sum + term))?;
+        Ok(coarse)
     }
 }

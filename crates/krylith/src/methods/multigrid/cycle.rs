@@ -1,5 +1,6 @@
 //! The multigrid cycle. It knows neither how the levels were coarsened nor how they are smoothed.
 
+use super::transfer::GridTransfer;
 use crate::backend::product::Finish;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
@@ -42,18 +43,11 @@ pub(super) trait Smoother<S>: Send + Sync {
     fn postsmooth(&self, a: &DistributedProduct<S>, work: &mut Work<S>) -> Result<()>;
 }
 
-/// The products that lead to the next level and back.
-#[derive(Clone)]
-pub(super) struct GridTransfer<S> {
-    pub restriction: Arc<DistributedProduct<S>>,
-    pub prolongation: Arc<DistributedProduct<S>>,
-}
-
 pub(super) struct Level<S> {
     pub a: Arc<DistributedProduct<S>>,
     pub smoother: Box<dyn Smoother<S>>,
     /// `None` on a last level that is only smoothed.
-    pub transfer: Option<GridTransfer<S>>,
+    pub transfer: Option<Arc<GridTransfer<S>>>,
     /// The cycles on the next level for each on this one: 1 makes a V, and 2 a W.
     pub gamma: usize,
 }
@@ -75,14 +69,14 @@ impl<S: Scalar> Cycle<S> {
         };
 
         smoother.presmooth(a, fine, guess)?;
-        if let Some(GridTransfer { restriction, prolongation }) = transfer {
+        if let Some(transfer) = transfer {
             a.apply(&fine.x, Finish::Residual { b: &fine.b }, &mut fine.residual)?;
-            restriction.apply(&fine.residual, Finish::Store, &mut coarser[0].b)?;
+            transfer.restrict(&fine.residual, &mut coarser[0].b)?;
             self.run(level + 1, coarser, Guess::Zero)?;
             for _ in 1..*gamma {
                 self.run(level + 1, coarser, Guess::Current)?;
             }
-            prolongation.apply(&coarser[0].x, Finish::Add, &mut fine.x)?;
+            transfer.prolong(&coarser[0].x, &mut fine.x)?;
         }
         smoother.postsmooth(a, fine)
     }

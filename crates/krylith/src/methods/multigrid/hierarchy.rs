@@ -1,14 +1,15 @@
 //! A cycle with its vectors, in a precision, scale and order of its own, and the way into it and back.
 
-use super::cycle::{Cycle, GridTransfer, Guess, Work};
+use super::cycle::{Cycle, Guess, Work};
 use super::reordering::Reordering;
+use super::transfer::GridTransfer;
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::report;
 use crate::base::scalar::Scalar;
 use crate::data::vector::Vector;
 use crate::methods::rounded::choose_scales;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 pub(super) struct Hierarchy<S: Scalar> {
     cycle: Cycle<S>,
@@ -41,7 +42,7 @@ impl<S: Scalar> Hierarchy<S> {
     }
 
     /// What a refresh keeps.
-    pub fn transfers(&self) -> Vec<GridTransfer<S>> {
+    pub fn transfers(&self) -> Vec<Arc<GridTransfer<S>>> {
         self.cycle.levels.iter().filter_map(|level| level.transfer.clone()).collect()
     }
 

@@ -1,9 +1,11 @@
 //! The finest level's candidates, from what the caller knows of the system.
 
 use super::candidates::{Candidates, Origin};
-use super::dense::{add_outer_product, orthonormaliser};
-use super::diagonal::size;
+use crate::backend::array::Array;
+use crate::backend::cpu::coarsening::dense::{add_outer_product, orthonormaliser};
 use crate::backend::cpu::memory;
+use crate::backend::cpu::sparse::bsr::size;
+use crate::backend::entries::RowSummary;
 use crate::base::error::{Result, ensure};
 use crate::base::random::uniform;
 use crate::base::scalar::{Scalar, power_of_two_near};
@@ -27,7 +29,7 @@ pub(super) fn candidates<T: Scalar, D: Scalar>(a: &Matrix<T>, hints: &Hints<T>) 
     let own = match hints.coordinates {
         _ if count > 0 => {
             hints.usage.mark(Hint::NearNull);
-            side_by_side(&hints.near_null)?
+            side_by_side(a.context(), &hints.near_null)?
         }
         Some(Coordinates { ref values, dimension }) if matches!((dimension, size), (2, 2) | (3, 3 | 6)) => {
             hints.usage.mark(Hint::Coordinates);
@@ -36,7 +38,11 @@ pub(super) fn candidates<T: Scalar, D: Scalar>(a: &Matrix<T>, hints: &Hints<T>) 
         _ if size == 1 => Candidates::constant(Origin::Assumed),
         _ => {
             let unit = |at: usize| if at / size % size == at % size { D::ONE } else { D::ZERO };
-            Candidates::given(size, a.context().communicator().agree(memory::collected((0..rows * size).map(unit)))?)
+            Candidates::given(
+                a.context(),
+                size,
+                a.context().communicator().agree(memory::collected((0..rows * size).map(unit)))?,
+            )
         }
     };
     if hints.null_space.is_empty() {
@@ -47,7 +53,7 @@ pub(super) fn candidates<T: Scalar, D: Scalar>(a: &Matrix<T>, hints: &Hints<T>) 
     {
         return Ok(merged);
     }
-    let more = side_by_side(&hints.null_space[..hints.null_space.len().min(MOST_VECTORS - own.count)])?;
+    let more = side_by_side(a.context(), &hints.null_space[..hints.null_space.len().min(MOST_VECTORS - own.count)])?;
     independent(a.context(), rows, &own, &more)
 }
 
@@ -55,18 +61,19 @@ pub(super) fn candidates<T: Scalar, D: Scalar>(a: &Matrix<T>, hints: &Hints<T>) 
 pub(super) fn clear_fixed_rows<T: Scalar, D: Scalar>(a: &Matrix<T>, candidates: &mut Candidates<D>) -> Result<()> {
     let count = candidates.count;
     let Some(values) = candidates.values.as_mut().filter(|_| a.block_size() > 1) else { return Ok(()) };
-    let local = a.context().communicator().agree(a.local())?;
-    a.context().team().for_pieces(values, 4096 * count, |range, lines| {
-        for (row, line) in (range.start / count..).zip(lines.chunks_exact_mut(count)) {
-            if local.pairs(row).all(|(column, value)| column as usize == row || value == T::ZERO) {
-                line.fill(D::ZERO);
-            }
-        }
-    });
+    let isolation = a.summarise(RowSummary::Isolation)?;
+    if isolation.norm_inf()? == 0.0 {
+        return Ok(());
+    }
+    let (isolation, values) =
+        a.context().communicator().agree(isolation.as_slice().and_then(|rows| Ok((rows, values.host_mut()?))))?;
+    for (line, _) in values.chunks_exact_mut(count).zip(isolation).filter(|row| *row.1 != T::ZERO) {
+        line.fill(D::ZERO);
+    }
     Ok(())
 }
 
-fn side_by_side<T: Scalar, D: Scalar>(vectors: &[Vector<T>]) -> Result<Candidates<D>> {
+fn side_by_side<T: Scalar, D: Scalar>(context: &Context, vectors: &[Vector<T>]) -> Result<Candidates<D>> {
     let count = vectors.len();
     let zeros =
         |first: &Vector<T>| first.context().communicator().agree(memory::zeroed(first.layout().local_len() * count));
@@ -79,7 +86,7 @@ fn side_by_side<T: Scalar, D: Scalar>(vectors: &[Vector<T>]) -> Result<Candidate
             line[k] = entry.cast::<D>().times(factor);
         }
     }
-    Ok(Candidates::given(count, values))
+    Ok(Candidates::given(context, count, values))
 }
 
 /// With six unknowns a node, as in shells and frames, the last three are its rotations.
@@ -108,14 +115,26 @@ fn rigid_motions<D: Scalar>(context: &Context, points: &[f64], dimension: usize,
             }
         }
     }
-    Ok(Candidates::given(count, values))
+    Ok(Candidates::given(context, count, values))
+}
+
+fn is_constant<T: Scalar>(vector: &Vector<T>, tolerance: f64) -> Result<bool> {
+    let mut deviation = vector.zeros_like()?;
+    deviation.fill(vector.sum()?.times((vector.layout().global_len() as f64).recip()))?;
+    deviation.axpy(-T::ONE, vector)?;
+    Ok(deviation.norm_inf()? <= 0.25 * tolerance * vector.norm_inf()?)
 }
 
 /// One vector of which each null vector is a multiple on each connected piece, if there is one.
 fn merged<T: Scalar, D: Scalar>(a: &Matrix<T>, null_space: &[Vector<T>]) -> Result<Option<Candidates<D>>> {
-    let local = a.local()?;
     let ranks = a.context().communicator();
     let tolerance = T::EPSILON.sqrt();
+    if let [only] = null_space
+        && is_constant(only, tolerance)?
+    {
+        return Ok(Some(Candidates::constant(Origin::Given)));
+    }
+    let local = ranks.agree(a.local())?;
     let mixture = |seed: u64| {
         let mut sum = vec![D::ZERO; local.rows()];
         for (k, vector) in null_space.iter().enumerate() {
@@ -144,24 +163,25 @@ fn merged<T: Scalar, D: Scalar>(a: &Matrix<T>, null_space: &[Vector<T>]) -> Resu
     // Pieces that do not float keep the constant.
     first.truncate(local.rows());
     first.iter_mut().filter(|value| **value == D::ZERO).for_each(|value| *value = D::ONE);
-    Ok(Some(Candidates::given(1, first)))
+    Ok(Some(Candidates::given(a.context(), 1, first)))
 }
 
 /// The vectors of both, without those that are combinations of earlier ones.
-fn independent<D: Scalar>(
+fn independent<'a, D: Scalar>(
     context: &Context,
     rows: usize,
-    own: &Candidates<D>,
-    more: &Candidates<D>,
+    own: &'a Candidates<D>,
+    more: &'a Candidates<D>,
 ) -> Result<Candidates<D>> {
     /// Leaves room for vectors that were given in single precision.
     const DEPENDENT: f64 = 1e-10;
     let count = own.count + more.count;
     let mut all = context.communicator().agree(memory::with_capacity(rows * count))?;
-    for (row, part) in (0..rows).flat_map(|row| [(row, own), (row, more)]) {
-        all.extend_from_slice(
-            part.values.as_ref().map_or(&[D::ONE], |values| &values[row * part.count..][..part.count]),
-        );
+    let on_host =
+        |part: &'a Candidates<D>| Result::<_>::Ok((part.count, part.values.as_ref().map(Array::host).transpose()?));
+    let parts = [on_host(own)?, on_host(more)?];
+    for (row, (count, values)) in (0..rows).flat_map(|row| parts.map(|part| (row, part))) {
+        all.extend_from_slice(values.map_or(&[D::ONE], |values| &values[row * count..][..count]));
     }
     let [mut gram, mut triangle, mut inverse] = [(); 3].map(|()| vec![D::ZERO; count * count]);
     all.chunks_exact(count).for_each(|line| add_outer_product(line, &mut gram));
@@ -170,5 +190,5 @@ fn independent<D: Scalar>(
     let kept: Vec<usize> = (0..count).filter(|k| triangle[k * count + k] != D::ZERO).collect();
     let mut values = context.communicator().agree(memory::with_capacity(rows * kept.len()))?;
     values.extend(all.chunks_exact(count).flat_map(|line| kept.iter().map(|&k| line[k])));
-    Ok(Candidates::given(kept.len().max(1), values))
+    Ok(Candidates::given(context, kept.len().max(1), values))
 }

@@ -1,8 +1,10 @@
-//! A level during the set-up: on the host, by nodes, and in double precision.
+//! A level during the set-up: by nodes, and in double precision.
 
-use super::diagonal::{Diagonal, size};
 use super::settings::Symmetry;
+use crate::backend::array::Array;
+use crate::backend::coarsening::diagonal::Diagonal;
 use crate::backend::cpu::memory;
+use crate::backend::cpu::sparse::bsr::size;
 use crate::base::error::{Error, Result};
 use crate::base::report::Reason;
 use crate::base::scalar::Scalar;
@@ -30,8 +32,10 @@ impl Noise {
 }
 
 /// All that the coarsening, the smoother and the coarse solver are told of a level.
-pub(super) struct HostLevel<'a, D: Scalar> {
+pub(super) struct SetupLevel<'a, D: Scalar> {
     pub context: &'a Context,
+    /// Whether any rank has one.
+    pub is_on_device: bool,
     /// The finest is 0.
     pub number: usize,
     pub a: &'a DistributedBsr<'a, D>,
@@ -39,7 +43,7 @@ pub(super) struct HostLevel<'a, D: Scalar> {
     /// The greatest modulus on the diagonal, on any rank.
     pub largest: f64,
     /// For each row, roughly the sum of the finest level's entries that cancel in it.
-    pub magnitudes: &'a [f64],
+    pub magnitudes: &'a Array<f64>,
     pub noise: Noise,
     /// A level of a general matrix may be nearly symmetric.
     pub symmetry: Symmetry,
@@ -47,7 +51,7 @@ pub(super) struct HostLevel<'a, D: Scalar> {
     pub factor: f64,
 }
 
-impl<D: Scalar> HostLevel<'_, D> {
+impl<D: Scalar> SetupLevel<'_, D> {
     /// Fails if a diagonal block has entries but no inverse. Collective.
     pub fn check_diagonal(&self) -> Result<()> {
         let fault = self.diagonal.first_singular.map(|node| self.singular_block(node));
@@ -73,20 +77,24 @@ impl<D: Scalar> HostLevel<'_, D> {
     /// piece that has shrunk to a node. No residual reaches them. Collective.
     pub fn with_empty_rows_fixed<S: Scalar>(&self, stored: Matrix<S>) -> Result<Matrix<S>> {
         let ranks = self.context.communicator();
-        let local = ranks.agree(stored.local())?;
-        let is_empty = |&row: &usize| {
-            let noise = self.noise.sums * self.magnitudes[row] * self.factor;
-            local.pairs(row).all(|(_, value)| size(value) <= noise)
-        };
-        let empty_rows: Vec<usize> = (0..local.rows()).filter(is_empty).collect();
+        let magnitudes = ranks.agree(self.magnitudes.host())?;
+        let noise = |row: usize| self.noise.sums * magnitudes[row] * self.factor;
+        let diagonal = stored.diagonal()?;
+        let entries = ranks.agree(diagonal.as_slice())?;
+        let suspects = || (0..entries.len()).filter(|&row| size(entries[row]) <= noise(row));
+        let rows = ranks.agree(stored.entries().excerpt(suspects()))?;
+        let is_empty = |&row: &usize| rows.pairs(row).all(|(_, value)| size(value) <= noise(row));
+        let empty_rows: Vec<usize> = suspects().filter(is_empty).collect();
+        drop(rows);
         if !ranks.any(!empty_rows.is_empty())? {
             return Ok(stored);
         }
+        let local = ranks.agree(stored.local())?;
         // A definite matrix stays so.
-        let sign = if stored.diagonal()?.sum()?.real() < 0.0 { -1.0 } else { 1.0 };
+        let sign = if diagonal.sum()?.real() < 0.0 { -1.0 } else { 1.0 };
         let mut values = ranks.agree(memory::collected(local.values().iter().copied()))?;
         for row in empty_rows {
-            let entry = S::from_real(sign * self.largest.max(self.magnitudes[row]) * self.factor);
+            let entry = S::from_real(sign * self.largest.max(magnitudes[row]) * self.factor);
             for at in local.span(row) {
                 values[at] = if local.columns()[at] as usize == row { entry } else { S::ZERO };
             }

@@ -1,30 +1,27 @@
 //! Algebraic multigrid: a `cycle` over a `coarsening` and a `smoother` that do not know each other.
 //!
-//! The `setup` runs on the host in double precision. What it stores are plain products, usually in single
-//! `precision`, so the cycle runs on any device. Any operator can be the smoother or the coarse solver (`nodes`).
+//! The `setup` runs in double precision, on the device if there is one. What it stores are plain products, usually in
+//! single `precision`. Any operator can be the smoother or the coarse solver (`nodes`).
 
 mod adaptation;
 mod aggregation;
 mod candidates;
 mod coarsening;
 mod coarsest;
-mod coupling;
 mod cycle;
-mod dense;
-mod diagonal;
-mod galerkin;
 mod hierarchy;
 mod hints;
 mod level;
 mod nodes;
+mod placement;
 mod precision;
-mod prolongator;
 mod relaxation;
 mod reordering;
 mod settings;
 mod setup;
 mod skew;
 mod smoother;
+mod transfer;
 
 #[cfg(test)]
 mod tests;
@@ -65,8 +62,9 @@ impl<T: Scalar> Multigrid<T> {
         a.check_square()?;
         // A single node is only inverted, which is far quicker than coarsening.
         dense_blocks::check(a, "amg", if a.block_size() == a.shape().0 { 33 } else { 28 })?;
-        // The caller's order matters to a given smoother.
-        let may_reorder = settings.smoother.is_none() && a.shape().0 > settings.coarse_rows;
+        // The caller's order matters to a given smoother, and a device would wait for the host to find another.
+        let may_reorder =
+            settings.smoother.is_none() && a.shape().0 > settings.coarse_rows && !a.context().has_any_device()?;
         let reordering = if may_reorder && Reordering::is_needed(a)? { Some(Reordering::new(a)?) } else { None };
         Self::in_order(a, settings, hints, reordering)
     }

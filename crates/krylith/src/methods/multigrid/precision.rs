@@ -1,13 +1,12 @@
 //! Chooses the scalar that a hierarchy is stored in, and keeps what outlasts one.
 
 use super::coarsening::SmoothedAggregation;
-use super::cycle::GridTransfer;
 use super::hierarchy::{Conversion, Hierarchy};
 use super::level::Noise;
 use super::nodes::Nodes;
 use super::settings::Settings;
 use super::setup::{Setup, Storage, Task};
-use crate::backend::cpu::sparse::values::converted;
+use super::transfer::GridTransfer;
 use crate::base::error::Result;
 use crate::base::forms::Forms;
 use crate::base::report::Level;
@@ -15,8 +14,7 @@ use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
 use crate::data::matrix::bsr::DistributedBsr;
 use crate::data::vector::Vector;
-use crate::methods::rounded;
-use std::borrow::Cow;
+use std::sync::Arc;
 
 pub(super) enum AnyHierarchy<T: Scalar> {
     Single(Hierarchy<T::Single>),
@@ -57,9 +55,9 @@ pub(super) struct HierarchyBuilder<T: Scalar> {
 /// Those of an earlier plain hierarchy, in its scalar.
 #[derive(Default)]
 struct KeptTransfers<T: Scalar> {
-    single: Vec<GridTransfer<T::Single>>,
-    double: Vec<GridTransfer<T::Double>>,
-    native: Vec<GridTransfer<T>>,
+    single: Vec<Arc<GridTransfer<T::Single>>>,
+    double: Vec<Arc<GridTransfer<T::Double>>>,
+    native: Vec<Arc<GridTransfer<T>>>,
 }
 
 impl<T: Scalar> HierarchyBuilder<T> {
@@ -86,10 +84,10 @@ impl<T: Scalar> HierarchyBuilder<T> {
     fn build_with(&mut self, a: &Matrix<T>, op: Op, kept: KeptTransfers<T>) -> Result<AnyHierarchy<T>> {
         const ACCEPTED: &str = "only single precision can do harm";
         let context = a.context();
-        let rows = context.communicator().agree(a.local().and_then(|local| converted(Cow::Borrowed(local))))?;
-        let finest = &context.communicator().agree(DistributedBsr::of(a, &rows))?;
+        let finest = &context.communicator().agree(DistributedBsr::of(a))?;
+        let is_on_device = context.has_any_device()?;
         let Settings { symmetry, sweeps, coarse_rows, single_precision, .. } = self.settings;
-        let task = Task { context, finest, op, symmetry, sweeps, coarse_rows, noise: Noise::of::<T>() };
+        let task = Task { context, is_on_device, finest, op, symmetry, sweeps, coarse_rows, noise: Noise::of::<T>() };
 
         if self.nodes.is_any_given() {
             let setup = Setup {
@@ -113,9 +111,9 @@ impl<T: Scalar> HierarchyBuilder<T> {
         &mut self,
         a: &Matrix<T>,
         task: Task<T::Double>,
-        kept_transfers: Vec<GridTransfer<S>>,
+        kept_transfers: Vec<Arc<GridTransfer<S>>>,
     ) -> Result<Option<Hierarchy<S>>> {
-        let finest_times = |factor| rounded::converted(a, factor);
+        let finest_times = |factor| a.converted(factor);
         let setup = Setup {
             task,
             storage: if S::IS_SINGLE { Storage::ScaledIfHarmless } else { Storage::Scaled },

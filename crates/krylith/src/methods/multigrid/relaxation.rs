@@ -1,14 +1,12 @@
 //! Jacobi relaxation on one level: its weighted sweeps, and the spectral radius of D⁻¹A.
 
 use super::cycle::Work;
-use super::diagonal::size;
-use super::level::HostLevel;
+use super::level::SetupLevel;
 use super::settings::Symmetry;
-use crate::backend::cpu::memory;
+use crate::backend::array::Array;
+use crate::backend::block_entries::BlockEntries;
 use crate::backend::product::Finish;
-use crate::base::csr::Csr;
 use crate::base::error::Result;
-use crate::base::random::uniform;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::matrix::Matrix;
 use crate::data::matrix::product::DistributedProduct;
@@ -44,7 +42,7 @@ impl<S: Scalar> Operator<S> for Sweep<S> {
 pub(super) struct Relaxation<'a, S, D: Scalar> {
     /// The level's matrix as it is stored.
     a: &'a Matrix<S>,
-    level: &'a HostLevel<'a, D>,
+    level: &'a SetupLevel<'a, D>,
     is_hermitian: bool,
     /// Whether rows that are far from diagonal dominance get smaller weights, as in l1-Jacobi.
     uses_row_sums: bool,
@@ -55,7 +53,7 @@ pub(super) struct Relaxation<'a, S, D: Scalar> {
 
 impl<'a, S: Scalar, D: Scalar> Relaxation<'a, S, D> {
     /// Moduli can be summed along a row only if the unknowns have like units.
-    pub fn new(a: &'a Matrix<S>, level: &'a HostLevel<'a, D>, symmetry: Symmetry, has_like_units: bool) -> Self {
+    pub fn new(a: &'a Matrix<S>, level: &'a SetupLevel<'a, D>, symmetry: Symmetry, has_like_units: bool) -> Self {
         Relaxation {
             a,
             level,
@@ -68,21 +66,16 @@ impl<'a, S: Scalar, D: Scalar> Relaxation<'a, S, D> {
 
     /// The sweep for op(A) that removes the eigenvalue `root` of D⁻¹A. Collective.
     pub fn sweep(&mut self, root: f64, op: Op) -> Result<Sweep<S>> {
-        let HostLevel { context, diagonal, factor, .. } = self.level;
+        let SetupLevel { context, a, diagonal, factor, .. } = self.level;
         let block_size = diagonal.block_size;
-        let weight = (root * factor).recip();
-        let uses_row_sums = self.uses_row_sums;
-        let mut values = context.communicator().agree(memory::zeroed(diagonal.inverses.len()))?;
-        context.team().fill(&mut values, |at| {
-            let excess = if uses_row_sums { f64::from(diagonal.row_sums[at] / 2.0).max(1.0) } else { 1.0 };
-            let value: S = diagonal.inverses[at].times(weight / excess).cast();
-            if block_size == 1 && op == Op::Adjoint { value.conjugate() } else { value }
-        });
+        let conjugates = block_size == 1 && op == Op::Adjoint;
+        let values = diagonal.weighted(&a.local, (root * factor).recip(), self.uses_row_sums, conjugates);
+        let values = context.communicator().agree(values)?;
         if block_size == 1 {
-            return Ok(Sweep::Point(Box::new(Vector::from_local(context, self.a.layout(), values))));
+            return Ok(Sweep::Point(Box::new(Vector::from_array(context, self.a.layout(), values))));
         }
         let blocks = match self.blocks.take() {
-            Some(last) => last.refilled(values)?,
+            Some(last) => last.refilled_from(values)?,
             None => block_diagonal(self.a, block_size, values)?,
         };
         Ok(Sweep::Block(self.blocks.insert(blocks).form(op)?.product()?.clone()))
@@ -105,15 +98,10 @@ impl<'a, S: Scalar, D: Scalar> Relaxation<'a, S, D> {
     }
 
     fn estimate_radius(&mut self, work: &mut Work<S>) -> Result<f64> {
-        let HostLevel { context, diagonal, factor, .. } = self.level;
+        let SetupLevel { context, a, diagonal, factor, .. } = self.level;
         let jacobi = self.sweep(1.0, Op::Plain)?;
-        let n = diagonal.block_size;
-        let first_row = self.a.layout().owned().start;
-        // Every row gets the same weight in the method's inner product.
-        context.team().fill(work.b.as_mut_slice()?, |row| match size(diagonal.inverses[row * n + row % n]) {
-            0.0 => S::ZERO,
-            inverse => S::from_real((uniform::<f64>(1, first_row + row) - 0.5) * (factor / inverse).sqrt()),
-        });
+        let start = diagonal.random_start(&a.local, self.a.layout().owned().start, *factor);
+        work.b = Vector::from_array(context, self.a.layout(), context.communicator().agree(start)?);
         let operator = Preconditioned { a: self.a, preconditioner: &jacobi };
         if self.is_hermitian {
             let ritz = operator.lanczos(LANCZOS_STEPS, &mut work.b, [&mut work.x, &mut work.residual])?;
@@ -126,16 +114,9 @@ impl<'a, S: Scalar, D: Scalar> Relaxation<'a, S, D> {
 }
 
 /// Dense blocks of size `n`, given row by row, in the layout of `like`. Collective.
-fn block_diagonal<S: Scalar>(like: &Matrix<S>, n: usize, values: Vec<S>) -> Result<Matrix<S>> {
+fn block_diagonal<S: Scalar>(like: &Matrix<S>, n: usize, values: Array<S>) -> Result<Matrix<S>> {
     let context = like.context();
-    let layout = like.layout();
-    let rows = layout.local_len();
-    let starts = (0..=rows).map(|row| row * n).collect();
-    let mut columns = context.communicator().agree(memory::zeroed(values.len()))?;
-    context.team().for_pieces(&mut columns, 1024 * n * n, |range, out| {
-        for (line, row) in out.chunks_exact_mut(n).zip((range.start / n) as u32..) {
-            line.iter_mut().zip(row - row % n as u32..).for_each(|(out, column)| *out = column);
-        }
-    });
-    Matrix::from_local(context, layout, layout, Csr::new(rows, starts, columns, values), Vec::new())?.with_block_size(n)
+    let entries = BlockEntries::diagonal(values, n).and_then(|blocks| blocks.into_entries(context.executor()));
+    Matrix::from_entries(context, like.layout(), like.layout(), context.communicator().agree(entries)?, Vec::new())?
+        .with_block_size(n)
 }

@@ -104,10 +104,7 @@ impl Reordering {
 
     pub fn reorder<D: Scalar>(&self, candidates: &mut Candidates<D>) -> Result<()> {
         if let Some(values) = &mut candidates.values {
-            let line = |&row: &u32| &values[row as usize * candidates.count..][..candidates.count];
-            let mut reordered = memory::with_capacity(values.len())?;
-            reordered.extend(self.sources.host()?.iter().flat_map(line));
-            *values = reordered;
+            *values = Array::from_vec(values.executor(), values.pick(self.sources.host()?, candidates.count)?);
         }
         Ok(())
     }

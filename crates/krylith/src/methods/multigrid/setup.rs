@@ -2,15 +2,17 @@
 
 use super::coarsening::SmoothedAggregation;
 use super::coarsest::DenseInverse;
-use super::cycle::{Cycle, GridTransfer, Level, Smoother, Work};
-use super::diagonal::{Diagonal, widest};
+use super::cycle::{Cycle, Level, Smoother, Work};
 use super::hierarchy::Hierarchy;
-use super::level::{HostLevel, Noise};
+use super::level::{Noise, SetupLevel};
 use super::nodes::{Nodes, Role};
+use super::placement::holders;
 use super::relaxation::Relaxation;
 use super::settings::Symmetry;
 use super::skew::is_nearly_symmetric;
 use super::smoother::{Chebyshev, Richardson};
+use super::transfer::GridTransfer;
+use crate::backend::coarsening::diagonal::{Diagonal, widest};
 use crate::base::error::Result;
 use crate::base::report;
 use crate::base::scalar::{Op, Scalar, power_of_two_near};
@@ -19,6 +21,7 @@ use crate::data::matrix::Matrix;
 use crate::data::matrix::bsr::DistributedBsr;
 use crate::data::operator::Node;
 use crate::data::vector::Vector;
+use std::sync::Arc;
 
 /// From this level on, one with under a third of the entries of the level above is visited twice.
 const FIRST_REVISITED: usize = 2;
@@ -42,6 +45,8 @@ pub(super) enum Storage {
 #[derive(Clone, Copy)]
 pub(super) struct Task<'a, D: Scalar> {
     pub context: &'a Context,
+    /// Whether any rank has one.
+    pub is_on_device: bool,
     pub finest: &'a DistributedBsr<'a, D>,
     /// The hierarchy is for op(A).
     pub op: Op,
@@ -60,7 +65,7 @@ pub(super) struct Setup<'a, S: Scalar, D: Scalar> {
     pub coarsening: &'a mut SmoothedAggregation<D>,
     pub nodes: &'a mut Nodes<S>,
     /// Those of an earlier hierarchy for the same `op`, or none.
-    pub kept_transfers: Vec<GridTransfer<S>>,
+    pub kept_transfers: Vec<Arc<GridTransfer<S>>>,
 }
 
 /// What a level becomes.
@@ -73,17 +78,19 @@ enum Treatment<S: Scalar> {
 impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
     /// `None` if the storage is to be harmless and is not. Collective.
     pub fn run(mut self) -> Result<Option<Hierarchy<S>>> {
-        let Task { context, finest, noise, .. } = self.task;
+        let Task { context, is_on_device, finest, noise, .. } = self.task;
         let ranks = context.communicator();
         let mut cycle = Cycle { levels: Vec::new(), coarse_solver: None };
         let mut vectors = Vec::new();
         let mut sizes = Vec::new();
         let mut coarse_matrix = None;
-        let mut magnitudes = Vec::new();
+        let mut known_magnitudes = None;
         let mut factor = 1.0;
         for number in 0.. {
             let a = coarse_matrix.as_ref().unwrap_or(finest);
-            let diagonal = ranks.agree(Diagonal::new(context.team(), &a.local, &mut magnitudes, noise.sums))?;
+            let diagonal =
+                ranks.agree(Diagonal::new(context.executor(), &a.local, &mut known_magnitudes, noise.sums))?;
+            let magnitudes = known_magnitudes.as_ref().expect("the finest diagonal gives them");
             let [least, largest] = ranks.fold(diagonal.range, widest)?;
             if number == 0 && self.storage != Storage::Unscaled {
                 factor = power_of_two_near(least.sqrt() * largest.sqrt()).recip();
@@ -98,7 +105,7 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
                 of_all => of_all,
             };
             let level =
-                HostLevel { context, number, a, diagonal, largest, magnitudes: &magnitudes, noise, symmetry, factor };
+                SetupLevel { context, is_on_device, number, a, diagonal, largest, magnitudes, noise, symmetry, factor };
             let stored = self.store(&level)?;
             sizes.push(report::Level { rows: stored.shape().0, entries: stored.entry_count() });
             vectors.push(Work::new(&stored)?);
@@ -115,18 +122,20 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
             let Some(step) = self.coarsening.step(number) else { break };
             cycle.levels[number].transfer = Some(match self.kept_transfers.get(number) {
                 Some(kept) => kept.clone(),
-                None => step.grid_transfer(context, self.task.op)?,
+                None => Arc::new(step.grid_transfer(context, self.task.op)?),
             });
-            magnitudes = step.coarse_magnitudes(context, &magnitudes);
+            known_magnitudes = Some(step.coarse_magnitudes(context, magnitudes)?);
             coarse_matrix = Some(step.coarse_matrix(context, a)?);
         }
         self.coarsening.finish();
-        revisit_cheap_levels(&mut cycle, &sizes);
+        if !is_on_device {
+            revisit_cheap_levels(&mut cycle, &sizes, &vectors);
+        }
         let factor = (self.storage != Storage::Unscaled).then_some(factor);
         Ok(Some(Hierarchy::new(cycle, vectors, sizes, factor)))
     }
 
-    fn store(&self, level: &HostLevel<D>) -> Result<Matrix<S>> {
+    fn store(&self, level: &SetupLevel<D>) -> Result<Matrix<S>> {
         if level.number == 0 {
             return (self.finest_times)(level.factor);
         }
@@ -135,7 +144,7 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
     }
 
     /// Makes the level's solver, or else its smoother and the step to the next level, if there is one.
-    fn treat(&mut self, level: &HostLevel<D>, stored: Matrix<S>, work: &mut Work<S>) -> Result<Treatment<S>> {
+    fn treat(&mut self, level: &SetupLevel<D>, stored: Matrix<S>, work: &mut Work<S>) -> Result<Treatment<S>> {
         let Task { op, sweeps, coarse_rows, .. } = self.task;
         let symmetry = level.symmetry;
         if self.nodes.lacks_hints(level.number) {
@@ -174,7 +183,7 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
         Ok(Treatment::Smoothed(Level { a, smoother, transfer: None, gamma: 1 }))
     }
 
-    fn coarse_solver(&mut self, level: &HostLevel<D>, stored: &Matrix<S>) -> Result<Treatment<S>> {
+    fn coarse_solver(&mut self, level: &SetupLevel<D>, stored: &Matrix<S>) -> Result<Treatment<S>> {
         let op = self.task.op;
         if stored.shape().0 > 0
             && let Some(node) = self.nodes.node(Role::CoarseSolver, level.number, stored)?
@@ -190,9 +199,10 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
     }
 }
 
-fn revisit_cheap_levels<S: Scalar>(cycle: &mut Cycle<S>, sizes: &[report::Level]) {
+/// Only levels on one rank: each visit to another costs messages, as each on a device costs launches.
+fn revisit_cheap_levels<S: Scalar>(cycle: &mut Cycle<S>, sizes: &[report::Level], vectors: &[Work<S>]) {
     for number in FIRST_REVISITED..cycle.levels.len() {
-        if 3 * sizes[number].entries < sizes[number - 1].entries {
+        if 3 * sizes[number].entries < sizes[number - 1].entries && holders(vectors[number].b.layout()) == 1 {
             cycle.levels[number - 1].gamma = 2;
         }
     }

@@ -2,8 +2,9 @@
 //!
 //! A smoothed restriction halves the iterations of the first, and makes the coarse matrices of the second unstable.
 
-use super::diagonal::{Diagonal, size};
-use crate::backend::cpu::sparse::bsr::Bsr;
+use crate::backend::coarsening::diagonal::Diagonal;
+use crate::backend::cpu::sparse::bsr::size;
+use crate::backend::excerpt::Excerpt;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::comm::communicator::Communicator;
@@ -17,15 +18,13 @@ const MOST_SKEW: f64 = 0.15;
 const NODES_PER_EXCEPTION: usize = 16;
 
 /// Σ |aᵢⱼ − aⱼᵢ| over Σ |aᵢⱼ| + |aⱼᵢ|, for a node's owned neighbours and a diagonal of ones.
-fn skew<T: Scalar>(a: &Bsr<T>, diagonal: &Diagonal<T>, node: usize) -> f64 {
-    let n = diagonal.block_size;
-    let scale = |node: usize, place: usize| size(diagonal.inverses[(node * n + place) * n + place]).sqrt();
+fn skew<T: Scalar>(a: &Excerpt<T>, n: usize, scale: impl Fn(usize, usize) -> f64, node: usize) -> f64 {
     let row = a.row(node);
     let mut difference = 0.0;
     let mut sum = f64::MIN_POSITIVE;
     for (at, other) in row.columns.iter().map(|&other| other as usize).enumerate() {
         // A fixed node takes no part in the coarse level.
-        if other == node || other >= a.rows() || !(2..LONGEST_ROW).contains(&a.span(other).len()) {
+        if other == node || other >= a.rows() || !(2..LONGEST_ROW).contains(&a.columns_of(other).len()) {
             continue;
         }
         let mirror = a.row(other);
@@ -49,7 +48,22 @@ pub(super) fn is_nearly_symmetric<T: Scalar>(
     diagonal: &Diagonal<T>,
 ) -> Result<bool> {
     let samples = SAMPLES.min(a.rows.global_len());
-    let picks = a.rows.sample(7, samples, 1).filter(|&node| a.local.span(node).len() < LONGEST_ROW);
-    let skewed = picks.filter(|&node| skew(&a.local, diagonal, node) > MOST_SKEW).count();
+    let count_skewed = || {
+        let mut rows = Excerpt::new(a.local.borrowed());
+        rows.fetch_around(a.rows.sample(7, samples, 1), 1, LONGEST_ROW)?;
+        let picks: Vec<usize> =
+            a.rows.sample(7, samples, 1).filter(|&node| rows.columns_of(node).len() < LONGEST_ROW).collect();
+        let reached = picks.iter().flat_map(|&node| rows.columns_of(node).iter().copied().chain([node as u32]));
+        let mut nodes: Vec<u32> = reached.filter(|&node| (node as usize) < rows.rows()).collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        let n = diagonal.block_size;
+        let inverses = diagonal.inverses.pick(&nodes, n * n)?;
+        let scale = |node: usize, place: usize| {
+            size(inverses[(nodes.partition_point(|&other| (other as usize) < node) * n + place) * n + place]).sqrt()
+        };
+        Ok(picks.iter().filter(|&&node| skew(&rows, n, scale, node) > MOST_SKEW).count())
+    };
+    let skewed = ranks.agree(count_skewed())?;
     Ok(NODES_PER_EXCEPTION * ranks.total(skewed)? <= samples)
 }

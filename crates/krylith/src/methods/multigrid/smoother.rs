@@ -52,7 +52,14 @@ impl<S: Scalar> Chebyshev<S> {
 impl<S: Scalar> Smoother<S> for Chebyshev<S> {
     fn presmooth(&self, a: &DistributedProduct<S>, work: &mut Work<S>, guess: Guess) -> Result<()> {
         let Work { b, x, residual } = work;
-        for (number, sweep) in self.sweeps.iter().enumerate() {
+        let mut done = 0;
+        if let (Guess::Zero, [Sweep::Point(first), Sweep::Point(second), ..]) = (guess, &self.sweeps[..])
+            && let Some(outcome) = a.relax_twice(b, [first, second], x)
+        {
+            outcome?;
+            done = 2;
+        }
+        for (number, sweep) in self.sweeps.iter().enumerate().skip(done) {
             match sweep {
                 _ if number == 0 && guess == Guess::Zero => sweep.apply(b, x)?,
                 Sweep::Point(weights) => {

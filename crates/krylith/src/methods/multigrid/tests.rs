@@ -2,21 +2,15 @@ mod columns;
 mod nodes;
 mod scaling;
 
-use super::dense::Elimination;
-use super::galerkin::Transfer;
 use super::reordering::Reordering;
 use super::{Multigrid, Settings, Symmetry};
-use crate::backend::cpu::sparse::bsr::{Bsr, Tile};
 use crate::base::random::{hash, uniform};
-use crate::base::scalar::Field;
-use crate::comm::numbering::Numbering;
-use crate::data::matrix::bsr::DistributedBsr;
 use crate::methods::hints::Hints;
 use crate::testing::{
     Reference, alone, assert_close, bits, collect, for_each_scalar, on_ranks, on_threads_as_ranks, spread, uneven,
     values,
 };
-use crate::{Complex, Context, Layout, Matrix, Op, Operator, Options, Preconditioner, Problem, Report, Scalar, Solver};
+use crate::{Complex, Context, Matrix, Op, Operator, Options, Preconditioner, Problem, Report, Scalar, Solver};
 use crate::{SolverBuilder, Vector};
 
 const CG: &str = "method = 'cg'\npc.kind = 'amg'\npc.amg.coarse_rows = 30\n";
@@ -301,65 +295,4 @@ fn ranks_bad_input_is_named() {
         let error = Solver::builder(&a).options(&options(CG)).near_null(vec![a.zero_vector().unwrap()]).build().err();
         assert!(error.unwrap().to_string().contains("near-null vector 1 is zero"));
     });
-}
-
-/// Seeded dense blocks on about a third of the places, and the same as a dense matrix.
-fn random_blocks(rows: usize, width: usize, tile: Tile, seed: u64) -> (Bsr<'static, f64>, Vec<Vec<f64>>) {
-    let mut piece = crate::backend::cpu::sparse::builder::RowBuffer::default();
-    let mut dense = Vec::new();
-    for node in 0..rows {
-        let is_stored = |column: usize| hash(seed, (node * width + column) as u64).is_multiple_of(3);
-        piece.columns.extend((0..width).filter(|&column| is_stored(column)).map(|column| column as u32));
-        for r in 0..tile.height {
-            let mut line = values(width * tile.width, hash(seed, (node * tile.height + r) as u64));
-            for (c, value) in line.iter_mut().enumerate() {
-                if is_stored(c / tile.width) { piece.values.push(*value) } else { *value = 0.0 }
-            }
-            dense.push(line);
-        }
-        piece.end_row();
-    }
-    (piece.into_bsr(width, tile), dense)
-}
-
-#[test]
-fn the_coarse_matrix_is_the_dense_triple_product() {
-    let context = alone(2);
-    let nodes = |count| Numbering::new(&Layout::from_counts([count], 0).unwrap(), []);
-    for (height, width) in [(1, 1), (1, 2), (2, 3), (3, 6), (4, 4), (6, 6), (5, 5)] {
-        let (a, dense_a) = random_blocks(12, 12, Tile::square(height), 1);
-        let (p, dense_p) = random_blocks(12, 5, Tile { height, width }, 2);
-        let restriction = p.adjoint(context.team()).unwrap();
-        let prolongator = DistributedBsr { local: p, rows: nodes(12).layout, columns: nodes(5) };
-        let transfer =
-            Transfer::new(prolongator, restriction, &nodes(12).halo(context.communicator()).unwrap()).unwrap();
-        // Too low an estimate must do no harm.
-        let form = || transfer.coarse_matrix(&context, &a, 3).unwrap().matrix::<f64>(&context, 1.0).unwrap();
-        let coarse = form();
-        let again = form();
-        assert_eq!(coarse.local().unwrap().values(), again.local().unwrap().values());
-        for i in 0..5 * width {
-            let pairs = || (0..12 * height).flat_map(|k| (0..12 * height).map(move |l| (k, l)));
-            let entry = |j: usize| pairs().map(|(k, l)| dense_p[k][i] * dense_a[k][l] * dense_p[l][j]).sum();
-            let mut found = vec![0.0; 5 * width];
-            coarse.row(i).unwrap().for_each(|(j, value)| found[j] = value);
-            assert_close(&found, &(0..5 * width).map(entry).collect::<Vec<f64>>(), 1e-12);
-        }
-    }
-}
-
-#[test]
-fn elimination_gives_a_generalised_inverse() {
-    let n = 7;
-    let product = |a: &[Complex<f64>], b: &[Complex<f64>]| -> Vec<Complex<f64>> {
-        (0..n * n).map(|at| (0..n).map(|k| a[at / n * n + k] * b[k * n + at % n]).sum()).collect()
-    };
-    for rank in [n, n - 2] {
-        let mut factor = values::<Complex<f64>>(n * n, 8);
-        factor[rank * n..].fill(Field::ZERO);
-        let a = product(&values(n * n, 9), &factor);
-        let mut inverse = a.clone();
-        assert_eq!(Elimination::default().invert(&mut inverse, &vec![1.0; n], 1e-12).skipped, n - rank);
-        assert_close(&product(&product(&a, &inverse), &a), &a, 1e-9);
-    }
 }

@@ -1,6 +1,6 @@
 //! Groups a rank's rows into nodes, and finds which of its unknowns an incomplete node still has.
 
-use crate::base::csr::Pattern;
+use crate::backend::excerpt::Excerpt;
 use crate::base::error::Result;
 use crate::base::random::hash;
 use crate::base::scalar::Scalar;
@@ -24,7 +24,7 @@ pub(super) struct Nodes {
 }
 
 /// Whether a row belongs to the node of the one before.
-fn continues_node<T: Scalar>(a: &Matrix<T>, pattern: &Pattern, row: usize) -> bool {
+fn continues_node<T: Scalar>(a: &Matrix<T>, pattern: &Excerpt<T>, row: usize) -> bool {
     let [before, own] = [row - 1, row].map(|row| pattern.columns_of(row));
     let shared = if before == own {
         own.len()
@@ -37,7 +37,7 @@ fn continues_node<T: Scalar>(a: &Matrix<T>, pattern: &Pattern, row: usize) -> bo
     own.len() > 2 && shared as f64 >= LEAST_SHARED * own.len().max(before.len()) as f64
 }
 
-fn by_pattern<T: Scalar>(a: &Matrix<T>, pattern: &Pattern) -> Vec<Vec<u32>> {
+fn by_pattern<T: Scalar>(a: &Matrix<T>, pattern: &Excerpt<T>) -> Vec<Vec<u32>> {
     let rows: Vec<u32> = (0..pattern.rows() as u32).collect();
     rows.chunk_by(|_, &next| continues_node(a, pattern, next as usize)).map(<[u32]>::to_vec).collect()
 }
@@ -64,16 +64,17 @@ impl Nodes {
     /// `None` unless most rows lie in nodes of one size, that of a solid or a shell. Collective.
     pub fn new<T: Scalar>(a: &Matrix<T>, coordinates: Option<&Coordinates>) -> Result<Option<Self>> {
         let ranks = a.context().communicator();
-        let local = ranks.agree(a.local())?;
-        if coordinates.is_none() {
-            let samples = (0..SAMPLES)
-                .take_while(|_| local.rows() > 1)
-                .map(|k| 1 + hash(5, k as u64) as usize % (local.rows() - 1));
-            if !ranks.any(3 * samples.filter(|&row| continues_node(a, local, row)).count() > SAMPLES)? {
+        let len = a.layout().local_len();
+        let nodes = if let Some(coordinates) = coordinates {
+            by_points(coordinates)
+        } else {
+            let samples = || (0..SAMPLES).take_while(|_| len > 1).map(|k| 1 + hash(5, k as u64) as usize % (len - 1));
+            let local = ranks.agree(a.entries().excerpt(samples().flat_map(|row| [row - 1, row])))?;
+            if !ranks.any(3 * samples().filter(|&row| continues_node(a, &local, row)).count() > SAMPLES)? {
                 return Ok(None);
             }
-        }
-        let nodes = coordinates.map_or_else(|| by_pattern(a, local), by_points);
+            by_pattern(a, &ranks.agree(a.local().map(Excerpt::whole))?)
+        };
         let mut counts = [0; LARGEST + 2];
         nodes.iter().for_each(|node| counts[node.len().min(LARGEST + 1)] += node.len());
         ranks.fold_each(&mut counts, None, |a: usize, b| a + b)?;

@@ -1,7 +1,6 @@
 //! Finds the number of unknowns per node from a matrix's pattern.
 
-use crate::backend::cpu::team::pieces;
-use crate::base::csr::Pattern;
+use crate::backend::excerpt::Excerpt;
 use crate::base::error::Result;
 use crate::base::random::hash;
 use crate::base::scalar::Scalar;
@@ -33,17 +32,21 @@ impl Counts {
     }
 }
 
-/// This rank's part of the sample for nodes of `SIZE` rows. `reached` is scratch space.
-fn sample<T: Scalar, const SIZE: usize>(a: &Matrix<T>, local: &Pattern, reached: &mut Vec<usize>) -> Counts {
-    let mut counts = Counts::default();
+/// The first rows of this rank's part of the sample for nodes of this size.
+#[inline(always)]
+fn picks<T: Scalar>(a: &Matrix<T>, size: usize) -> impl Iterator<Item = usize> + Clone {
     let owned = a.layout().owned();
-    let nodes = a.shape().0 / SIZE;
-    if nodes < 2 || !a.layout().has_whole_blocks(SIZE) {
-        return counts;
-    }
-    let picks = (0..nodes.min(SAMPLES)).map(|k| if nodes <= SAMPLES { k } else { hash(0, k as u64) as usize % nodes });
-    let firsts = picks.map(|node| node * SIZE).filter(|first| owned.contains(first)).map(|first| first - owned.start);
-    let entries = |first: usize| local.starts()[first + SIZE] - local.starts()[first];
+    let nodes = a.shape().0 / size;
+    let count = if nodes < 2 || !a.layout().has_whole_blocks(size) { 0 } else { nodes.min(SAMPLES) };
+    let picks = (0..count).map(move |k| if nodes <= SAMPLES { k } else { hash(0, k as u64) as usize % nodes });
+    picks.filter_map(move |node| owned.contains(&(node * size)).then(|| node * size - owned.start))
+}
+
+/// What those show. `reached` is scratch space.
+fn sample<T: Scalar, const SIZE: usize>(a: &Matrix<T>, local: &Excerpt<T>, reached: &mut Vec<usize>) -> Counts {
+    let mut counts = Counts::default();
+    let firsts = picks(a, SIZE);
+    let entries = |first: usize| (first..first + SIZE).map(|row| local.columns_of(row).len()).sum::<usize>();
     let mut entries_left: usize = firsts.clone().map(entries).sum();
     for first in firsts {
         // The rest of the sample adds no more to `own` than it has entries, and at least as much to `shared`.
@@ -53,7 +56,7 @@ fn sample<T: Scalar, const SIZE: usize>(a: &Matrix<T>, local: &Pattern, reached:
         }
         entries_left -= entries(first);
         // Fixed unknowns and the rare dense row say nothing about the rest.
-        if (first..first + SIZE).any(|row| !(2..2000).contains(&local.span(row).len())) {
+        if (first..first + SIZE).any(|row| !(2..2000).contains(&local.columns_of(row).len())) {
             continue;
         }
         reached.clear();
@@ -77,7 +80,8 @@ fn sample<T: Scalar, const SIZE: usize>(a: &Matrix<T>, local: &Pattern, reached:
 
 /// The largest size whose runs of rows look like nodes, or 1. The sample is fixed by the global size.
 pub(crate) fn detect_block_size<T: Scalar>(a: &Matrix<T>) -> Result<usize> {
-    let local = a.local()?;
+    let rows = (2..=LARGEST).flat_map(|size| picks(a, size).flat_map(move |first| first..first + size));
+    let local = &a.context().communicator().agree(a.entries().excerpt(rows))?;
     let mut reached = Vec::with_capacity(64);
     // A division by a constant costs far less.
     let samplers: [_; LARGEST - 1] = [
@@ -102,10 +106,5 @@ pub(crate) fn block_size<T: Scalar>(a: &Matrix<T>) -> Result<usize> {
 /// Whether any nonzero ties unknowns with different places in their nodes. Collective.
 pub(crate) fn couples_fields<T: Scalar>(a: &Matrix<T>, size: usize) -> Result<bool> {
     let ranks = a.context().communicator();
-    let local = ranks.agree(a.local())?;
-    let couples = |row: usize| {
-        local.pairs(row).any(|(column, value)| value != T::ZERO && a.global_column(column) % size != row % size)
-    };
-    let pieces = a.context().team().map(pieces(local.rows(), 1 << 14), |mut rows| rows.any(couples));
-    ranks.any(pieces.contains(&true))
+    ranks.any(ranks.agree(a.entries().couples_fields(&a.column_numbering(), size))?)
 }

@@ -13,9 +13,6 @@ pub(crate) use node::Standardised;
 pub(crate) use symmetriser::may_be_symmetrised;
 
 use super::hints::Hints;
-use crate::backend::cpu::sparse::bsr::Tile;
-use crate::backend::cpu::sparse::builder::{Preallocation, build};
-use crate::backend::cpu::team::pieces;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
@@ -50,44 +47,15 @@ pub(crate) struct Standard<T> {
 
 fn has_many_zeros<T: Scalar>(a: &Matrix<T>) -> Result<bool> {
     const SAMPLES: usize = 64;
-    const RUN: usize = 256;
+    const RUN: usize = 16;
     let ranks = a.context().communicator();
-    let values = ranks.agree(a.local())?.values();
-    let runs = pieces(values.len(), RUN).step_by((values.len() / (RUN * SAMPLES)).max(1));
-    let sample = runs.flat_map(|run| &values[run]);
+    let len = a.layout().local_len();
+    let rows = || (0..len).step_by((len / SAMPLES).max(RUN)).flat_map(|first| first..len.min(first + RUN));
+    let local = ranks.agree(a.entries().excerpt(rows()))?;
+    // A long row would outweigh the rest of the sample.
+    let sample = rows().flat_map(|row| local.row(row).values.iter().take(RUN * RUN));
     let (zeros, all) = sample.fold((0, 0), |(zeros, all), &value| (zeros + usize::from(value == T::ZERO), all + 1));
     Ok(ENTRIES_PER_ZERO * ranks.total(zeros)? > ranks.total(all)?)
-}
-
-/// It keeps those on the diagonal. Collective.
-fn without_zeros<T: Scalar>(a: &Matrix<T>) -> Result<Matrix<T>> {
-    let context = a.context();
-    let kept = a.local().and_then(|local| {
-        let room = Preallocation {
-            rows: local.rows(),
-            width: local.width(),
-            tile: Tile::SCALAR,
-            expected_blocks: local.entries(),
-        };
-        build(
-            context.team(),
-            room,
-            || (),
-            |(), rows, out| {
-                for row in rows {
-                    for (column, value) in
-                        local.pairs(row).filter(|entry| entry.1 != T::ZERO || entry.0 as usize == row)
-                    {
-                        out.columns.push(column);
-                        out.values.push(value);
-                    }
-                    out.end_row();
-                }
-            },
-        )
-    });
-    let local = context.communicator().agree(kept)?.into_csr();
-    Matrix::from_local(context, a.layout(), a.layout(), local, a.halo().ghosts.clone())
 }
 
 impl<T: Scalar> Standard<T> {
@@ -96,7 +64,7 @@ impl<T: Scalar> Standard<T> {
     pub fn arranged(a: &Matrix<T>, block_size: usize, licence: Licence) -> Result<Self> {
         // The zeros within blocks cost nothing.
         let drops_zeros = block_size == 1 && has_many_zeros(a)?;
-        let mut matrix = if drops_zeros { without_zeros(a)? } else { a.clone() };
+        let mut matrix = if drops_zeros { a.without_zeros()? } else { a.clone() };
         let row_order = if licence >= Licence::RowOrder && block_size == 1 { order::of_rows(&matrix)? } else { None };
         if let Some(order) = &row_order {
             matrix = order.multiply(&matrix)?;
@@ -151,7 +119,7 @@ impl<T: Scalar> Standard<T> {
 
     /// Takes new values through the same steps. Collective.
     fn of_values(&self, a: &Matrix<T>) -> Result<Matrix<T>> {
-        let mut matrix = if self.drops_zeros { without_zeros(a)? } else { a.clone() };
+        let mut matrix = if self.drops_zeros { a.without_zeros()? } else { a.clone() };
         if let Some(order) = &self.row_order {
             matrix = order.multiply(&matrix)?;
         }

@@ -1,7 +1,7 @@
 //! Finds equations that are not on their unknowns' rows, and fields that follow each other.
 
 use crate::backend::cpu::memory;
-use crate::base::csr::Csr;
+use crate::backend::excerpt::Excerpt;
 use crate::base::error::Result;
 use crate::base::random::hash;
 use crate::base::scalar::Scalar;
@@ -22,19 +22,21 @@ pub(super) fn permutation<T: Scalar>(like: &Matrix<T>, sources: &[usize]) -> Res
 }
 
 /// This rank's rows without a diagonal, among a sample of all.
-fn lacking_diagonal<T: Scalar>(a: &Matrix<T>, local: &Csr<T>) -> usize {
+fn lacking_diagonal<T: Scalar>(a: &Matrix<T>) -> Result<usize> {
+    let rows = || a.layout().sample(8, SAMPLES, 1);
+    let local = a.entries().excerpt(rows())?;
     let has_diagonal = |row: usize| local.pairs(row).any(|entry| entry.0 as usize == row && entry.1 != T::ZERO);
-    a.layout().sample(8, SAMPLES, 1).filter(|&row| !has_diagonal(row)).count()
+    Ok(rows().filter(|&row| !has_diagonal(row)).count())
 }
 
 /// The permutation P for which P A has large entries on its diagonal, if A has not. Collective.
 pub(super) fn of_rows<T: Scalar>(a: &Matrix<T>) -> Result<Option<Matrix<T>>> {
     let ranks = a.context().communicator();
-    let local = ranks.agree(a.local())?;
-    let lacking = ranks.total(lacking_diagonal(a, local))?;
+    let lacking = ranks.total(ranks.agree(lacking_diagonal(a))?)?;
     if lacking == 0 {
         return Ok(None);
     }
+    let local = ranks.agree(a.local())?;
     let mut is_taken: Vec<bool> = ranks.agree(memory::zeroed(local.width()))?;
     let place = |row: usize| {
         let (column, _) = local.pairs(row).max_by(|one, other| one.1.modulus().total_cmp(&other.1.modulus()))?;
@@ -56,13 +58,13 @@ pub(super) fn of_rows<T: Scalar>(a: &Matrix<T>) -> Result<Option<Matrix<T>>> {
 }
 
 /// The nodes that the rows `node`, `node + nodes` and so on reach, if they are tied and all reach the same ones.
-fn reach_of_node<T: Scalar>(local: &Csr<T>, fields: usize, node: usize) -> Option<usize> {
+fn reach_of_node<T: Scalar>(local: &Excerpt<T>, fields: usize, node: usize) -> Option<usize> {
     let nodes = local.rows() / fields;
     let mut ties = [0u32; MOST_FIELDS];
     let mut reached = Vec::new();
     for field in 0..fields {
         let row = field * nodes + node;
-        if local.span(row).len() > LONGEST_ROW {
+        if local.columns_of(row).len() > LONGEST_ROW {
             return None;
         }
         let owned = local.columns_of(row).iter().map(|&column| column as usize).filter(|&column| column < local.rows());
@@ -80,21 +82,28 @@ fn reach_of_node<T: Scalar>(local: &Csr<T>, fields: usize, node: usize) -> Optio
         (0..fields).fold(1, |set, _| ties.iter().fold(set, |set, &tied| if set & tied > 0 { set | tied } else { set }));
     let is_line_of_a_thin_grid = fields > 3 && (0..fields).all(|field| ties[field] & !(0b111 << field >> 1) == 0);
     // Blocks that are mostly empty would cost more than they gain.
-    let entries: usize = (0..fields).map(|field| local.span(field * nodes + node).len()).sum();
+    let entries: usize = (0..fields).map(|field| local.columns_of(field * nodes + node).len()).sum();
     let is_filled = entries as f64 >= LEAST_FILLED * (fields * fields * reached.len()) as f64;
     let is_shared = separately as f64 >= LEAST_SHARED * (fields * reached.len()) as f64;
     (joined == (1 << fields) - 1 && is_shared && is_filled && !is_line_of_a_thin_grid).then_some(reached.len())
 }
 
-/// The mean of that over a sample; infinite unless most of it are nodes.
-fn mean_reach<T: Scalar>(local: &Csr<T>, fields: usize) -> f64 {
-    let nodes = local.rows() / fields;
-    if nodes <= SAMPLES || !local.rows().is_multiple_of(fields) {
+/// A sample of the nodes that so many rows would have with so many fields; none if they cannot be such.
+fn sample_nodes(rows: usize, fields: usize) -> impl ExactSizeIterator<Item = usize> {
+    let nodes = rows / fields;
+    let count = if nodes > SAMPLES && rows.is_multiple_of(fields) { SAMPLES } else { 0 };
+    (0..count).map(move |k| hash(9, k as u64) as usize % nodes)
+}
+
+/// The mean of that over the sample; infinite unless most of it are nodes.
+fn mean_reach<T: Scalar>(local: &Excerpt<T>, fields: usize) -> f64 {
+    let nodes = sample_nodes(local.rows(), fields);
+    if nodes.len() == 0 {
         return f64::INFINITY;
     }
     let mut sum = 0;
     let mut misfits = 0;
-    for node in (0..SAMPLES).map(|k| hash(9, k as u64) as usize % nodes) {
+    for node in nodes {
         match reach_of_node(local, fields, node) {
             Some(reach) => sum += reach,
             None if misfits == SAMPLES / 4 => return f64::INFINITY,
@@ -108,7 +117,9 @@ fn mean_reach<T: Scalar>(local: &Csr<T>, fields: usize) -> f64 {
 /// Collective.
 pub(super) fn of_fields<T: Scalar>(a: &Matrix<T>) -> Result<Option<(usize, Vec<usize>)>> {
     let ranks = a.context().communicator();
-    let local = ranks.agree(a.local())?;
+    let len = a.layout().local_len();
+    let rows_of = |fields: usize| sample_nodes(len, fields).flat_map(move |node| (node..len).step_by(len / fields));
+    let local = &ranks.agree(a.entries().excerpt((2..=MOST_FIELDS).flat_map(rows_of)))?;
     let mut reaches: Vec<f64> = (2..=MOST_FIELDS).map(|fields| mean_reach(local, fields)).collect();
     ranks.fold_each(&mut reaches, None, f64::max)?;
     // Under a wrong number, each true neighbour counts several times.

@@ -4,7 +4,8 @@
 
 use crate::backend::cpu::memory;
 use crate::backend::cpu::rows::largest;
-use crate::base::csr::Csr;
+use crate::backend::cpu::sparse::bsr::Row;
+use crate::backend::excerpt::Excerpt;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
@@ -19,45 +20,67 @@ const SAMPLE_ENTRIES: usize = 4000;
 const WIDEST_RANGE: f64 = 1e12;
 
 /// The entry of a row in a global column.
-fn entry<T: Scalar>(a: &Matrix<T>, local: &Csr<T>, row: usize, column: usize) -> T {
-    let (columns, values) = local.row(row);
+fn entry<T: Scalar>(a: &Matrix<T>, local: &Excerpt<T>, row: usize, column: usize) -> T {
+    let Row { columns, values } = local.row(row);
     columns.binary_search_by_key(&column, |&other| a.global_column(other)).map_or(T::ZERO, |at| values[at])
 }
 
 /// The entries of a row that tell something, apart from the diagonal.
-fn clear_entries<T: Scalar>(local: &Csr<T>, row: usize) -> impl Iterator<Item = (u32, T)> {
-    let least = FAINT.max(T::EPSILON / MOST_MISMATCH) * largest(local.row(row).1);
+fn clear_entries<T: Scalar>(local: &Excerpt<T>, row: usize) -> impl Iterator<Item = (u32, T)> {
+    let least = FAINT.max(T::EPSILON / MOST_MISMATCH) * largest(local.row(row).values);
     local.pairs(row).filter(move |entry| entry.0 as usize != row && entry.1.modulus() > least)
 }
 
-/// Whether the factors agree around the cycles of a ball of rows. Collective.
-pub(crate) fn may_be_symmetrised<T: Scalar>(a: &Matrix<T>) -> Result<bool> {
-    let ranks = a.context().communicator();
-    let local = ranks.agree(a.local())?;
+/// Whether the factors agree around the cycles of a ball of this rank's rows.
+fn agree_nearby<T: Scalar>(a: &Matrix<T>) -> Result<bool> {
+    const RUN: usize = 1024;
     let first = a.layout().owned().start;
-    let is_fixed = |row: usize| clear_entries(local, row).next().is_none();
-    let mut queue: VecDeque<usize> = (local.rows() / 2..local.rows()).find(|&row| !is_fixed(row)).into_iter().collect();
-    let mut factors: HashMap<usize, T> = queue.iter().map(|&row| (row, T::ONE)).collect();
-    let mut seen = 0;
-    let mut agrees = true;
-    while let Some(row) = queue.pop_front().filter(|_| agrees && seen < SAMPLE_ENTRIES) {
-        let others = clear_entries(local, row).map(|(column, value)| (column as usize, value));
-        for (other, value) in others.filter(|&(other, _)| other < local.rows() && !is_fixed(other)) {
-            let factor = factors[&row] * value.over(entry(a, local, other, first + row));
-            let known = *factors.entry(other).or_insert_with(|| {
-                queue.push_back(other);
-                factor
-            });
-            agrees &= (factor - known).modulus() <= MOST_MISMATCH * known.modulus();
-            seen += 1;
+    let len = a.layout().local_len();
+    let is_fixed = |local: &Excerpt<T>, row: usize| clear_entries(local, row).next().is_none();
+    let mut local = a.entries().excerpt([])?;
+    let mut layer = Vec::new();
+    for start in (len / 2..len).step_by(RUN) {
+        local.fetch(start..start + RUN)?;
+        layer.extend((start..len.min(start + RUN)).find(|&row| !is_fixed(&local, row)));
+        if !layer.is_empty() {
+            break;
         }
     }
-    Ok(!ranks.any(!agrees)?)
+    let mut factors: HashMap<usize, T> = layer.iter().map(|&row| (row, T::ONE)).collect();
+    let mut seen = 0;
+    while !layer.is_empty() && seen < SAMPLE_ENTRIES {
+        local.fetch_around(layer.iter().copied(), 1, usize::MAX)?;
+        for row in std::mem::take(&mut layer) {
+            if seen >= SAMPLE_ENTRIES {
+                break;
+            }
+            let others = clear_entries(&local, row).map(|(column, value)| (column as usize, value));
+            for (other, value) in others.filter(|&(other, _)| other < len && !is_fixed(&local, other)) {
+                let factor = factors[&row] * value.over(entry(a, &local, other, first + row));
+                let known = *factors.entry(other).or_insert_with(|| {
+                    layer.push(other);
+                    factor
+                });
+                let agrees = (factor - known).modulus() <= MOST_MISMATCH * known.modulus();
+                if !agrees {
+                    return Ok(false);
+                }
+                seen += 1;
+            }
+        }
+    }
+    Ok(true)
 }
 
-struct Spread<'a, T> {
+/// Whether they do so on every rank. Collective.
+pub(crate) fn may_be_symmetrised<T: Scalar>(a: &Matrix<T>) -> Result<bool> {
+    let ranks = a.context().communicator();
+    Ok(!ranks.any(!ranks.agree(agree_nearby(a))?)?)
+}
+
+struct Spread<'a, T: Scalar> {
     a: &'a Matrix<T>,
-    local: &'a Csr<T>,
+    local: &'a Excerpt<'a, T>,
     /// Zero where they are not yet known.
     factors: Vec<T>,
     queue: VecDeque<usize>,
@@ -87,7 +110,7 @@ impl<T: Scalar> Spread<'_, T> {
     fn cross_ranks(&mut self, transposed: &Matrix<T>) -> Result<()> {
         let Spread { a, local, .. } = *self;
         let ranks = a.context().communicator();
-        let mirrored = ranks.agree(transposed.local())?;
+        let mirrored = &ranks.agree(transposed.local().map(Excerpt::whole))?;
         loop {
             let ghosts = a.halo().fetch(&self.factors)?;
             let mut has_spread = false;
@@ -117,7 +140,7 @@ pub(super) fn symmetriser<T: Scalar>(a: &Matrix<T>) -> Result<Option<Vector<T>>>
         return Ok(None);
     }
     let ranks = a.context().communicator();
-    let local = ranks.agree(a.local())?;
+    let local = &ranks.agree(a.local().map(Excerpt::whole))?;
     let transposed = (ranks.size() > 1).then(|| a.transpose()).transpose()?;
     let mut spread = Spread { a, local, factors: ranks.agree(memory::zeroed(local.rows()))?, queue: VecDeque::new() };
     let sign = |row: usize| T::from_real(entry(a, local, row, a.layout().owned().start + row).real().signum());

@@ -2,8 +2,6 @@
 
 use super::shelf::{Numbers, Shelf};
 use crate::backend::cpu::memory;
-use crate::backend::cpu::rows::largest;
-use crate::backend::entries::STRONG;
 use crate::backend::indexed::component;
 use crate::base::error::Result;
 use crate::base::lock;
@@ -72,17 +70,18 @@ fn greatest<'a>(
 /// If it has little part in its own, as a pressure has, the least such size for any equation. Collective.
 fn telling_sizes<'a, T: Scalar>(shelf: &'a Shelf, a: &Matrix<T>, magnitudes: &Vector<T>) -> Result<Numbers<'a>> {
     let ranks = a.context().communicator();
-    let local = ranks.agree(a.local())?;
-    let columns = local.rows() + a.halo().ghosts.len();
-    let mut sizes = ranks.agree(shelf.filled(columns, f64::INFINITY))?;
+    let rows = a.layout().local_len();
+    let mut sizes = ranks.agree(shelf.filled(rows + a.halo().ghosts.len(), f64::INFINITY))?;
     let magnitudes = ranks.agree(magnitudes.as_slice())?;
-    a.context().team().fill(&mut sizes[..local.rows()], |row| {
-        let diagonal = local.pairs(row).find(|entry| entry.0 as usize == row).map_or(0.0, |entry| entry.1.modulus());
-        if diagonal > STRONG * largest(local.row(row).1) { magnitudes[row].real() / diagonal } else { f64::INFINITY }
+    let diagonal = ranks.agree(a.strong_diagonal()?.as_slice())?;
+    a.context().team().fill(&mut sizes[..rows], |row| match diagonal[row].real() {
+        0.0 => f64::INFINITY,
+        diagonal => magnitudes[row].real() / diagonal,
     });
-    if !ranks.any(sizes[..local.rows()].contains(&f64::INFINITY))? {
+    if !ranks.any(sizes[..rows].contains(&f64::INFINITY))? {
         return Ok(sizes);
     }
+    let local = ranks.agree(a.local())?;
     let is_open = ranks.agree(memory::collected(sizes.iter().map(|size| size.is_infinite())))?;
     for (row, terms) in magnitudes.iter().enumerate() {
         for (column, value) in local.pairs(row).filter(|entry| is_open[entry.0 as usize]) {

@@ -31,6 +31,13 @@ impl Tile {
     pub fn area(self) -> usize {
         self.height * self.width
     }
+
+    /// That of the largest square blocks that it can be cut into.
+    pub fn common_size(self) -> usize {
+        (1..=self.height)
+            .rfind(|&size| self.height.is_multiple_of(size) && self.width.is_multiple_of(size))
+            .unwrap_or(1)
+    }
 }
 
 /// Calls a method with a tile's height and width as constants if they are common ones. Otherwise
@@ -100,45 +107,26 @@ pub(crate) fn squared<T: Scalar>(value: T) -> f64 {
     if T::IS_COMPLEX { value.real() * value.real() + value.imag() * value.imag() } else { value.real() * value.real() }
 }
 
+/// The modulus, without `hypot` where the square is safe.
+#[inline(always)]
+pub(crate) fn size<T: Scalar>(value: T) -> f64 {
+    if T::IS_COMPLEX && squared(value).is_normal() { squared(value).sqrt() } else { value.modulus() }
+}
+
 impl<'a, T: Scalar> Bsr<'a, T> {
     /// Views scalar rows as blocks of one entry.
     pub fn scalar(scalar: &'a Csr<T>) -> Self {
         Bsr { pattern: scalar.pattern().clone(), tile: Tile::SCALAR, values: Cow::Borrowed(scalar.values()) }
     }
 
+    pub fn owning(scalar: Csr<T>) -> Self {
+        Bsr { pattern: scalar.pattern().clone(), tile: Tile::SCALAR, values: scalar.into_values().into() }
+    }
+
     /// The other way round.
     pub fn into_csr(self) -> Csr<T> {
         assert_eq!(self.tile, Tile::SCALAR);
         Csr::on(self.pattern, self.values.into_owned())
-    }
-
-    /// Views scalar rows by nodes of `size`, if every block is dense and stored in one run.
-    pub fn view(team: &Team, scalar: &'a Csr<T>, size: usize) -> Result<Option<Self>> {
-        if size == 1 {
-            return Ok(Some(Self::scalar(scalar)));
-        }
-        let tile = Tile::square(size);
-        if !scalar.width().is_multiple_of(size) || !scalar.entries().is_multiple_of(tile.area()) {
-            return Ok(None);
-        }
-        let starts = memory::collected(scalar.starts().iter().step_by(size).map(|start| start / tile.area()))?;
-        let mut columns = memory::zeroed(scalar.entries() / tile.area())?;
-        let tasks = || pieces(starts.len() - 1, NODES_PER_TASK / 4);
-        let outs = split_by_lengths(&mut columns, tasks().map(|nodes| starts[nodes.end] - starts[nodes.start]));
-        let dense = team.map(tasks().zip(outs), |(mut nodes, out)| {
-            let mut out = out.iter_mut();
-            nodes.all(|node| {
-                let first = scalar.columns_of(node * size);
-                first.len().is_multiple_of(size)
-                    && (1..size).all(|r| scalar.columns_of(node * size + r) == first)
-                    && first.chunks_exact(size).zip(&mut out).all(|(run, out)| {
-                        *out = run[0] / size as u32;
-                        run[0] == *out * size as u32 && run[size - 1] == run[0] + size as u32 - 1
-                    })
-            })
-        });
-        let pattern = || Arc::new(Pattern::new(scalar.width() / size, starts, columns));
-        Ok((!dense.contains(&false)).then(|| Bsr { pattern: pattern(), tile, values: Cow::Borrowed(scalar.values()) }))
     }
 
     pub fn borrowed(&self) -> Bsr<'_, T> {

@@ -35,7 +35,6 @@ impl<T: Scalar> RowBuffer<T> {
         self.end_row();
     }
 
-    #[cfg(test)]
     pub fn into_bsr(mut self, width: usize, tile: Tile) -> Bsr<'static, T> {
         self.ends.insert(0, 0);
         Bsr { pattern: Arc::new(Pattern::new(width, self.ends, self.columns)), tile, values: self.values.into() }

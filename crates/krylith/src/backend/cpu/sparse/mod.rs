@@ -4,6 +4,7 @@ pub(crate) mod accumulator;
 pub(crate) mod bsr;
 pub(crate) mod builder;
 pub(in crate::backend) mod ghosts;
+pub(in crate::backend) mod nodes;
 pub(in crate::backend) mod product;
 pub(crate) mod residual;
 pub(in crate::backend) mod select;

@@ -65,3 +65,19 @@ pub fn select<T: Scalar>(team: &Team, a: &Stacked<Csr<T>, T>, rows: &[u32], colu
     })?;
     Ok(selected.into_csr())
 }
+
+/// It keeps those on the diagonal.
+pub fn without_zeros<T: Scalar>(team: &Team, a: &Csr<T>) -> Result<Csr<T>> {
+    let size = Preallocation { rows: a.rows(), width: a.width(), tile: Tile::SCALAR, expected_blocks: a.entries() };
+    let no_scratch = || ();
+    let kept = build(team, size, no_scratch, |(), rows, out| {
+        for row in rows {
+            for (column, value) in a.pairs(row).filter(|entry| entry.1 != T::ZERO || entry.0 as usize == row) {
+                out.columns.push(column);
+                out.values.push(value);
+            }
+            out.end_row();
+        }
+    })?;
+    Ok(kept.into_csr())
+}

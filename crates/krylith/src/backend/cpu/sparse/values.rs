@@ -3,10 +3,10 @@
 use super::bsr::Bsr;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::team::Team;
-use crate::base::csr::{Csr, Pattern};
+use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::borrow::Cow;
 
 /// `a` in another scalar type, without a copy if it is borrowed and has that type already.
@@ -16,8 +16,28 @@ pub(crate) fn converted<T: Scalar, D: Scalar>(a: Cow<Csr<T>>) -> Result<Cow<Csr<
     {
         return Ok(Cow::Borrowed(same));
     }
-    let values = memory::collected(a.values().iter().map(|value| value.cast()))?;
-    Ok(Cow::Owned(Csr::on(a.pattern().clone(), values)))
+    Ok(Cow::Owned(Csr::on(a.pattern().clone(), memory::collected(a.values().iter().map(|value| value.cast()))?)))
+}
+
+/// In any scalar type, without a copy if they have that already.
+pub fn cast<T: Scalar, D: Scalar>(values: Cow<[T]>) -> Result<Cow<[D]>> {
+    Ok(match values {
+        _ if TypeId::of::<T>() != TypeId::of::<D>() => {
+            memory::collected(values.iter().map(|value| value.cast()))?.into()
+        }
+        Cow::Borrowed(values) => Cow::Borrowed(bytemuck::cast_slice(values)),
+        Cow::Owned(values) => Cow::Owned(bytemuck::cast_vec(values)),
+    })
+}
+
+/// The values times `factor`, in any precision.
+pub fn times<T: Scalar, S: Scalar>(team: &Team, values: &[T], factor: f64) -> Result<Vec<S>> {
+    let mut scaled = memory::zeroed(values.len())?;
+    team.for_pieces(&mut scaled, 1 << 19, |range, out| {
+        let pairs = out.iter_mut().zip(&values[range]);
+        pairs.for_each(|(out, value)| *out = S::from_parts(value.real() * factor, value.imag() * factor));
+    });
+    Ok(scaled)
 }
 
 /// `entry(row, column, value)` for each entry.
@@ -41,27 +61,28 @@ pub fn scaled<T: Scalar>(team: &Team, a: &Csr<T>, left: Option<&[T]>, right: Opt
     })
 }
 
-pub fn zeroed<T: Scalar>(team: &Team, a: &Csr<T>, rows: &[bool], columns: Option<&[bool]>) -> Result<Vec<T>> {
-    mapped(
-        team,
-        a,
-        |row, column, value| {
-            if rows[row] || columns.is_some_and(|columns| columns[column]) { T::ZERO } else { value }
-        },
-    )
+/// `diagonal` is for the marked rows.
+pub fn zeroed<T: Scalar>(
+    team: &Team,
+    a: &Csr<T>,
+    rows: &[bool],
+    columns: Option<&[bool]>,
+    diagonal: T,
+) -> Result<Vec<T>> {
+    mapped(team, a, |row, column, value| match rows[row] {
+        true if column == row => diagonal,
+        is_marked if is_marked || columns.is_some_and(|columns| columns[column]) => T::ZERO,
+        _ => value,
+    })
 }
 
-/// Sets the diagonal of the marked rows, and returns those in which it is not stored.
-pub fn set_diagonal<T: Scalar>(a: &Pattern, rows: &[bool], diagonal: T, values: &mut [T]) -> Result<Vec<u32>> {
-    let mut missing = Vec::new();
-    for row in (0..a.rows()).filter(|&row| rows[row]) {
-        match a.span(row).find(|&at| a.columns()[at] as usize == row) {
-            Some(at) => values[at] = diagonal,
-            None => {
-                memory::reserve(&mut missing, 1)?;
-                missing.push(row as u32);
-            }
-        }
-    }
-    Ok(missing)
+pub fn with_columns_cleared<T: Scalar>(team: &Team, a: &Csr<T>, marks: &[T]) -> Result<Vec<T>> {
+    mapped(team, a, |row, column, value| if column != row && marks[column] != T::ZERO { T::ZERO } else { value })
+}
+
+pub fn first_not_finite<T: Scalar>(team: &Team, a: &Csr<T>) -> Option<usize> {
+    let tidy = team.map(a.values().chunks(1 << 16), |part| part.iter().fold(true, |all, value| all & value.finite()));
+    let suspect = if tidy.contains(&false) { a.values() } else { &[] };
+    let at = suspect.iter().position(|value| !value.finite())?;
+    Some(a.starts().partition_point(|&start| start <= at) - 1)
 }

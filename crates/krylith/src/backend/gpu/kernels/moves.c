@@ -16,11 +16,6 @@ KERNEL gather_strided(u64 len, u64 words, u64 first, u64 stride, IN(u32) from, O
     if (k < len) out[ITEM] = from[(first + k * stride) * words + word];
 }
 
-FUNCTION void store_real(GLOBAL u32 *array, u64 is_single, u64 k, double value) {
-    if (is_single) ((GLOBAL float *)array)[k] = (float)value;
-    else ((GLOBAL double *)array)[k] = value;
-}
-
 // out[k] = from[k] * weight * factor, between any two scalar types.
 FUNCTION void convert_item(u64 k, GLOBAL const u32 *from, u64 from_single, u64 from_complex, double weight,
                            double factor, GLOBAL u32 *out, u64 out_single, u64 out_complex) {

@@ -109,15 +109,9 @@ FUNCTION double square_in(int range, scalar a) {
     return found != range ? 0.0 : COMPLEX ? x * x + y * y : x * x;
 }
 
-// As in base/random.rs.
-FUNCTION u64 scramble(u64 z) {
-    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
-    z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-    return z ^ (z >> 31);
-}
 FUNCTION double random_part(u64 seed, u64 index) {
     int bits = SINGLE ? 24 : 53;
-    return (double)(scramble(scramble(seed) + (index + 1) * 0x9e3779b97f4a7c15) >> (64 - bits)) * TWO_TO(-bits);
+    return (double)(hash(seed, index) >> (64 - bits)) * TWO_TO(-bits);
 }
 FUNCTION scalar random_entry(u64 seed, u64 index) {
     return from_parts(random_part(seed, 2 * index), random_part(seed, 2 * index + 1));

@@ -4,7 +4,8 @@ use super::shape::{Action, LIST, Shape};
 use crate::backend::reduction::Reduction;
 use crate::backend::step::Slot;
 
-const PIECES: &str = concat!(include_str!("../kernels/nodes.h"), include_str!("../kernels/pass.h"));
+const PIECES: &str =
+    concat!(include_str!("../kernels/nodes.h"), include_str!("../kernels/random.h"), include_str!("../kernels/pass.h"));
 
 struct Writer {
     complex: bool,

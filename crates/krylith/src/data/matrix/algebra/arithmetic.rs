@@ -2,19 +2,20 @@
 
 use super::Matrix;
 use crate::backend::algebra::{ColumnMap, Stacked};
+use crate::backend::array::Array;
+use crate::backend::block_entries::BlockEntries;
 use crate::backend::cpu::memory;
 use crate::backend::entries::Entries;
-use crate::base::csr::Csr;
 use crate::base::error::{Error, ErrorKind, Result, ensure};
 use crate::base::scalar::Scalar;
 use crate::comm::layout::Layout;
 use crate::comm::numbering::Numbering;
 use crate::data::vector::Vector;
 
-/// The owned entries of a vector that must have one column in this layout. Collective.
-fn diagonal_entries<'a, T: Scalar>(vector: &'a Vector<T>, layout: &Layout, what: &str) -> Result<&'a [T]> {
+/// The entries of a vector that must have one column in this layout. Collective.
+fn diagonal_entries<'a, T: Scalar>(vector: &'a Vector<T>, layout: &Layout, what: &str) -> Result<&'a Array<T>> {
     layout.check_same(vector.layout(), what)?;
-    vector.context().communicator().agree(vector.check_one_column(what).and_then(|()| vector.as_slice()))
+    vector.context().communicator().agree(vector.check_one_column(what).map(|()| vector.array()))
 }
 
 impl<T: Scalar> Matrix<T> {
@@ -23,12 +24,8 @@ impl<T: Scalar> Matrix<T> {
         let context = diagonal.context();
         let layout = diagonal.layout();
         let values = diagonal_entries(diagonal, layout, "the diagonal")?;
-        let n = values.len();
-        let local = || {
-            let starts = memory::collected(0..n + 1)?;
-            Ok(Csr::new(n, starts, memory::collected(0..n as u32)?, memory::collected(values.iter().copied())?))
-        };
-        Self::from_local(context, layout, layout, context.communicator().agree(local())?, Vec::new())?
+        let local = || BlockEntries::diagonal(values.first(layout.local_len())?, 1)?.into_entries(context.executor());
+        Self::from_entries(context, layout, layout, context.communicator().agree(local())?, Vec::new())?
             .finite("the diagonal")
     }
 
@@ -79,12 +76,16 @@ impl<T: Scalar> Matrix<T> {
         let ranks = self.context().communicator();
         let ghosts = self.halo().ghosts.iter().chain(&b.halo().ghosts).copied();
         let union = Numbering::new(self.column_layout(), ghosts);
-        let has_same_pattern =
-            || Ok(self.halo().ghosts == b.halo().ghosts && self.local()?.pattern() == b.local()?.pattern());
+        let has_same_pattern = || Ok(self.halo().ghosts == b.halo().ghosts && self.entries.same_pattern(&b.entries)?);
         let sum = if ranks.any(!ranks.agree(has_same_pattern())?)? {
             let map = |term: &Self| {
                 let global = |column| Some(term.global_column(column));
-                ColumnMap::new(self.context().team(), term.local()?.width(), &union, global)
+                ColumnMap::new(
+                    self.context().team(),
+                    term.column_layout().local_len() + term.halo().ghosts.len(),
+                    &union,
+                    global,
+                )
             };
             let local = || union.check_len().and_then(|()| self.entries.sum(&map(self)?, alpha, b.entries(), &map(b)?));
             self.result(self.layout(), self.column_layout(), local())?
@@ -101,17 +102,35 @@ impl<T: Scalar> Matrix<T> {
         let left = left.map(|left| diagonal_entries(left, self.layout(), "the left scaling")).transpose()?;
         let right =
             right.map(|right| diagonal_entries(right, self.column_layout(), "the right scaling")).transpose()?;
-        let ghosts = right.map_or(Ok(Vec::new()), |right| self.halo().fetch(right))?;
-        let local = || match right {
-            Some(owned) if !ghosts.is_empty() => {
-                let mut all = memory::with_capacity(owned.len() + ghosts.len())?;
-                all.extend_from_slice(owned);
-                all.extend_from_slice(&ghosts);
+        let ghosts = right.map_or(Ok(Vec::new()), |right| self.halo().fetch_items(right, 1));
+        let local = || match (right, ghosts?) {
+            (Some(right), ghosts) if !ghosts.is_empty() => {
+                let mut all = right.first(self.column_layout().local_len())?;
+                all.append(&ghosts)?;
                 self.entries.scaled(left, Some(&all))
             }
             _ => self.entries.scaled(left, right),
         };
         self.result_on_pattern(local())?.finite("the scaled matrix")
+    }
+
+    /// Without the stored zeros off the diagonal. Collective.
+    pub(crate) fn without_zeros(&self) -> Result<Self> {
+        let kept = self.context().communicator().agree(self.entries.without_zeros())?;
+        Self::from_entries(self.context(), self.layout(), self.column_layout(), kept, self.halo().ghosts.clone())
+    }
+
+    /// With zeros off the diagonal in the columns whose `marks` are not zero. Collective.
+    pub(crate) fn with_columns_cleared(&self, marks: &Vector<T>) -> Result<Self> {
+        let ranks = self.context().communicator();
+        let mut marks = ranks.agree(marks.array().first(self.column_layout().local_len()))?;
+        let cleared = self.halo().append_ghosts(&mut marks, 1).and_then(|()| self.entries.with_columns_cleared(&marks));
+        Ok(self.with_entries(ranks.agree(cleared)?, self.template()))
+    }
+
+    /// Times a factor, in any scalar. Collective.
+    pub(crate) fn converted<S: Scalar>(&self, factor: f64) -> Result<Matrix<S>> {
+        Ok(self.with_entries(self.context().communicator().agree(self.entries.converted(factor))?, None))
     }
 
     /// A new matrix that shares the halo and the plan of the storage format. Collective.

@@ -12,9 +12,7 @@ mod tests;
 
 use super::Matrix;
 use super::bsr::DistributedBsr;
-use super::ghost_rows::ExtendedColumns;
-use crate::backend::algebra::LocalRows;
-use crate::backend::cpu::sparse::bsr::Bsr;
+use crate::backend::algebra::{ExtendedColumns, LocalRows};
 use crate::base::csr::Csr;
 use crate::base::error::{Result, invalid};
 use crate::base::scalar::Scalar;
@@ -32,9 +30,9 @@ impl<T: Scalar> Matrix<T> {
     fn fetch_rows(&self, halo: &Halo) -> Result<(Csr<T>, ExtendedColumns)> {
         let ranks = self.context().communicator();
         let _headroom = ranks.agree((!halo.is_idle()).then(|| self.headroom()).transpose())?;
-        let local = Bsr::scalar(ranks.agree(self.local())?);
+        let local = ranks.agree(self.entries.in_place())?;
         let whole = DistributedBsr { local, rows: self.layout().clone(), columns: self.column_numbering() };
-        let (rows, columns) = whole.ghost_rows(halo)?;
+        let (rows, columns) = whole.ghost_rows(ranks, halo)?;
         ranks.agree(columns.sorted.check_len())?;
         Ok((rows.into_csr(), columns))
     }

@@ -1,7 +1,8 @@
 //! The Jacobi step for one unknown a node and one candidate, which needs only the coupling weights.
 
-use super::super::aggregation::NONE;
-use super::{Interpolation, Smoothing};
+use super::Interpolator;
+use crate::backend::coarsening::aggregation::NONE;
+use crate::backend::coarsening::prolongator::Smoothing;
 use crate::backend::cpu::sparse::bsr::Bsr;
 use crate::backend::cpu::sparse::builder::build;
 use crate::backend::cpu::team::Team;
@@ -71,17 +72,17 @@ impl Shares {
     }
 }
 
-impl<T: Scalar> Interpolation<'_, T> {
+impl<T: Scalar> Interpolator<'_, T> {
     pub(super) fn smoothed_scalars<const MOST: usize>(
         &self,
         team: &Team,
         smoothing: Smoothing,
     ) -> Result<Bsr<'static, T>> {
-        let numbering = &self.aggregates.numbering;
+        let numbering = self.numbering;
         let damping = smoothing.damping as f32;
         let workspace = || Shares { sums: vec![0.0; numbering.len()], listed: Vec::new() };
         build(team, self.plan(MOST), workspace, |shares, nodes, piece| {
-            let of = &self.aggregates.of[..];
+            let of = self.of;
             let graph = &*self.a.pattern;
             let order = numbering.order();
             for node in nodes {
@@ -89,8 +90,8 @@ impl<T: Scalar> Interpolation<'_, T> {
                     piece.end_row();
                     continue;
                 }
-                let couplings = &self.coupling.weights[graph.span(node)];
-                let threshold = self.coupling.thresholds[node] * smoothing.filter;
+                let couplings = &self.weights[graph.span(node)];
+                let threshold = self.thresholds[node] * smoothing.filter;
                 let (totals, len) = shares.gather(of, of[node], graph.columns_of(node), couplings, threshold);
                 let strong = totals.strong + totals.fixed;
                 let mut outward = 0.0;
@@ -121,7 +122,7 @@ impl<T: Scalar> Interpolation<'_, T> {
                 let weights = sorted.map(|item| f64::from(f32::from_bits(item as u32) * enlarged.min(f32::MAX)));
                 let own = 1.0 - f64::from(select(leak.abs() > NOISE, step * leak, 0.0)) - weights.iter().sum::<f64>();
                 let end = piece.columns.len() + count;
-                let candidate = self.candidates.values.as_ref().map_or(T::ONE, |values| values[node]);
+                let candidate = self.candidates.map_or(T::ONE, |values| values[node]);
                 piece.columns.extend(sorted.map(|item| order.local(!(item >> 32) as u32)));
                 piece.values.extend((0..MOST).map(|k| {
                     candidate.times(f64::from_bits(select(sorted[k] as u32 == 0, own.to_bits(), weights[k].to_bits())))

@@ -1,8 +1,9 @@
 //! The Jacobi step for blocks and any number of candidates.
 
-use super::super::aggregation::NONE;
 use super::super::dense::add_product;
-use super::{Interpolation, Smoothing};
+use super::Interpolator;
+use crate::backend::coarsening::aggregation::NONE;
+use crate::backend::coarsening::prolongator::Smoothing;
 use crate::backend::cpu::simd::vectorised;
 use crate::backend::cpu::sparse::accumulator::Marker;
 use crate::backend::cpu::sparse::bsr::{Bsr, Tile, fixed_or};
@@ -21,7 +22,7 @@ struct Workspace<T> {
     line: Vec<T>,
 }
 
-impl<T: Scalar> Interpolation<'_, T> {
+impl<T: Scalar> Interpolator<'_, T> {
     /// Sums A times the candidates by aggregate.
     #[inline(always)]
     fn gather<const LANES: usize>(
@@ -33,23 +34,23 @@ impl<T: Scalar> Interpolation<'_, T> {
     ) {
         let row = self.a.row(node);
         let area = size * count;
-        let of = &self.aggregates.of[..];
+        let of = self.of;
         if work.weights.len() <= row.columns.len() + 1 {
             work.weights.resize(2 * row.columns.len() + 2, 0.0);
             work.sums.resize(work.weights.len() * area, T::ZERO);
         }
         let own = of[node];
-        let outside = self.aggregates.numbering.len() as u32;
+        let outside = self.numbering.len() as u32;
         work.places.place([own, outside], |_, _| ());
-        let weights = &self.coupling.weights[self.a.span(node)];
-        let threshold = self.coupling.thresholds[node] * filter;
+        let weights = &self.weights[self.a.span(node)];
+        let threshold = self.thresholds[node] * filter;
         let aggregates = row.columns.iter().zip(weights).map(|(&column, &weight)| {
             let aggregate = of[column as usize];
             std::hint::select_unpredictable((weight >= threshold) | (aggregate == NONE), aggregate.min(outside), own)
         });
         let shares = &mut work.weights[..];
         let sums = &mut work.sums[..];
-        let candidates = self.candidates.values.as_deref().expect("values wherever weights have no signs");
+        let candidates = self.candidates.expect("values wherever weights have no signs");
         work.places.place(
             aggregates,
             #[inline(always)]
@@ -91,7 +92,7 @@ impl<T: Scalar> Interpolation<'_, T> {
                 sums.iter_mut().zip(&*dropped).for_each(|(sum, dropped)| *sum += dropped.times(share));
             }
         }
-        kept.sort_unstable_by_key(|&place| self.aggregates.numbering.global(places.columns()[place]));
+        kept.sort_unstable_by_key(|&place| self.numbering.global(places.columns()[place]));
     }
 
     #[inline(always)]
@@ -111,12 +112,12 @@ impl<T: Scalar> Interpolation<'_, T> {
         let line = &mut work.line[..count];
         piece.columns.extend(work.kept.iter().map(|&place| aggregates[place]));
         for r in 0..size {
-            let inverse = &self.diagonal.inverses[(node * size + r) * size..][..size];
+            let inverse = &self.inverses[(node * size + r) * size..][..size];
             for &place in &work.kept {
                 line.fill(T::ZERO);
                 add_product::<T, LANES>(inverse, &work.sums[place * area..][..area], line);
                 line.iter_mut().for_each(|value| *value = value.times(-smoothing.damping));
-                if let Some(candidates) = self.candidates.values.as_ref().filter(|_| place == 0) {
+                if let Some(candidates) = self.candidates.filter(|_| place == 0) {
                     line.iter_mut()
                         .zip(&candidates[node * area + r * count..][..count])
                         .for_each(|(value, &own)| *value += own);
@@ -135,20 +136,20 @@ impl<T: Scalar> Interpolation<'_, T> {
         smoothing: Smoothing,
     ) -> Result<Bsr<'static, T>> {
         let workspace = || Workspace {
-            places: Marker::new(self.aggregates.numbering.len() + 1),
+            places: Marker::new(self.numbering.len() + 1),
             weights: Vec::new(),
             sums: Vec::new(),
             kept: Vec::new(),
-            line: vec![T::ZERO; self.candidates.count],
+            line: vec![T::ZERO; self.count],
         };
         build(team, self.plan(smoothing.most), workspace, |work, nodes, piece| {
             vectorised(
                 #[inline(always)]
                 || {
                     let height = fixed_or::<SIZE>(self.a.tile.height);
-                    let width = if SIZE > 0 { LANES } else { self.candidates.count };
+                    let width = if SIZE > 0 { LANES } else { self.count };
                     for node in nodes {
-                        if self.aggregates.of[node] != NONE {
+                        if self.of[node] != NONE {
                             self.smooth_row::<LANES>(Tile { height, width }, node, smoothing, work, piece);
                         }
                         piece.end_row();

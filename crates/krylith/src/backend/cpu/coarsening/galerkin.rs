@@ -4,32 +4,27 @@
 //! The latency of memory bounds it. So it asks early both for the fine rows that this coarse row needs,
 //! and for those just after them, which the next coarse rows are likely to need.
 
+use crate::backend::algebra::ExtendedColumns;
+use crate::backend::array::Array;
+use crate::backend::cpu::memory;
 use crate::backend::cpu::simd::{prefetch, vectorised};
 use crate::backend::cpu::sparse::accumulator::{BlockSums, Marker, ScalarSums, rising};
-use crate::backend::cpu::sparse::bsr::{Bsr, Row, Tile, fixed_or, for_tile};
+use crate::backend::cpu::sparse::bsr::{Bsr, Row, Tile, fixed_or, for_tile, squared};
 use crate::backend::cpu::sparse::builder::{Preallocation, RowBuffer, build};
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Pattern;
 use crate::base::error::Result;
 use crate::base::random::hash;
 use crate::base::scalar::Scalar;
-use crate::comm::halo::Halo;
-use crate::data::context::Context;
-use crate::data::matrix::bsr::DistributedBsr;
-use crate::data::matrix::ghost_rows::ExtendedColumns;
 use std::sync::{Arc, OnceLock};
 
-/// What carries a level's matrix to the next.
-pub(super) struct Transfer<T: Scalar> {
-    pub prolongator: DistributedBsr<'static, T>,
-    /// This rank's columns of R, with a row for each column of the prolongator.
-    pub restriction: Bsr<'static, T>,
-    /// The prolongator's rows for the ghosts of A.
-    ghost_rows: Bsr<'static, T>,
-    /// The columns of those rows, and of the owned ones.
-    columns: ExtendedColumns,
-    /// The pattern of this rank's part of a scalar coarse matrix, once it has been formed.
-    known: OnceLock<Arc<Pattern>>,
+/// The host's view of a [`Galerkin`](crate::backend::coarsening::galerkin::Galerkin).
+pub struct Factors<'a, T: Scalar> {
+    pub restriction: &'a Bsr<'a, T>,
+    pub prolongator: &'a Bsr<'a, T>,
+    pub ghost_rows: &'a Bsr<'a, T>,
+    pub columns: &'a ExtendedColumns,
+    pub known: &'a OnceLock<Arc<Pattern>>,
 }
 
 struct ScalarWorkspace<T> {
@@ -51,17 +46,11 @@ struct BlockWorkspace<T, const LANES: usize> {
     order: Vec<u32>,
 }
 
-impl<T: Scalar> Transfer<T> {
-    /// Collective among the neighbours in `halo`, which is that of the fine matrix.
-    pub fn new(prolongator: DistributedBsr<'static, T>, restriction: Bsr<'static, T>, halo: &Halo) -> Result<Self> {
-        let (ghost_rows, columns) = prolongator.ghost_rows(halo)?;
-        Ok(Transfer { prolongator, restriction, ghost_rows, columns, known: OnceLock::new() })
-    }
-
+impl<T: Scalar> Factors<'_, T> {
     /// The row of P for an owned node or a ghost.
     #[inline(always)]
     fn row_of(&self, source: u32) -> Row<'_, T> {
-        let owned = &self.prolongator.local;
+        let owned = self.prolongator;
         match (source as usize).checked_sub(owned.rows()) {
             None => owned.row(source as usize),
             Some(ghost) => self.ghost_rows.row(ghost),
@@ -83,7 +72,7 @@ impl<T: Scalar> Transfer<T> {
         let sources = |ahead: usize| self.restriction.columns_of((node + ahead).min(self.restriction.rows() - 1));
         for &source in sources(2) {
             prefetch(a.starts().as_ptr().wrapping_add(source as usize));
-            prefetch(self.prolongator.local.starts().as_ptr().wrapping_add(source as usize));
+            prefetch(self.prolongator.starts().as_ptr().wrapping_add(source as usize));
         }
         for start in sources(1).iter().map(|&source| a.starts()[source as usize]) {
             a.prefetch_entry(start);
@@ -92,8 +81,8 @@ impl<T: Scalar> Transfer<T> {
     }
 
     fn scalar_rows(&self, team: &Team, a: &Bsr<T>, size: Preallocation) -> Result<Bsr<'static, T>> {
-        let r = &self.restriction;
-        let p = &self.prolongator.local;
+        let r = self.restriction;
+        let p = self.prolongator;
         let known = self.known.get();
         // A known pattern has sorted columns, but the sums are kept under those of P's rows.
         let owned = self.columns.sorted.owned as u32;
@@ -119,7 +108,7 @@ impl<T: Scalar> Transfer<T> {
                     false => coarse.add_rows::<8>(p, 0, sources, weights),
                 }
                 if self.ghost_rows.rows() > 0 && sources.iter().max() >= Some(&(p.rows() as u32)) {
-                    coarse.add_rows::<4>(&self.ghost_rows, p.rows(), sources, weights);
+                    coarse.add_rows::<4>(self.ghost_rows, p.rows(), sources, weights);
                 }
                 if let Some(columns) = known.map(|known| known.columns_of(node)) {
                     let given =
@@ -141,7 +130,7 @@ impl<T: Scalar> Transfer<T> {
         a: &Bsr<T>,
         size: Preallocation,
     ) -> Result<Bsr<'static, T>> {
-        let tile = self.prolongator.local.tile;
+        let tile = self.prolongator.tile;
         let workspace = || BlockWorkspace::<T, LANES> {
             halfway: BlockSums::new(a.width()),
             coarse: BlockSums::new(self.columns.sorted.len()),
@@ -222,10 +211,9 @@ impl<T: Scalar> Transfer<T> {
         blocks * rows / samples.max(1)
     }
 
-    /// R A P. Collective.
-    pub fn coarse_matrix(&self, context: &Context, a: &Bsr<T>, estimate: usize) -> Result<DistributedBsr<'static, T>> {
-        let team = context.team();
-        let tile = self.prolongator.local.tile;
+    /// This rank's part of R A P.
+    pub fn product(&self, team: &Team, a: &Bsr<T>, estimate: usize) -> Result<Bsr<'static, T>> {
+        let tile = self.prolongator.tile;
         let rows = self.restriction.rows();
         let size = Preallocation {
             rows,
@@ -233,11 +221,31 @@ impl<T: Scalar> Transfer<T> {
             tile: Tile::square(tile.width),
             expected_blocks: estimate + estimate / 2,
         };
-        let partial = match tile {
+        match tile {
             Tile::SCALAR => self.scalar_rows(team, a, size).inspect(|rows| _ = self.known.set(rows.pattern.clone())),
             _ => for_tile!(tile, self.block_rows(team, a, size)),
-        };
-        let partial = context.communicator().agree(partial)?;
-        DistributedBsr::deliver(context, partial, &self.prolongator.columns, &self.columns.sorted)
+        }
     }
+}
+
+pub fn restrict_magnitudes<T: Scalar>(r: &Bsr<T>, factor: f64, fine: &Array<f64>) -> Result<Array<f64>> {
+    let Tile { height, width } = r.tile;
+    let magnitudes = fine.host()?;
+    let mut coarse = memory::zeroed(r.rows() * height)?;
+    fine.executor().team.for_pieces(&mut coarse, 256 * height, |rows, out| {
+        for (node, out) in (rows.start / height..).zip(out.chunks_exact_mut(height)) {
+            let row = r.row(node);
+            for (line, out) in out.iter_mut().enumerate() {
+                let terms = row.columns.iter().enumerate().map(|(at, &source)| match width {
+                    1 => squared(row.line(at, line, 1)[0]) * magnitudes[source as usize],
+                    _ => {
+                        let terms = row.line(at, line, width).iter().zip(&magnitudes[source as usize * width..]);
+                        terms.map(|(&weight, magnitude)| squared(weight) * magnitude).sum()
+                    }
+                });
+                *out = factor * terms.sum::<f64>();
+            }
+        }
+    });
+    Ok(Array::from_vec(fine.executor(), coarse))
 }

@@ -6,13 +6,13 @@ use crate::base::scalar::Scalar;
 
 /// Gauss-Jordan elimination that skips the columns in which only rounding noise is left.
 #[derive(Default)]
-pub(super) struct Elimination {
+pub(crate) struct Elimination {
     scales: Vec<f64>,
     swaps: Vec<usize>,
     skipped: Vec<bool>,
 }
 
-pub(super) struct Pivots {
+pub(crate) struct Pivots {
     pub skipped: usize,
     /// The smallest one that was used, relative to the sizes.
     pub least: f64,
@@ -83,7 +83,7 @@ fn rescale<T: Scalar>(a: &mut [T], scales: &[f64]) {
 
 /// From the Gram matrix Bᴴ B, the triangle R of B = Q R and its inverse, so that Q = B R⁻¹. A
 /// column of B that depends on earlier ones gets a zero column in Q.
-pub(super) fn orthonormaliser<T: Scalar>(n: usize, gram: &[T], dependent: f64, triangle: &mut [T], inverse: &mut [T]) {
+pub(crate) fn orthonormaliser<T: Scalar>(n: usize, gram: &[T], dependent: f64, triangle: &mut [T], inverse: &mut [T]) {
     triangle.fill(T::ZERO);
     inverse.fill(T::ZERO);
     for k in 0..n {
@@ -105,7 +105,7 @@ pub(super) fn orthonormaliser<T: Scalar>(n: usize, gram: &[T], dependent: f64, t
 
 /// Adds a line's share to a Gram matrix.
 #[inline(always)]
-pub(super) fn add_outer_product<T: Scalar>(line: &[T], gram: &mut [T]) {
+pub(crate) fn add_outer_product<T: Scalar>(line: &[T], gram: &mut [T]) {
     for (sums, &left) in gram.chunks_exact_mut(line.len()).zip(line).filter(|term| *term.1 != T::ZERO) {
         sums.iter_mut().zip(line).for_each(|(sum, &right)| *sum += left.conjugate() * right);
     }
@@ -113,7 +113,7 @@ pub(super) fn add_outer_product<T: Scalar>(line: &[T], gram: &mut [T]) {
 
 /// Adds a line times a matrix with rows as long as `out`, which is a multiple of `LANES`.
 #[inline(always)]
-pub(super) fn add_product<T: Scalar, const LANES: usize>(line: &[T], matrix: &[T], out: &mut [T]) {
+pub(crate) fn add_product<T: Scalar, const LANES: usize>(line: &[T], matrix: &[T], out: &mut [T]) {
     let width = out.len();
     for (strip, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
         let mut sums = *out;
