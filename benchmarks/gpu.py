@@ -1,14 +1,16 @@
 #!/usr/bin/env python3
-"""Runs Krylith's self-test on an NVIDIA GPU, then times it beside cuSPARSE, cuBLAS and CuPy's CG.
+"""Runs Krylith's self-test on a GPU, and times a whole solve with no options. On an NVIDIA GPU it also times kernels
+beside cuSPARSE, cuBLAS and CuPy's CG, for which it needs CuPy.
 
-It needs CuPy and a `krylith` binary, which can be built on another machine. It exits with 1 if the self-test
-fails, and with 3 if a ratio is below its target.
+The `krylith` binary can be built on another machine. It exits with 1 if the self-test or the solve fails, and with 3
+if a result misses its target.
 """
 
 import argparse
 import ctypes
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -18,12 +20,21 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import cupy
-import cupy.cublas
-import cupyx.scipy.sparse as sparse
-import cupyx.scipy.sparse.linalg as sparse_linalg
-import numpy as np
+try:
+    import cupy
+    import cupy.cublas
+    import cupyx.scipy.sparse as sparse
+    import cupyx.scipy.sparse.linalg as sparse_linalg
+    import numpy as np
+except ImportError:
+    HAS_CUPY = False
+else:
+    HAS_CUPY = True
 
+# Set-up and solve of 3D diffusion on an H100, in ms for each million unknowns: our goal, and hypre's published time.
+SOLVE_TARGET = 20
+HYPRE_PUBLISHED = 39
+SOLVE_TIMINGS = 5
 # As in `krylith bench`.
 TIMINGS, QUEUED_CALLS = 31, 8
 # An iteration's time is the difference between two solves, which leaves out all set-up.
@@ -39,19 +50,23 @@ def loaded_library(name: str) -> Path:
 
 
 class Krylith:
-    """The command, on the first GPU and with CuPy's NVRTC."""
+    """The command, on the first device of a kind, and with CuPy's NVRTC if there is one."""
 
-    def __init__(self, program: str) -> None:
-        cupy.cuda.nvrtc.getVersion()
-        folders = [str(loaded_library("nvrtc").parent), os.environ.get("LD_LIBRARY_PATH")]
-        self.program, self.environment = program, os.environ | {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}
+    def __init__(self, program: str, device: str) -> None:
+        self.program = program
+        self.device = device
+        self.environment = dict(os.environ)
+        if device == "cuda" and HAS_CUPY:
+            cupy.cuda.nvrtc.getVersion()
+            folders = [str(loaded_library("nvrtc").parent), os.environ.get("LD_LIBRARY_PATH")]
+            self.environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
 
     def run(self, *words: object) -> None:
         if subprocess.run([self.program, *map(str, words)], env=self.environment).returncode != 0:
             sys.exit(f"krylith {words[0]} failed")
 
     def report(self, *words: object) -> Any:
-        command = [self.program, *map(str, words), "--device", "cuda", "--json"]
+        command = [self.program, *map(str, words), "--device", self.device, "--json"]
         done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
         # A solve that stops at its iteration limit still reports.
         return json.loads(done.stdout) if done.stdout else sys.exit(done.stderr)
@@ -159,15 +174,38 @@ def cupy_cg(a: Any, most: int) -> tuple[int, float]:
     return len(steps), time.perf_counter() - start
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--krylith", default="krylith", help="the binary (default: the one on PATH)")
-    parser.add_argument("--matrix", default="diffusion:200", help="real, positive definite, with rows a multiple of 4")
-    arguments = parser.parse_args()
-    krylith, name = Krylith(arguments.krylith), arguments.matrix
-    krylith.run("selftest", "--device", "cuda")
-    krylith.run("selftest", "--device", "cuda", "--scalar", "f64", "--rows", 2_000_000, "reductions", "triangles")
+def time_whole_solve(krylith: Krylith, side: int) -> bool:
+    """Prints the median of some solves with no options, and says whether it meets the target."""
+    name = f"diffusion:{side}"
 
+    def solve() -> Any:
+        report = krylith.report("solve", name)
+        if not report["converged"]:
+            sys.exit(f"{name} was not solved: {report['reason']}")
+        return report
+
+    def seconds(report: Any) -> float:
+        return float(report["setup_seconds"] + report["solve_seconds"])
+
+    # The first fills the cache of kernels.
+    solve()
+    median = sorted((solve() for _ in range(SOLVE_TIMINGS)), key=seconds)[SOLVE_TIMINGS // 2]
+    unknowns = side**3
+    per_million = 1e3 * seconds(median) / (unknowns / 1e6)
+    is_met = per_million <= SOLVE_TARGET
+    print(
+        f"\n{name} ({unknowns:,} unknowns) with no options, on {krylith.device}: "
+        f"{median['method']} with {median['preconditioner']}, {median['iterations']} iterations\n"
+        f"set-up {1e3 * median['setup_seconds']:.1f} ms, solve {1e3 * median['solve_seconds']:.1f} ms\n"
+        f"{per_million:.1f} ms for each million unknowns; on an H100 the target is {SOLVE_TARGET}, "
+        f"and hypre's published figure about {HYPRE_PUBLISHED}{'' if is_met else '  SLOWER THAN TARGET'}",
+        flush=True,
+    )
+    return is_met
+
+
+def time_kernels(krylith: Krylith, name: str) -> bool:
+    """Prints each kernel's time beside its peer's, and says whether all meet their targets."""
     ours, by_blocks = krylith.report("bench", name), krylith.report("bench", name, "--block-size", 4)
     our_cg = iteration_seconds(lambda most: krylith.cg(name, most))
     a, cusparse = krylith.matrix(name), Cusparse()
@@ -198,7 +236,31 @@ def main() -> None:
     for kernel, own, peer, ratio, basis, target in rows:
         theirs, verdict = f"{1e3 * peer:.4f}" if peer else "", "" if ratio >= target else "  BELOW TARGET"
         print(f"{kernel:21}{1e3 * own:11.4f}{theirs:>10}{ratio:8.2f}{target:8.2f}  {basis}{verdict}")
-    sys.exit(0 if all(row[3] >= row[5] for row in rows) else 3)
+    return all(row[3] >= row[5] for row in rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--krylith", default="krylith", help="the binary (default: the one on PATH)")
+    parser.add_argument("--device", choices=["cuda", "opencl"], default="cuda", help="opencl has no peers to time")
+    parser.add_argument("--matrix", default="diffusion:200", help="real, positive definite, with rows a multiple of 4")
+    parser.add_argument("--side", type=int, default=200, help="of the whole solve's cube (default: 200)")
+    parser.add_argument("--solve-only", action="store_true", help="leave out the self-test and the kernels")
+    arguments = parser.parse_args()
+    has_peers = arguments.device == "cuda" and not arguments.solve_only
+    if has_peers and not HAS_CUPY:
+        parser.error("timing the kernels needs CuPy and NumPy: install them, or give --solve-only")
+    if shutil.which(arguments.krylith) is None:
+        parser.error(f"there is no program {arguments.krylith}: give the binary with --krylith")
+    krylith = Krylith(arguments.krylith, arguments.device)
+    if not arguments.solve_only:
+        selftest = ("selftest", "--device", arguments.device)
+        krylith.run(*selftest)
+        krylith.run(*selftest, "--scalar", "f64", "--rows", 2_000_000, "reductions", "triangles")
+    met = [time_whole_solve(krylith, arguments.side)]
+    if has_peers:
+        met.append(time_kernels(krylith, arguments.matrix))
+    sys.exit(0 if all(met) else 3)
 
 
 if __name__ == "__main__":

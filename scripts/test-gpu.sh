@@ -10,7 +10,7 @@ nvrtc=$(dirname "$(find -H "$PWD/target/venv" -name libnvrtc.so.13)")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-kernels=(vectors reductions grids products blocks triangles columns memory)
+kernels=(vectors reductions grids products blocks triangles factors columns memory algebra multigrid)
 
 # selftest WORD...: every kernel in every type, and the solvers in two types that between them take
 # both precisions and both kinds of arithmetic. PoCL compiles on one core, so two processes share the work.

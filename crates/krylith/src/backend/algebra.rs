@@ -1,6 +1,6 @@
 //! Sparse algebra on a rank's rows: product, sum, selection, scaling and zeroing.
 //!
-//! They run on the device if an operand is only there, and else on the host.
+//! They run on the device if there is one.
 //! The rows of operands and results are in the order of their global columns.
 
 use super::array::Array;
@@ -17,6 +17,7 @@ use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::comm::numbering::Numbering;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Where an operand's columns go in a result.
@@ -118,8 +119,8 @@ pub(crate) struct Zeroed<T> {
 }
 
 impl<T: Scalar> Entries<T> {
-    fn needs_device(&self, other: &Self) -> bool {
-        self.device_only().or(other.device_only()).is_some()
+    fn has_device(&self) -> bool {
+        self.executor().gpu.is_some()
     }
 
     /// Drops the ghost columns that no entry uses, so that a halo brings only what is needed.
@@ -149,14 +150,6 @@ impl<T: Scalar> Entries<T> {
     }
 
     /// A result on the same pattern. It does not inherit the order in which a caller gave device arrays.
-    fn result_on_pattern(&self, values: Vec<T>) -> Result<Self> {
-        match self.was_made_on_device() {
-            true => Ok(Entries::new(self.executor(), Csr::on(self.host()?.pattern().clone(), values))),
-            false => self.with_values(values),
-        }
-    }
-
-    /// The same on the device.
     fn device_result_on_pattern(&self, values: impl Into<Arc<Buffer>>) -> Result<Self> {
         match self.was_made_on_device() {
             true => Ok(Entries::from_rows_on_device(DeviceBsr { values: values.into(), ..self.on_device()? })),
@@ -166,7 +159,7 @@ impl<T: Scalar> Entries<T> {
 
     /// The number of entries of A B. If that is above `most`, it is some number above `most`, found sooner.
     pub fn count_product(&self, b: &Stacked<Self, T>, most: usize) -> Result<usize> {
-        if self.needs_device(b.own) {
+        if self.has_device() {
             return self.on_device()?.count_product(&b.on_device()?, most);
         }
         product::count(self.team(), self.host()?, &b.host()?, most)
@@ -174,7 +167,7 @@ impl<T: Scalar> Entries<T> {
 
     /// A B, which has `count` entries. Each is summed from zero, in the order of A's row.
     pub fn product(&self, b: &Stacked<Self, T>, columns: &ColumnMap, count: usize) -> Result<LocalRows<T>> {
-        if self.needs_device(b.own) {
+        if self.has_device() {
             let right = b.on_device()?.renumbered(&columns.renumbering()?)?;
             return self.result(Device(self.on_device()?.product(&right)?), columns.target);
         }
@@ -183,7 +176,7 @@ impl<T: Scalar> Entries<T> {
 
     /// A + αB on the union of the patterns. Both maps have one target, and keep the columns' order.
     pub fn sum(&self, columns: &ColumnMap, alpha: T, b: &Self, b_columns: &ColumnMap) -> Result<LocalRows<T>> {
-        if self.needs_device(b) {
+        if self.has_device() {
             let first = self.on_device()?.renumbered(&columns.renumbering()?)?;
             let second = b.on_device()?.added_to(alpha, None)?.renumbered(&b_columns.renumbering()?)?;
             return self.result(Device(first.with_rows_added(first.pattern.rows, &second, None)?), columns.target);
@@ -193,25 +186,34 @@ impl<T: Scalar> Entries<T> {
 
     /// A + αB where B has the same pattern.
     pub fn sum_on_pattern(&self, alpha: T, b: &Self) -> Result<Self> {
-        if self.needs_device(b) {
+        if self.has_device() {
             return self.device_result_on_pattern(b.on_device()?.added_to(alpha, Some(&self.on_device()?))?.values);
         }
-        self.result_on_pattern(sum::add_values(self.team(), self.host()?.values(), alpha, b.host()?.values())?)
+        self.with_values(sum::add_values(self.team(), self.host()?.values(), alpha, b.host()?.values())?)
     }
 
     /// These `rows` of its own and the `fetched` ones, in any order, with the columns moved or dropped.
     pub fn select(&self, fetched: &Csr<T>, rows: &[u32], columns: &ColumnMap) -> Result<LocalRows<T>> {
         let a = Stacked { own: self, fetched };
-        if self.device_only().is_some() {
+        if self.has_device() {
             let selected = a.on_device()?.renumbered(&columns.renumbering()?)?.selected(Some(rows), true)?;
             return self.result(Device(selected), columns.target);
         }
         self.host_result(select::select(self.team(), &a.host()?, rows, columns)?, columns.target)
     }
 
+    /// A run of its rows, with the same run of the columns, on the device.
+    pub fn diagonal_block(&self, run: Range<usize>) -> Result<Self> {
+        let a = self.on_device()?;
+        let rows = (run.len() < a.pattern.rows).then(|| Vec::from_iter(run.start as u32..run.end as u32));
+        let others = vec![ColumnMap::DROPPED; a.pattern.width - run.len()];
+        let map = Renumbering { to: 0, others, width: run.len(), run };
+        a.renumbered(&map)?.selected(rows.as_deref(), false).map(Entries::from_rows_on_device)
+    }
+
     /// It keeps those on the diagonal, and all its columns.
     pub fn without_zeros(&self) -> Result<Self> {
-        match self.device_only() {
+        match self.executor().gpu {
             Some(_) => self.on_device()?.without_zeros().map(Entries::from_rows_on_device),
             None => Ok(Entries::new(self.executor(), select::without_zeros(self.team(), self.host()?)?)),
         }
@@ -219,17 +221,17 @@ impl<T: Scalar> Entries<T> {
 
     /// (leftᵢ aᵢⱼ) rightⱼ, with a factor for each row and for each local column.
     pub fn scaled(&self, left: Option<&Array<T>>, right: Option<&Array<T>>) -> Result<Self> {
-        if self.device_only().is_some() {
+        if self.has_device() {
             return self.device_result_on_pattern(self.on_device()?.scaled(left, right)?);
         }
         let [left, right] = [left, right].map(|factors| factors.map(Array::host).transpose());
-        self.result_on_pattern(values::scaled(self.team(), self.host()?, left?, right?)?)
+        self.with_values(values::scaled(self.team(), self.host()?, left?, right?)?)
     }
 
     /// Zeroes the marked rows and local columns, and then sets the marked rows' stored diagonal, if one is given.
     pub fn zeroed(&self, rows: &[bool], columns: Option<&[bool]>, diagonal: Option<T>) -> Result<Zeroed<T>> {
         let set = diagonal.unwrap_or(T::ZERO);
-        let entries = match self.device_only() {
+        let entries = match self.executor().gpu {
             Some(_) => self.with_device_values(self.on_device()?.zeroed(rows, columns, set)?),
             None => self.with_values(values::zeroed(self.team(), self.host()?, rows, columns, set)?)?,
         };
@@ -243,7 +245,7 @@ impl<T: Scalar> Entries<T> {
         Ok(Zeroed { entries, without_diagonal })
     }
 
-    /// With zeros off the diagonal in the local columns whose marks are not zero. It runs on the device if there is one.
+    /// With zeros off the diagonal in the local columns whose marks are not zero.
     pub fn with_columns_cleared(&self, marks: &Array<T>) -> Result<Self> {
         match self.on_executor()? {
             Device(a) => Ok(self.with_device_values(a.with_columns_cleared(marks)?)),

@@ -244,7 +244,7 @@ impl<T: Pod + Send + Sync> Array<T> {
     }
 
     /// The device and its copy, if that is current.
-    fn resident(&self) -> Option<(&Arc<Gpu>, &Buffer)> {
+    pub(super) fn resident(&self) -> Option<(&Arc<Gpu>, &Buffer)> {
         self.executor.gpu.as_ref().zip(self.device.current())
     }
 

@@ -83,6 +83,11 @@ impl<T: Scalar> InverseBlocks<T> {
         &self.blocking
     }
 
+    /// For a kernel that forms the inverses itself.
+    pub(super) fn values_mut(&mut self) -> &mut Array<T> {
+        &mut self.values
+    }
+
     /// Inverts each block as [`Inverter`](crate::base::dense::Inverter) does; an entry that is not
     /// stored is zero. Returns the first singular block, if there is one.
     pub fn invert(&mut self, entries: &Entries<T>) -> Result<Option<usize>> {

@@ -185,7 +185,7 @@ impl<T: Scalar> Entries<T> {
     }
 
     /// The device, if the entries are there and have not been to the host.
-    pub(super) fn device_only(&self) -> Option<&Arc<Gpu>> {
+    pub fn device_only(&self) -> Option<&Arc<Gpu>> {
         self.executor.gpu.as_ref().filter(|_| self.host.current().is_none())
     }
 

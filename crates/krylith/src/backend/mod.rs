@@ -16,6 +16,7 @@ pub(crate) mod executor;
 pub(crate) mod factors;
 pub(crate) mod field;
 pub(crate) mod foreign;
+pub(crate) mod ghosts;
 pub(crate) mod gpu;
 pub(crate) mod indexed;
 mod items;

@@ -102,8 +102,8 @@ pub(super) fn triangles_match<T: Scalar>(executor: &Arc<Executor>) {
     let lower = substitution(&entries(executor, &uneven_rows::<T>()), &Form::local(Side::Lower, false)).unwrap();
     assert_by_columns(executor, [ROWS; 2], |[], y| lower.solve(T::from_parts(0.5, 2.0), None, y));
     let a = entries(executor, &Reference::<T>::random(300, 5, 3));
-    let mut factors = Factors::analyse(executor, a.host().unwrap(), Factorisation::Lu { block: 2 }).unwrap();
-    factors.factor(a.host().unwrap(), 0.0).unwrap();
+    let mut factors = Factors::analyse(&a, Factorisation::Lu { block: 2 }).unwrap();
+    factors.factor(&a, 0.0).unwrap();
     assert_by_columns(executor, [300; 2], |[x], y| factors.solve(Op::Adjoint, x, y));
 }
 

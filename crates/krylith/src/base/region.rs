@@ -41,6 +41,11 @@ impl Region {
         self.outer.iter().fold(self.run, |len, (count, _)| len * count)
     }
 
+    /// The position after the last point.
+    pub fn end(&self) -> usize {
+        self.len().checked_sub(1).map_or(0, |last| self.position(last) + 1)
+    }
+
     /// Where a point is stored.
     #[inline]
     pub fn position(&self, point: usize) -> usize {

@@ -65,7 +65,11 @@ impl Rows {
         if a.layout().ranks() == 1 && self.len() == a.shape().0 {
             return Ok(a.clone());
         }
-        a.local_submatrix(&Vec::from_iter(self.indices()))?.with_block_size(a.block_size())
+        let local = match &self.extended {
+            Some(indices) => a.local_submatrix(indices)?,
+            None => a.diagonal_block(self.own.clone())?,
+        };
+        local.with_block_size(a.block_size())
     }
 }
 

@@ -1,7 +1,9 @@
 //! `krylith selftest`: each check is one computation, made on the device and on the CPU.
 
+mod factors;
 mod matrices;
 mod samples;
+mod setup;
 mod solvers;
 mod trial;
 mod vectors;
@@ -29,8 +31,11 @@ enum Check {
     Products,
     Blocks,
     Triangles,
+    Factors,
     Columns,
     Memory,
+    Algebra,
+    Multigrid,
     Preconditioners,
     Methods,
 }
@@ -77,8 +82,11 @@ fn compare<T: Number>(check: Check, rows: usize, [device, cpu]: [&Context; 2]) -
         Check::Products => matrices::products,
         Check::Blocks => matrices::blocks,
         Check::Triangles => matrices::triangles,
+        Check::Factors => factors::incomplete,
         Check::Columns => matrices::columns,
         Check::Memory => matrices::device_memory,
+        Check::Algebra => setup::algebra,
+        Check::Multigrid => setup::multigrid,
         Check::Preconditioners => solvers::preconditioners,
         Check::Methods => solvers::methods,
     };

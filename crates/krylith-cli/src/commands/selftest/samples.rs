@@ -112,6 +112,14 @@ impl<T: Number> Sample<T> {
         self.values[self.starts[row] as usize..self.starts[row + 1] as usize].fill(T::new(0.0, 0.0));
     }
 
+    pub fn scale_diagonal(&mut self, factor: f64) {
+        for (row, ends) in self.starts.windows(2).enumerate() {
+            for at in (ends[0] as usize..ends[1] as usize).filter(|&at| self.columns[at] as usize == row) {
+                self.values[at] *= T::new(factor, 0.0);
+            }
+        }
+    }
+
     pub fn other_values(&self) -> Vec<T> {
         self.values.iter().enumerate().map(|(at, &value)| value * T::new(entry((at, 0), 1.0), 0.0)).collect()
     }

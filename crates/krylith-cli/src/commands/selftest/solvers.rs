@@ -4,7 +4,7 @@ use super::samples::Sample;
 use super::trial::{Number, Trial};
 use krylith::{Method, Options, Preconditioner, PreconditionerKind as Pc, Result, solve_with};
 
-fn named(method: Method, pc: Pc) -> Options {
+pub fn named(method: Method, pc: Pc) -> Options {
     let mut options = Options::default();
     (options.method, options.pc.kind) = (method, pc);
     options.pc.amg.coarse_rows = 40;
@@ -15,13 +15,12 @@ pub fn preconditioners<T: Number>(trial: &mut Trial<T>) -> Result<()> {
     let [stencil, blocked] =
         [Sample::stencil(trial.rows), Sample::blocked(trial.rows)].map(|sample| sample.matrix(&trial.context));
     let (stencil, blocked) = (stencil?, blocked?.with_block_size(3)?);
-    for (pc, a) in [Pc::Jacobi, Pc::Chebyshev, Pc::Ic0, Pc::Ilut, Pc::Amg]
+    trial.tolerance = 1000.0 * T::ROUNDING;
+    for (pc, a) in [Pc::Jacobi, Pc::Chebyshev, Pc::Ic0, Pc::Ilut]
         .map(|pc| (pc, &stencil))
         .into_iter()
         .chain([(Pc::Ilu0, &blocked)])
     {
-        // Multigrid works in single precision.
-        trial.tolerance = 1000.0 * if pc == Pc::Amg { <f32 as Number>::ROUNDING } else { T::ROUNDING };
         let preconditioner = Preconditioner::new(a, &named(Method::Gmres, pc))?;
         trial.note_forms(&pc.to_string(), &preconditioner, &trial.sample(a.shape().0, 1)?)?;
     }

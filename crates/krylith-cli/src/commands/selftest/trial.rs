@@ -1,7 +1,7 @@
 //! The results of one check in one context, and their comparison.
 
 use krylith::grid::Element;
-use krylith::{Complex, Context, Op, Operator, Result, Scalar, Vector};
+use krylith::{Complex, Context, Error, ErrorKind, Op, Operator, Result, Scalar, Vector};
 
 pub trait Number: Scalar + Element {
     const ROUNDING: f64;
@@ -70,6 +70,15 @@ impl<T: Number> Trial<T> {
         let digits = count.map_or([-1.0; 2], |count| [(count >> 16) as f64, (count & 0xffff) as f64]);
         let values = digits.map(|digit| T::new(digit, 0.0)).to_vec();
         self.findings.push(Finding { what: what.into(), values, tolerance: 0.0 });
+    }
+
+    /// A note or an error, which must be there, and agree letter by letter.
+    pub fn note_message(&mut self, what: &str, message: Option<impl ToString>) -> Result<()> {
+        let missing = || Error::new(ErrorKind::Device, format!("there is no {what} on {}", self.context.device()));
+        let text = message.ok_or_else(missing)?.to_string();
+        let values = text.bytes().map(|letter| T::new(letter.into(), 0.0)).collect();
+        self.findings.push(Finding { what: format!("{what} (\"{text}\")"), values, tolerance: 0.0 });
+        Ok(())
     }
 
     /// The images of a vector under a square operator, its transpose and its adjoint.

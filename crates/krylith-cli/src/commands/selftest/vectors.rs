@@ -1,7 +1,7 @@
 //! The checks of vectors and grid fields.
 
 use super::trial::{Number, Trial};
-use krylith::grid::{Batch, Field, Statistic};
+use krylith::grid::{Batch, Field, Grid, Statistic};
 use krylith::{Complex, Reduce, Reductions, Result, Vector};
 
 /// More than one kernel takes at a time.
@@ -66,7 +66,7 @@ pub fn reductions<T: Number>(trial: &mut Trial<T>) -> Result<()> {
     Ok(())
 }
 
-/// These sums are exact, so they must have the CPU's bits.
+/// These sums and copies are exact, so they must have the CPU's bits.
 pub fn grids<T: Number>(trial: &mut Trial<T>) -> Result<()> {
     use Statistic::*;
     let (context, shape) = (trial.context.clone(), [trial.rows / 35, 5, 7]);
@@ -94,5 +94,21 @@ pub fn grids<T: Number>(trial: &mut Trial<T>) -> Result<()> {
     let bad = Vector::from_vec(&context, vec![1.0, 0.0, -1.0, f64::NAN])?;
     let refusal = Field::array(&context, &bad).weighted(Field::array(&context, &bad)).reduce::<f64, 1>([Sum]);
     trial.note_count("the first bad weight", refusal.err().and_then(|fault| fault.to_string().find("point 3")));
+    ghosts(trial)
+}
+
+/// Faces, edges and corners, a direction that is not periodic, and ghost layers wider than the grid.
+fn ghosts<T: Number>(trial: &mut Trial<T>) -> Result<()> {
+    for (shape, widths, periodic) in [
+        (&[trial.rows / 35, 5, 7][..], &[1, 2, 1][..], &[true; 3][..]),
+        (&[4, 3, 2, 5], &[1, 0, 3, 1], &[false, true, true, true]),
+        (&[3], &[7], &[true]),
+    ] {
+        let grid = Grid::builder(&trial.context, shape).ghosts(widths).periodic(periodic).build()?;
+        // A kernel writes the copy, so it is on the device.
+        let mut field = trial.sample(grid.local_len(), 1)?.duplicate()?;
+        grid.exchange(&mut field)?;
+        trial.note(format!("ghosts of a grid of shape {shape:?}"), &field)?;
+    }
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::base::error::Result;
 use crate::base::scalar::Op;
 use std::sync::Arc;
 
-const BLOCKS: Source = source!("columns.h", "blocks.c");
+const BLOCKS: Source = source!("columns.h", "inverse.h", "blocks.c");
 /// A thread inverts a block of up to this many rows, and a group a larger one.
 const SMALL_BLOCK: usize = 16;
 

@@ -10,7 +10,7 @@ use crate::base::region::Region;
 use crate::base::summary::{Summary, Term};
 use std::sync::Arc;
 
-const FIELD: Source = source!("reals.h", "field.c");
+const FIELD: Source = source!("reals.h", "regions.h", "field.c");
 
 /// The layout of the results, as in `kernels/field.c`.
 const BIAS: i32 = 5504;
@@ -31,15 +31,18 @@ pub(crate) struct Part<'a> {
 }
 
 impl Part<'_> {
-    /// The region as `position_in` reads it. Panics unless it lies in the array.
+    /// Panics unless the region lies in the array.
     fn describe(&self, words: &mut Vec<u32>) {
-        let Region { first, run, outer } = self.region;
-        let end = self.region.position(self.region.len() - 1) + 1;
-        self.buffer.holding::<u8>(end * self.kind.bytes());
-        let directions = outer.iter().flat_map(|&(count, stride)| [count, stride]);
-        let numbers = [*first, *run, outer.len()].into_iter().chain(directions);
-        words.extend(numbers.map(|number| u32::try_from(number).expect("a vector's entries are counted in 31 bits")));
+        self.buffer.holding::<u8>(self.region.end() * self.kind.bytes());
+        describe(self.region, words);
     }
+}
+
+/// Appends a region as `position_in` reads it.
+pub(super) fn describe(region: &Region, words: &mut Vec<u32>) {
+    let directions = region.outer.iter().flat_map(|&(count, stride)| [count, stride]);
+    let numbers = [region.first, region.run, region.outer.len()].into_iter().chain(directions);
+    words.extend(numbers.map(|number| u32::try_from(number).expect("a vector's entries are counted in 31 bits")));
 }
 
 fn from_order_key(key: u64) -> f64 {

@@ -18,14 +18,16 @@ const LEVELS: Source = source!("triangle.h", "levels.c");
 const SUBSTITUTE: Source = source!("triangle.h", "substitute.c");
 
 /// What depends on the pattern alone. A place is a row's position in the order of the levels.
-struct Schedule {
+pub(super) struct Schedule {
     gpu: Arc<Gpu>,
     pattern: Arc<DevicePattern>,
     form: Form,
     analysis: Analysis,
     /// The row at each place, and the place of each row.
-    order: Buffer,
+    pub order: Buffer,
     places: Buffer,
+    /// The first place of each level, and the number of rows.
+    pub level_starts: Buffer,
     /// For each place, the places that it needs.
     starts: Buffer,
     needed: Buffer,
@@ -42,7 +44,7 @@ fn triangle_arguments(pattern: &DevicePattern, form: &Form) -> [u64; 6] {
 
 impl Schedule {
     /// Leaves `needed` and `gates` to be filled with the first values.
-    fn new(gpu: &Arc<Gpu>, pattern: &Arc<DevicePattern>, form: &Form) -> Result<Self> {
+    pub fn new(gpu: &Arc<Gpu>, pattern: &Arc<DevicePattern>, form: &Form) -> Result<Self> {
         let rows = pattern.rows;
         let (keys, lens, summary) = (gpu.zeroed::<u32>(rows)?, gpu.allocate::<u32>(rows)?, gpu.zeroed::<u32>(3)?);
         let arguments = [&triangle_arguments(pattern, form)[..], &arguments![keys, lens, summary]].concat();
@@ -61,6 +63,9 @@ impl Schedule {
         let set_starts = gpu.allocate::<u32>(sets + 1)?;
         // SAFETY: there is room for each set's number, and for their count.
         unsafe { gpu.launch(LEVELS, "list_sets", rows + 1, &arguments![rows, set_numbers, set_starts]) }?;
+        let level_starts = gpu.zeroed::<u32>(levels + 1)?;
+        // SAFETY: the keys name these levels.
+        unsafe { gpu.launch(LEVELS, "list_levels", rows, &arguments![rows, sorted.keys, level_starts]) }?;
         Ok(Schedule {
             gpu: gpu.clone(),
             pattern: pattern.clone(),
@@ -69,6 +74,7 @@ impl Schedule {
             needed: gpu.allocate::<u32>(gpu.offsets_from_counts(&starts)?)?,
             order,
             places,
+            level_starts,
             starts,
             set_starts,
             gates: gpu.allocate::<u32>((sets * gpu.warp).div_ceil(GROUP))?,
@@ -85,7 +91,7 @@ impl Schedule {
 }
 
 /// A schedule with values, all by place.
-struct Packed {
+pub(super) struct Packed {
     schedule: Arc<Schedule>,
     kind: Kind,
     values: Buffer,
@@ -103,7 +109,7 @@ struct Progress {
 }
 
 impl Packed {
-    fn new(schedule: Arc<Schedule>, is_first: bool, kind: Kind, given: &Buffer) -> Result<Self> {
+    pub fn new(schedule: Arc<Schedule>, is_first: bool, kind: Kind, given: &Buffer) -> Result<Self> {
         let Schedule { gpu, pattern, form, set_starts, starts, needed, gates, .. } = &*schedule;
         let scalars = |len: usize| gpu.allocate::<u8>(len * kind.bytes());
         let (values, faults) = (scalars(schedule.entries())?, gpu.zeroed::<u32>(2)?);

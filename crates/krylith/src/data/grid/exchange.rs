@@ -1,28 +1,21 @@
 //! The ghost exchange: each ghost comes straight from its owner, so corners need no second round.
 
+use crate::backend::ghosts::{Faces, Regions, ValuesMut};
+use crate::base::element::Element;
 use crate::base::error::{Result, ensure};
 use crate::base::region::Region;
 use crate::comm::communicator::{Communicator, Tag};
 use crate::comm::request::Request;
-use bytemuck::Pod;
 use std::ops::Range;
 
 /// The periodic images of one box that another's ghost layers may reach.
 const MOST_IMAGES: usize = 1 << 20;
 
-/// The parts of this rank's array that go to a neighbour, and those that come from it.
-#[derive(Clone, Debug)]
-struct Neighbour {
-    rank: usize,
-    sent: Vec<Region>,
-    received: Vec<Region>,
-}
-
-#[derive(Clone, Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Plan {
-    neighbours: Vec<Neighbour>,
-    /// The sources and targets of this rank's own periodic images.
-    images: Vec<(Region, Region)>,
+    /// The ranks with which `faces` has messages, in their order.
+    neighbours: Vec<usize>,
+    faces: Faces,
 }
 
 /// A box as its owner's array and its reader's array index it.
@@ -66,12 +59,6 @@ fn overlaps(
     Ok(found)
 }
 
-fn pack<T: Pod>(array: &[T], regions: &[Region]) -> Vec<T> {
-    let mut packed = Vec::with_capacity(regions.iter().map(Region::len).sum());
-    regions.iter().flat_map(Region::all_runs).for_each(|run| packed.extend_from_slice(&array[run]));
-    packed
-}
-
 impl Plan {
     pub fn new(
         shape: &[usize],
@@ -81,50 +68,55 @@ impl Plan {
         me: usize,
         local_shape: &[usize],
     ) -> Result<Self> {
-        let (mut plan, grid) = (Plan::default(), (shape, ghosts, periodic));
+        let grid = (shape, ghosts, periodic);
         let source = |overlap: &Overlap| Region::new(local_shape, &overlap.source);
         let target = |overlap: &Overlap| Region::new(local_shape, &overlap.target);
+        let mut neighbours = Vec::new();
+        let mut regions = Regions::default();
         for (rank, other) in boxes.iter().enumerate() {
             let received = overlaps(grid, other, &boxes[me])?;
             if rank == me {
                 let images = received.iter().filter(|overlap| overlap.source != overlap.target);
-                plan.images = images.map(|overlap| (source(overlap), target(overlap))).collect();
+                regions.images = images.map(|overlap| (source(overlap), target(overlap))).collect();
             } else if !received.is_empty() {
-                let sent = overlaps(grid, &boxes[me], other)?.iter().map(source).collect();
-                plan.neighbours.push(Neighbour { rank, sent, received: received.iter().map(target).collect() });
+                neighbours.push(rank);
+                regions.sent.push(overlaps(grid, &boxes[me], other)?.iter().map(source).collect());
+                regions.received.push(received.iter().map(target).collect());
             }
         }
-        Ok(plan)
+        Ok(Plan { neighbours, faces: Faces::new(regions) })
     }
 
-    /// A rank without an array still takes part, with empty messages, so that no neighbour hangs.
-    pub fn run<T: Pod + Send>(&self, communicator: &Communicator, mut array: Result<&mut [T]>) -> Result<()> {
-        let (tag, mut receives, mut sends) = (Tag::Grid as u16, Vec::new(), Vec::new());
-        let expected = |neighbour: &Neighbour| neighbour.received.iter().map(Region::len).sum();
-        for neighbour in &self.neighbours {
-            receives.push(communicator.begin_receive(neighbour.rank, tag, vec![T::zeroed(); expected(neighbour)])?);
+    /// A rank whose field is unfit, or whose device fails, still takes part, with empty messages, so that no
+    /// neighbour hangs.
+    pub fn run<T: Element>(&self, communicator: &Communicator, field: Result<ValuesMut<T>>) -> Result<()> {
+        let tag = Tag::Grid as u16;
+        let expected = || self.neighbours.iter().copied().zip(self.faces.received_lens());
+        let mut receives = Vec::new();
+        for (rank, len) in expected() {
+            receives.push(communicator.begin_receive(rank, tag, vec![T::zeroed(); len])?);
         }
-        for neighbour in &self.neighbours {
-            let packed = array.as_ref().map_or(Vec::new(), |array| pack(array, &neighbour.sent));
-            sends.push(communicator.begin_send(neighbour.rank, tag, packed)?);
+        let mut messages = Vec::new();
+        let field = field.and_then(|field| {
+            messages = self.faces.pack(&field)?;
+            Ok(field)
+        });
+        let mut messages = messages.into_iter();
+        let mut sends = Vec::new();
+        for &rank in &self.neighbours {
+            sends.push(communicator.begin_send(rank, tag, messages.next().unwrap_or_default())?);
         }
-        if let Ok(array) = &mut array {
-            for (source, target) in &self.images {
-                source.all_runs().zip(target.all_runs()).for_each(|(from, to)| array.copy_within(from, to.start));
-            }
-        }
+        let field = field.and_then(|mut field| self.faces.copy_images(&mut field).map(|()| field));
         let arrived = Request::wait_all(receives);
         Request::wait_all(sends)?;
-        let array = array?;
-        for (neighbour, packed) in self.neighbours.iter().zip(arrived?) {
-            let rank = neighbour.rank;
-            ensure!(packed.len() == expected(neighbour), "the field of rank {rank} does not fit its box of the grid");
-            let mut rest = &packed[..];
-            for run in neighbour.received.iter().flat_map(Region::all_runs) {
-                array[run.clone()].copy_from_slice(&rest[..run.len()]);
-                rest = &rest[run.len()..];
-            }
+        let mut field = field?;
+        let arrived = arrived?;
+        for ((rank, len), message) in expected().zip(&arrived) {
+            ensure!(
+                message.len() == len,
+                "the field of rank {rank} does not fit its box of the grid, or its device has failed"
+            );
         }
-        Ok(())
+        self.faces.unpack(&arrived, &mut field)
     }
 }

@@ -3,6 +3,7 @@
 use super::batch::Batch;
 use super::statistic::Statistic;
 use crate::backend::field::{Points, Values};
+use crate::backend::ghosts::ValuesMut;
 use crate::base::element::{Element, Kind, Slice};
 use crate::base::error::{Result, ensure, invalid};
 use crate::base::region::Region;
@@ -20,11 +21,14 @@ pub trait Access<T> {
     #[doc(hidden)]
     fn stored(&self) -> Stored<'_>;
     #[doc(hidden)]
-    fn on_host(&mut self) -> Result<&mut [T]>;
+    fn stored_mut(&mut self) -> Result<StoredMut<'_, T>>;
 }
 
 /// Values and their number.
-pub struct Stored<'a>(Values<'a>, usize);
+pub struct Stored<'a>(Values<'a>, pub(super) usize);
+
+/// Values to write, where they are.
+pub struct StoredMut<'a, T>(pub(super) ValuesMut<'a, T>);
 
 macro_rules! slices {
     ($({$($parameter:tt)*} $type:ty),*) => {$(
@@ -33,8 +37,8 @@ macro_rules! slices {
             fn stored(&self) -> Stored<'_> {
                 Stored(Values::Host(Slice::new(self)), self.len())
             }
-            fn on_host(&mut self) -> Result<&mut [T]> {
-                Ok(self)
+            fn stored_mut(&mut self) -> Result<StoredMut<'_, T>> {
+                Ok(StoredMut(ValuesMut::Host(self)))
             }
         }
     )*};
@@ -47,8 +51,8 @@ impl<T: Scalar> Access<T> for Vector<T> {
         Stored(Values::of(self.array()), self.owned_len())
     }
 
-    fn on_host(&mut self) -> Result<&mut [T]> {
-        self.as_mut_slice()
+    fn stored_mut(&mut self) -> Result<StoredMut<'_, T>> {
+        ValuesMut::of(self.array_mut()).map(StoredMut)
     }
 }
 

@@ -20,6 +20,7 @@ use crate::comm::collectives::digest;
 use exchange::Plan;
 use field::{Field, Storage};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// Points and their periodic images are indexed by `isize`, with room to spare.
 const MOST_POINTS: usize = 1 << 60;
@@ -49,7 +50,7 @@ pub struct Grid {
     local_shape: Vec<usize>,
     /// The owned points within the local array.
     region: Region,
-    plan: Plan,
+    plan: Arc<Plan>,
 }
 
 /// The choices for a [`Grid`], each with an entry per direction. All but [`owned`](Self::owned) are
@@ -130,7 +131,7 @@ impl GridBuilder {
         let plan =
             communicator.agree(Plan::new(&shape, &ghosts, &periodic, &boxes, communicator.rank(), &local_shape))?;
         let region = Region::new(&local_shape, &inner);
-        Ok(Grid { context: self.context, shape, ghosts, owned, local_shape, region, plan })
+        Ok(Grid { context: self.context, shape, ghosts, owned, local_shape, region, plan: Arc::new(plan) })
     }
 }
 
@@ -213,13 +214,16 @@ impl Grid {
     /// Fills the ghosts of this rank's array, edges and corners too, with one message to each
     /// neighbour. Ghosts past an end that is not periodic keep their values. Collective.
     ///
+    /// A [`Vector`](crate::Vector) that is on its device stays there: only the points of those messages visit the host.
+    ///
     /// An array of the wrong length is an error on its rank and on that rank's neighbours; pass the
     /// outcome to [`Communicator::agree`](crate::Communicator::agree) to tell the others.
     pub fn exchange<T: Element>(&self, array: &mut (impl Storage<T> + ?Sized)) -> Result<()> {
-        let checked = array.on_host().and_then(|array| {
-            ensure!(array.len() == self.local_len(), "{}", self.wrong_len(array.len()));
-            Ok(array)
-        });
+        let len = array.stored().1;
+        let checked = match len == self.local_len() {
+            true => array.stored_mut().map(|stored| stored.0),
+            false => Err(invalid!("{}", self.wrong_len(len))),
+        };
         self.plan.run(self.context.communicator(), checked)
     }
 

@@ -6,8 +6,9 @@ mod fill;
 mod tests;
 
 use super::dense_blocks;
+use crate::backend::entries::Entries;
 use crate::backend::factors::{Factorisation, Factors};
-use crate::base::csr::{Csr, Pattern};
+use crate::base::csr::Pattern;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::report::Reason;
 use crate::base::scalar::{Op, Scalar};
@@ -15,7 +16,6 @@ use crate::comm::layout::Layout;
 use crate::data::matrix::Matrix;
 use crate::data::operator::{Operator, square_operator};
 use crate::data::vector::Vector;
-use std::borrow::Cow;
 use std::sync::Arc;
 
 /// Powers of two, from this one on, keep the shifted diagonal exact under scaling.
@@ -30,9 +30,9 @@ pub(crate) struct Incomplete<T> {
     shift: f64,
 }
 
-fn with_fill<'a, T: Scalar>(a: &'a Matrix<T>, fill: &Option<Arc<Pattern>>) -> Result<Cow<'a, Csr<T>>> {
-    let local = a.local()?;
-    fill.as_ref().map_or(Ok(Cow::Borrowed(local)), |pattern| fill::padded(local, pattern).map(Cow::Owned))
+/// `a` on the factors' pattern, if that is not its own.
+fn with_fill<T: Scalar>(a: &Matrix<T>, fill: Option<&Arc<Pattern>>) -> Result<Option<Entries<T>>> {
+    fill.map(|pattern| Ok(Entries::new(a.context().executor(), fill::padded(a.local()?, pattern)?))).transpose()
 }
 
 impl<T: Scalar> Incomplete<T> {
@@ -52,20 +52,21 @@ impl<T: Scalar> Incomplete<T> {
     }
 
     fn new(a: &Matrix<T>, fill: Option<Arc<Pattern>>, kind: Factorisation) -> Result<Self> {
-        let local = with_fill(a, &fill)?;
-        let factors = Factors::analyse(a.context().executor(), &local, kind)?;
+        let padded = with_fill(a, fill.as_ref())?;
+        let entries = padded.as_ref().unwrap_or(a.entries());
+        let factors = Factors::analyse(entries, kind)?;
         let mut incomplete = Incomplete { layout: a.layout().clone(), fill, factors, shift: 0.0 };
-        incomplete.factor(&local)?;
+        incomplete.factor(entries)?;
         Ok(incomplete)
     }
 
-    fn factor(&mut self, a: &Csr<T>) -> Result<()> {
+    fn factor(&mut self, a: &Entries<T>) -> Result<()> {
         self.shift = 0.0;
         loop {
             match self.factors.factor(a, self.shift) {
                 Err(error) if error.kind() == ErrorKind::NotSolved(Reason::IndefiniteMatrix) => {
                     // By now a definite matrix, scaled to a unit diagonal, would be dominated by it.
-                    if self.shift > a.rows() as f64 {
+                    if self.shift > self.layout.local_len() as f64 {
                         let message = "IC(0) breaks down here with any shift, so the matrix is not definite";
                         return Err(
                             Error::not_solved(Reason::IndefiniteMatrix, message).at_row(error.row().unwrap_or(0))
@@ -87,7 +88,8 @@ impl<T: Scalar> Operator<T> for Incomplete<T> {
     }
 
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
-        self.factor(&*with_fill(a, &self.fill)?)
+        let padded = with_fill(a, self.fill.as_ref())?;
+        self.factor(padded.as_ref().unwrap_or(a.entries()))
     }
 
     fn notes(&self) -> Vec<String> {

@@ -1,3 +1,6 @@
+#[cfg(feature = "opencl")]
+mod device;
+
 use super::*;
 use crate::base::dense::Inverter;
 use crate::data::operator::Node;
@@ -148,15 +151,14 @@ fn ranks_overlap_in_restricted_and_symmetric_form() {
     });
 }
 
-#[test]
-fn dense_rows_and_columns_are_searched_not_scanned() {
+fn dense_rows_and_columns(context: &Context) {
     let n = 140;
     let row = |i: usize| -> Vec<usize> {
         if i == 0 || i == n - 2 { (0..n).collect() } else { Vec::from_iter(BTreeSet::from([0, i, n - 2])) }
     };
     let value = |i: usize, j: usize| if i == j { 400.0 } else { 1.0 / (1 + (i + j) % 3) as f64 };
     let a = Reference((0..n).map(|i| row(i).into_iter().map(|j| (j, value(i, j))).collect()).collect());
-    let (matrix, x) = (a.matrix(&alone(1)), values(n, 1));
+    let (matrix, x) = (a.matrix(context), values(n, 1));
     let inverts = |m: Result<Node<f64>>, block| {
         let product = product_of_factors(&a, &Vec::from_iter(0..n), block);
         let b: Vec<f64> = product.chunks(n).map(|row| row.iter().zip(&x).map(|(a, x)| a * x).sum()).collect();
@@ -168,27 +170,35 @@ fn dense_rows_and_columns_are_searched_not_scanned() {
 }
 
 #[test]
-fn elimination_may_fill_a_missing_diagonal_entry() {
-    check(&alone(1), &dense::<f64>(&[&[2.0, 0.0, 1.0], &[0.0, 3.0, 1.0], &[1.0, 1.0, 0.0]]), Some(1), BY_RANK);
+fn dense_rows_and_columns_are_searched_not_scanned() {
+    dense_rows_and_columns(&alone(1));
+}
+
+fn missing_diagonal_entry(context: &Context) {
+    check(context, &dense::<f64>(&[&[2.0, 0.0, 1.0], &[0.0, 3.0, 1.0], &[1.0, 1.0, 0.0]]), Some(1), BY_RANK);
 }
 
 #[test]
-fn ic_shifts_after_a_breakdown_at_any_scale_and_says_so() {
+fn elimination_may_fill_a_missing_diagonal_entry() {
+    missing_diagonal_entry(&alone(1));
+}
+
+fn breakdown(context: &Context) {
     let kershaw = dense::<f64>(&[
         &[3.0, -2.0, 0.0, 2.0],
         &[-2.0, 3.0, -2.0, 0.0],
         &[0.0, -2.0, 3.0, -2.0],
         &[2.0, 0.0, -2.0, 3.0],
     ]);
-    let (context, x) = (alone(1), values(4, 1));
+    let x = values(4, 1);
     let results = [1.0, -1.0, 2f64.powi(-900), 2f64.powi(900)].map(|factor| {
-        let a = scaled(&kershaw, factor).matrix(&context);
+        let a = scaled(&kershaw, factor).matrix(context);
         let mut m = ic0(&a, BY_RANK).unwrap();
         assert_eq!(m.notes(), ["IC(0) broke down, so its diagonal was shifted by 2.50e-1 times itself"]);
         let y: Vec<f64> = applied(&*m, Op::Plain, &a, &x).iter().map(|y| y * factor).collect();
         let mut dominant = kershaw.clone();
         dominant.0.iter_mut().flatten().filter(|entry| entry.1 == 3.0).for_each(|entry| entry.1 = 5.0);
-        m.refresh(&dominant.matrix(&context)).unwrap();
+        m.refresh(&dominant.matrix(context)).unwrap();
         assert!(m.notes().is_empty());
         y
     });
@@ -197,30 +207,36 @@ fn ic_shifts_after_a_breakdown_at_any_scale_and_says_so() {
 }
 
 #[test]
+fn ic_shifts_after_a_breakdown_at_any_scale_and_says_so() {
+    breakdown(&alone(1));
+}
+
+fn notes_and_errors(context: &Context, overlap: Decomposition) {
+    let with_tail = |tail: &[&[f64]]| {
+        let mut a = Reference::<f64>::laplacian(&[26], 0.0);
+        a.0.extend(dense::<f64>(tail).0.into_iter().map(|row| row.into_iter().map(|(j, v)| (26 + j, v)).collect()));
+        a.matrix(context)
+    };
+    let failure = |outcome: Result<Node<f64>>, reason, row: usize| {
+        let error = outcome.err().unwrap();
+        assert_eq!((error.kind(), error.row()), (ErrorKind::NotSolved(reason), Some(row)));
+        assert!(error.to_string().starts_with(&format!("row {}: ", row + 1)));
+    };
+    let (singular, hollow) = (with_tail(&[&[1.0, 1.0], &[1.0, 1.0]]), with_tail(&[&[0.0, 1.0], &[1.0, 1.0]]));
+    failure(ilu0(&singular, overlap), Reason::ZeroPivot, 27);
+    failure(ilu0(&hollow, overlap), Reason::MissingDiagonal, 26);
+    failure(ic0(&hollow, overlap), Reason::MissingDiagonal, 26);
+    failure(ilu0(&with_tail(&[&[1e-200, 1e200], &[1.0, 1.0]]), overlap), Reason::NonFinite, 26);
+    failure(ic0(&with_tail(&[&[1.0, 1e9], &[1e9, 1.0]]), overlap), Reason::IndefiniteMatrix, 27);
+    assert!(ic0(&singular, overlap).unwrap().notes()[0].contains("9.77e-4"));
+    if let Ok(blocked) = singular.with_block_size(2) {
+        failure(ilu0(&blocked, overlap), Reason::SingularBlock, 26);
+    }
+}
+
+#[test]
 fn ranks_share_notes_and_errors_with_global_rows() {
-    on_ranks(|context| {
-        let with_tail = |tail: &[&[f64]]| {
-            let mut a = Reference::<f64>::laplacian(&[26], 0.0);
-            a.0.extend(dense::<f64>(tail).0.into_iter().map(|row| row.into_iter().map(|(j, v)| (26 + j, v)).collect()));
-            a.matrix(context)
-        };
-        let overlap = Decomposition { overlap: 2, symmetric: false, ..BY_RANK };
-        let failure = |outcome: Result<Node<f64>>, reason, row: usize| {
-            let error = outcome.err().unwrap();
-            assert_eq!((error.kind(), error.row()), (ErrorKind::NotSolved(reason), Some(row)));
-            assert!(error.to_string().starts_with(&format!("row {}: ", row + 1)));
-        };
-        let (singular, hollow) = (with_tail(&[&[1.0, 1.0], &[1.0, 1.0]]), with_tail(&[&[0.0, 1.0], &[1.0, 1.0]]));
-        failure(ilu0(&singular, overlap), Reason::ZeroPivot, 27);
-        failure(ilu0(&hollow, overlap), Reason::MissingDiagonal, 26);
-        failure(ic0(&hollow, overlap), Reason::MissingDiagonal, 26);
-        failure(ilu0(&with_tail(&[&[1e-200, 1e200], &[1.0, 1.0]]), overlap), Reason::NonFinite, 26);
-        failure(ic0(&with_tail(&[&[1.0, 1e9], &[1e9, 1.0]]), overlap), Reason::IndefiniteMatrix, 27);
-        assert!(ic0(&singular, overlap).unwrap().notes()[0].contains("9.77e-4"));
-        if let Ok(blocked) = singular.with_block_size(2) {
-            failure(ilu0(&blocked, overlap), Reason::SingularBlock, 26);
-        }
-    });
+    on_ranks(|context| notes_and_errors(context, Decomposition { overlap: 2, ..BY_RANK }));
 }
 
 /// `a` with a stored zero wherever the level of fill, found by dense elimination, is at most `most`.
@@ -245,13 +261,12 @@ fn filled<T: Scalar>(a: &Reference<T>, block: usize, most: usize) -> Reference<T
     Reference((0..a.0.len()).map(row).collect())
 }
 
-#[test]
-fn levels_of_fill_match_dense_elimination() {
+fn levels_of_fill(context: &Context) {
     let a = Reference::<Complex<f64>>::random(48, 3, 4);
     let x = values(48, 2);
     let mut sizes = Vec::new();
     for (block, level) in [(1, 1), (1, 2), (1, 48), (2, 1), (3, 2)] {
-        let place = |a: &Reference<_>| a.matrix(&alone(2)).with_block_size(block).unwrap();
+        let place = |a: &Reference<_>| a.matrix(context).with_block_size(block).unwrap();
         let matrix = place(&a);
         let padded = filled(&a, block, level);
         let mut m = Incomplete::lu(&place(&scaled(&a, 5.0)), level as u32, usize::MAX).unwrap();
@@ -262,6 +277,11 @@ fn levels_of_fill_match_dense_elimination() {
         sizes.push(entries);
     }
     assert!(sizes[0] < sizes[1] && sizes[1] < sizes[2]);
-    let refusal = Incomplete::lu(&a.matrix(&alone(1)), 3, 1000).err().unwrap();
+    let refusal = Incomplete::lu(&a.matrix(context), 3, 1000).err().unwrap();
     assert!(refusal.kind() == ErrorKind::OutOfMemory && refusal.to_string().contains("memory_budget_mb"));
+}
+
+#[test]
+fn levels_of_fill_match_dense_elimination() {
+    levels_of_fill(&alone(2));
 }

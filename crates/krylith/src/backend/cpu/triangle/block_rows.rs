@@ -1,8 +1,9 @@
 //! One row of ILU(0) by column-major blocks. All is inlined, so that a constant size unrolls it.
 
-use super::eliminate::{Elimination, Fault, Scratch, searches};
+use super::eliminate::{Elimination, Scratch, searches};
 use super::row::small_product;
 use super::schedule::Schedule;
+use crate::backend::factors::Fault;
 use crate::base::scalar::Scalar;
 
 /// `out -= a b` if `subtract`, else `out = a b`.

@@ -10,42 +10,13 @@ use crate::backend::cpu::memory;
 use crate::backend::cpu::shared::Shared;
 use crate::backend::cpu::simd::{prefetch, vectorised};
 use crate::backend::cpu::team::Team;
-use crate::backend::triangle::bad_diagonal;
+use crate::backend::factors::Fault;
 use crate::base::csr::{Csr, Pattern};
 use crate::base::dense::Inverter;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::lock;
-use crate::base::report::Reason;
 use crate::base::scalar::Scalar;
 use std::sync::Mutex;
-
-/// Why a row could not be factored.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fault {
-    Singular,
-    Overflow,
-    /// IC(0) has no use for a row whose diagonal entry is zero.
-    ZeroDiagonal,
-    LostSign,
-}
-
-impl Fault {
-    fn explain<T: Scalar>(self, a: &Csr<T>, row: usize, size: usize) -> Error {
-        let stored = a.columns_of(row).contains(&(row as u32));
-        let block = format!("the pivot block of {size} rows that starts here is singular");
-        let (reason, message) = match self {
-            Fault::Singular if size > 1 => (Reason::SingularBlock, &block[..]),
-            Fault::Singular if stored => (Reason::ZeroPivot, "the incomplete factorisation met a zero pivot"),
-            Fault::Singular => {
-                (Reason::MissingDiagonal, "the diagonal entry is missing, and elimination leaves it zero")
-            }
-            Fault::Overflow => (Reason::NonFinite, "the incomplete factors are not finite"),
-            Fault::ZeroDiagonal => return bad_diagonal(row, !stored),
-            Fault::LostSign => (Reason::IndefiniteMatrix, "a pivot of the incomplete factorisation lost its sign"),
-        };
-        Error::not_solved(reason, message).at_row(row)
-    }
-}
 
 /// A factorisation under way. Its unsafe methods need the promise that the rows that `row` depends
 /// on are done, and that no other thread uses `row`.
@@ -147,7 +118,9 @@ impl<T: Scalar> Ldu<T> {
             );
         };
         lower.schedule.traverse(team, || lock(&spaces).pop().expect("one for each worker"), |_| (), run);
-        lock(&failure).map_or(Ok(()), |(row, fault)| Err(fault.explain(a, row * size, size)))
+        let Some((node, fault)) = *lock(&failure) else { return Ok(()) };
+        let row = node * size;
+        Err(fault.explain(row, size, a.columns_of(row).contains(&(row as u32))))
     }
 
     /// ILU(0) of the matrix whose pattern [`for_lu`](Self::for_lu) was given.

@@ -10,7 +10,7 @@ use crate::backend::cpu::sparse::transpose::transpose_pattern;
 use crate::backend::cpu::team::{Team, pieces};
 use crate::backend::executor::Executor;
 use crate::backend::triangle::{Form, Side};
-use crate::base::csr::{Csr, Pattern};
+use crate::base::csr::Pattern;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use std::sync::Arc;
@@ -125,22 +125,6 @@ impl<T: Scalar> Half<T> {
             true
         });
     }
-
-    fn to_csr(&self) -> Result<Csr<T>> {
-        let (size, entries) = (self.packed.schedule.block, self.packed.values.len());
-        let rows = self.pattern.rows() * size;
-        let mut starts = memory::with_capacity(rows + 1)?;
-        let (mut columns, mut values) = (memory::with_capacity(entries)?, memory::with_capacity(entries)?);
-        starts.push(0);
-        for row in 0..rows {
-            for (k, &node) in self.columns(row / size).iter().enumerate() {
-                columns.extend((0..size as u32).map(|j| node * size as u32 + j));
-                values.extend(self.block(row / size, k)[row % size..].iter().step_by(size));
-            }
-            starts.push(columns.len());
-        }
-        Ok(Csr::new(rows, starts, columns, values))
-    }
 }
 
 impl<T: Scalar> Ldu<T> {
@@ -196,24 +180,9 @@ impl<T: Scalar> Ldu<T> {
         self.lower.packed.schedule.block
     }
 
-    /// In scalars.
-    pub fn rows(&self) -> usize {
-        self.lower.pattern.rows() * self.block()
-    }
-
     /// Solves L D U y = x in each column.
     pub fn solve(&self, executor: &Executor, columns: usize, x: &[T], y: &mut [T]) {
         self.lower.packed.solve(executor, T::ONE, columns, Some(x), y);
         self.upper.packed.solve(executor, T::ONE, columns, None, y);
-    }
-
-    /// L, the inverse of D, and U by scalar rows. The triangles' diagonals are not stored.
-    pub fn to_csr(&self) -> Result<[Csr<T>; 3]> {
-        let (size, rows) = (self.block(), self.rows());
-        let row = |row: usize| {
-            let (first, i) = (row - row % size, row % size);
-            (0..size).map(move |j| ((first + j) as u32, self.upper.inverse(row / size)[j * size + i]))
-        };
-        Ok([self.lower.to_csr()?, Csr::from_rows(rows, (0..rows).map(row)), self.upper.to_csr()?])
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! The row is spread over a dense band, so that no update has to ask whether its column is stored.
 
-use super::eliminate::{Elimination, Fault, searches};
+use super::eliminate::{Elimination, searches};
+use crate::backend::factors::Fault;
 use crate::base::scalar::Scalar;
 
 impl<T: Scalar> Elimination<'_, T> {

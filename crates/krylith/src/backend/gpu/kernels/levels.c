@@ -60,6 +60,14 @@ KERNEL place_rows(u64 rows, u64 warp, IN(u32) sorted_keys, IN(u64) origins, IN(u
     set_numbers[place] = opens_set(sorted_keys, place, warp);
 }
 
+// The last place of each level gives the start of the next.
+KERNEL list_levels(u64 rows, IN(u32) sorted_keys, OUT(u32) level_starts) {
+    u64 place = ITEM;
+    if (place >= rows) return;
+    u32 level = sorted_keys[place] / 2;
+    if (place + 1 == rows || sorted_keys[place + 1] / 2 != level) level_starts[level] = (u32)place + 1;
+}
+
 KERNEL list_sets(u64 rows, IN(u64) set_numbers, OUT(u32) set_starts) {
     u64 place = ITEM;
     if (place == rows || (place < rows && set_numbers[place] != set_numbers[place + 1]))

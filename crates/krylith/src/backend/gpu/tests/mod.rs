@@ -2,8 +2,11 @@
 //! first OpenCL device, which PoCL can be.
 
 mod columns;
+mod factors;
+mod grids;
 mod memory;
 mod ranks;
+mod setup;
 mod traffic;
 mod triangle;
 

@@ -3,6 +3,7 @@
 //! These files find the columns of a result and move rows between ranks; the kernels are `backend::algebra`.
 
 mod arithmetic;
+mod diagonal_block;
 mod dirichlet;
 mod neighbourhood;
 mod submatrix;

@@ -69,16 +69,18 @@ impl<T: Scalar> Matrix<T> {
             if !ranks.any(!search.frontier.is_empty())? {
                 break;
             }
-            let local = ranks.agree(self.local())?;
-            let neighbours = |row: usize| local.columns_of(row).iter().map(|&column| self.global_column(column));
-            let (own, mut foreign): (Vec<_>, Vec<_>) = search.frontier.drain(..).partition(|row| owned.contains(row));
+            let (mut own, mut foreign): (Vec<_>, Vec<_>) =
+                search.frontier.drain(..).partition(|row| owned.contains(row));
             if own.len() == owned.len() {
                 self.halo().ghosts.iter().for_each(|&ghost| search.visit(ghost));
-            } else {
-                own.iter().flat_map(|row| neighbours(row - owned.start)).for_each(|row| search.visit(row));
+                own.clear();
             }
             foreign.sort_unstable();
             let halo = Halo::new(ranks, self.layout(), foreign)?;
+            let read = own.iter().map(|row| row - owned.start).chain(halo.shared.iter().map(|&row| row as usize));
+            let local = ranks.agree(self.entries.excerpt(read))?;
+            let neighbours = |row: usize| local.columns_of(row).iter().map(|&column| self.global_column(column));
+            own.iter().flat_map(|row| neighbours(row - owned.start)).for_each(|row| search.visit(row));
             let (_, reached) = halo.fetch_lists(|row, list| list.extend(neighbours(row)))?;
             reached.into_iter().for_each(|row| search.visit(row));
         }
