@@ -1,5 +1,6 @@
 """Dense arrays on the host or on a GPU: what the native module calls for those that it cannot read as they are."""
 
+import contextlib
 import importlib
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,7 +27,16 @@ def cupy() -> Any:
     try:
         return importlib.import_module("cupy")
     except ImportError as cause:
-        raise DeviceError("arrays on a GPU need CuPy: pip install cupy-cuda13x") from cause
+        raise DeviceError("arrays on a GPU need CuPy: pip install cupy-cuda13x, or cupy-cuda12x") from cause
+
+
+def working_on(gpu: int | None) -> contextlib.AbstractContextManager[Any]:
+    """Makes a device CuPy's current one, on which it allocates, runs its kernels and looks for its stream."""
+    return contextlib.nullcontext() if gpu is None else cupy().cuda.Device(gpu)
+
+
+def shares_memory(given: Any) -> bool:
+    return hasattr(given, "__dlpack__") or hasattr(given, "__cuda_array_interface__")
 
 
 def as_array(given: Any) -> Array:
@@ -34,7 +44,13 @@ def as_array(given: Any) -> Array:
     if isinstance(given, np.ndarray):
         return np.asarray(given)
     if hasattr(given, "__dlpack_device__") and given.__dlpack_device__()[0] in _DLPACK_CUDA:
-        return cupy().from_dlpack(given)
+        with working_on(given.__dlpack_device__()[1]):
+            return cupy().from_dlpack(given)
+    if hasattr(given, "__cuda_array_interface__"):
+        # The interface names no device, and an empty array has no address.
+        address = given.__cuda_array_interface__["data"][0]
+        with working_on(cupy().cuda.runtime.pointerGetAttributes(address).device if address else None):
+            return cupy().asarray(given)
     if hasattr(given, "__dlpack__") and not hasattr(given, "__array__"):
         return np.from_dlpack(given)
     return as_array(given.toarray()) if hasattr(given, "toarray") else np.asarray(given)
@@ -50,7 +66,8 @@ def library(array: Array) -> Any:
 
 def on_host(given: Any) -> NDArray[Any]:
     array = as_array(given)
-    return np.asarray(array if gpu_of(array) is None else array.get())
+    with working_on(gpu_of(array)):
+        return np.asarray(array if gpu_of(array) is None else array.get())
 
 
 def on_device(array: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import scipy.sparse
 from scipy.sparse.linalg import aslinearoperator
 
-from ._arrays import Array, as_array, cupy, gpu_of
+from ._arrays import Array, as_array, cupy, gpu_of, shares_memory, working_on
 from ._errors import InvalidInputError, require
 from ._native import scalar_type
 
@@ -23,10 +23,16 @@ def has_entries(operand: Any) -> bool:
 
 
 def gpu_holding(operand: Any) -> int | None:
-    """The CUDA device that a CuPy matrix or operator or a DLPack array is on."""
+    """The CUDA device that a CuPy matrix or an array is on. For a CuPy operator it is the current one."""
     if any(base.__module__.startswith("cupyx.") for base in type(operand).__mro__):
         return gpu_of(operand.data) if has_entries(operand) else int(cupy().cuda.Device().id)
-    return gpu_of(as_array(operand)) if hasattr(operand, "__dlpack__") else None
+    return gpu_of(as_array(operand)) if shares_memory(operand) else None
+
+
+def gpu_for(A: Any, b: Any) -> int | None:
+    """The CUDA device of a system. An operator has no arrays that could outweigh b."""
+    found = map(gpu_holding, (A, b) if has_entries(A) else (b, A))
+    return next((gpu for gpu in found if gpu is not None), None)
 
 
 def as_operand(given: Any, what: str) -> Any:
@@ -34,7 +40,10 @@ def as_operand(given: Any, what: str) -> Any:
     if type(given) in BY_COLUMNS or (has_entries(given) and hasattr(given, "tocsr")):
         if len(given.shape) != 2:
             raise InvalidInputError(f"{what} has the shape {given.shape}, but needs two dimensions")
-        return given if type(given) in BY_COLUMNS else given.tocsr()
+        if type(given) in BY_COLUMNS:
+            return given
+        with working_on(gpu_holding(given)):
+            return given.tocsr()
     if not has_entries(given):
         return given if gpu_holding(given) is not None else aslinearoperator(given)
     dense = as_array(given)

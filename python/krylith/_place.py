@@ -1,5 +1,6 @@
 """Where work runs."""
 
+import contextlib
 import ctypes
 import functools
 import importlib.util
@@ -14,12 +15,17 @@ from ._native import Context
 
 
 def _load_nvrtc() -> None:
-    """NVIDIA's wheels put the CUDA compiler where the system's loader does not look."""
+    """NVIDIA's wheels put the CUDA compiler where the system's loader does not look.
+
+    Once loaded, each version is found by its name, and the library takes the one that suits the driver.
+    """
     package = importlib.util.find_spec("nvidia")
     for folder in (package and package.submodule_search_locations) or []:
         for library in sorted(Path(folder).glob("*/lib/libnvrtc*.so.*")):
             if ".alt." not in library.name:
-                ctypes.CDLL(str(library))
+                # One that is damaged, or is for another processor, must not hide the others.
+                with contextlib.suppress(OSError):
+                    ctypes.CDLL(str(library))
 
 
 def _new_context(device: str, index: int | None, threads: int | None, comm: int | None) -> Context:

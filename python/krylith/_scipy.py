@@ -8,7 +8,7 @@ import scipy.sparse
 from scipy.sparse.linalg import LinearOperator
 
 from . import _native
-from ._arrays import Array, as_array, library
+from ._arrays import Array, as_array, gpu_of, library, working_on
 from ._errors import InvalidInputError, NotSolvedError, require
 from ._native import scalar_type
 from ._operators import as_operand, gpu_holding
@@ -25,7 +25,8 @@ def _vector(given: Any, A: Any, what: str) -> Array:
     if vector.shape == (rows,):
         return vector
     require(vector.shape == (rows, 1), f"shapes of A {A.shape} and {what} {vector.shape} are incompatible")
-    return vector.reshape(rows)
+    with working_on(gpu_of(vector)):
+        return vector.reshape(rows)
 
 
 def _observer(callback: Callable[[Any], object], iterates: tuple[Array, int] | None) -> Callable[[int, float], None]:
@@ -50,27 +51,28 @@ def _run(
 ) -> tuple[Array, Report]:
     """The callback gets the iterate after `every` so many iterations, or else the residual after each."""
     b = _vector(b, A, "b")
-    # SciPy solves in double precision for a right-hand side of integers.
-    b = b if b.dtype.char in "fdFD" else b.astype(scalar_type(b.dtype, np.float64))
-    if isinstance(x0, str):
-        require(x0 == "Mb", f"x0 must be an array or 'Mb', not {x0!r}")
-        x0 = b if settings["M"] is None else as_operand(settings["M"], "M") @ b
-    x0 = x0 if x0 is None else _vector(x0, A, "x0")
-    settings |= _AS_IN_SCIPY
-    solver = _native.build_solver(A, settings, b)
-    iterates = (library(b).empty(b.shape, solver.dtype), every) if callback and every else None
-    observer = _observer(callback, iterates) if callback else None
-    try:
-        x = _native.solve(solver, b, x0, "N", None, observer, iterates, 3)
-    except NotSolvedError as error:
-        if solver.report is None:
-            raise
-        x = error.x
-    report = solver.report
-    assert report is not None
-    if callback and every and report.iterations % every:
-        callback(x.copy())
-    return x, report
+    with working_on(gpu_of(b)):
+        # SciPy solves in double precision for a right-hand side of integers.
+        b = b if b.dtype.char in "fdFD" else b.astype(scalar_type(b.dtype, np.float64))
+        if isinstance(x0, str):
+            require(x0 == "Mb", f"x0 must be an array or 'Mb', not {x0!r}")
+            x0 = b if settings["M"] is None else as_operand(settings["M"], "M") @ b
+        x0 = x0 if x0 is None else _vector(x0, A, "x0")
+        settings |= _AS_IN_SCIPY
+        solver = _native.build_solver(A, settings, b)
+        iterates = (library(b).empty(b.shape, solver.dtype), every) if callback and every else None
+        observer = _observer(callback, iterates) if callback else None
+        try:
+            x = _native.solve(solver, b, x0, "N", None, observer, iterates, 3)
+        except NotSolvedError as error:
+            if solver.report is None:
+                raise
+            x = error.x
+        report = solver.report
+        assert report is not None
+        if callback and every and report.iterations % every:
+            callback(x.copy())
+        return x, report
 
 
 def _info(report: Report, iterations_per_step: int = 1) -> int:
@@ -161,11 +163,12 @@ def _shifted(A: Any, shift: float, b: Array) -> Any:
 
 def _require_symmetry(operator: Any, b: Array, what: str) -> None:
     """SciPy's test: for a Hermitian operator, ‖A b‖² = bᴴ A² b."""
-    image = operator @ b
-    square, form = (image.conj() * image).sum(), (b.conj() * (operator @ image)).sum()
-    require(
-        abs(square - form) <= abs(square) * np.finfo(scalar_type(image.dtype)).eps ** (1 / 3), f"non-symmetric {what}"
-    )
+    with working_on(gpu_of(b)):
+        image = operator @ b
+        square = (image.conj() * image).sum()
+        form = (b.conj() * (operator @ image)).sum()
+        tolerance = np.finfo(scalar_type(image.dtype)).eps ** (1 / 3)
+        require(abs(square - form) <= abs(square) * tolerance, f"non-symmetric {what}")
 
 
 def minres(

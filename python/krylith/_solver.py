@@ -42,7 +42,8 @@ class SolverBase:
         Parameters
         ----------
         b : (n,) or (n, k) array
-            Of NumPy, of CuPy, or any with DLPack. A contiguous vector of the solver's type is not copied.
+            Of NumPy, of CuPy, or any with DLPack or ``__cuda_array_interface__``. A contiguous vector of the solver's
+            type is not copied.
         x0 : array, optional
             The initial guess; zero by default.
         trans : {"N", "T", "H"}

@@ -8,12 +8,25 @@ from typing import Any
 import numpy as np
 
 GPU = 3
+"""The device of all arrays. CuPy's current one is 0 until it is changed."""
 CL_QUEUE_CONTEXT = 0x1090
 CL_MEM_READ_WRITE = 1
 
 
+class Device:
+    def __init__(self, cupy: "Cupy", id: int) -> None:
+        self.cupy = cupy
+        self.id = id
+
+    def __enter__(self) -> None:
+        self.cupy.devices.append(self.id)
+
+    def __exit__(self, *raised: Any) -> None:
+        self.cupy.devices.pop()
+
+
 class Cupy:
-    """The module, on an OpenCL command queue."""
+    """The module, on an OpenCL command queue. It refuses to work unless `GPU` is its current device."""
 
     def __init__(self, queue: int) -> None:
         self.cl = ctypes.CDLL("libOpenCL.so.1")
@@ -21,21 +34,32 @@ class Cupy:
         self.queue = c_void_p(queue)
         self.context = c_void_p()
         assert self.cl.clGetCommandQueueInfo(self.queue, CL_QUEUE_CONTEXT, c_size_t(8), byref(self.context), None) == 0
+        self.devices = [0]
         self.cuda = SimpleNamespace(
-            get_current_stream=lambda: SimpleNamespace(ptr=queue), Device=lambda: SimpleNamespace(id=GPU)
+            get_current_stream=lambda: self.here(SimpleNamespace(ptr=queue)),
+            Device=lambda id=None: Device(self, self.devices[-1] if id is None else id),
+            runtime=SimpleNamespace(pointerGetAttributes=lambda address: SimpleNamespace(device=GPU)),
         )
 
+    def here(self, result: Any) -> Any:
+        assert self.devices[-1] == GPU, f"the current device is {self.devices[-1]}"
+        return result
+
     def from_dlpack(self, array: Any) -> Any:
-        return array.__dlpack__()
+        return self.here(array.__dlpack__())
 
     def asarray(self, array: Any) -> "DeviceArray":
-        return array if isinstance(array, DeviceArray) else DeviceArray(self, array)
+        if isinstance(array, OnlyCudaInterface):
+            array = array.hidden
+        return self.here(array if isinstance(array, DeviceArray) else DeviceArray(self, array))
 
     def zeros(self, *how: Any) -> "DeviceArray":
-        return DeviceArray(self, np.zeros(*how))
+        return self.asarray(np.zeros(*how))
+
+    empty = zeros
 
     def array_equal(self, first: "DeviceArray", second: "DeviceArray") -> bool:
-        return np.array_equal(first.hidden(), second.hidden())
+        return self.here(np.array_equal(first.hidden(), second.hidden()))
 
 
 class DeviceArray:
@@ -51,7 +75,7 @@ class DeviceArray:
         self.data = SimpleNamespace(
             ptr=cupy.cl.clCreateBuffer(cupy.context, c_uint64(CL_MEM_READ_WRITE), size, None, None)
         )
-        self[...] = values
+        self._transfer(cupy.cl.clEnqueueWriteBuffer, np.ascontiguousarray(values))
 
     def _transfer(self, function: Any, host: Any) -> None:
         if host.size:
@@ -66,13 +90,16 @@ class DeviceArray:
     def __setitem__(self, index: Any, given: Any) -> None:
         values = np.empty(self.shape, self.dtype)
         values[index] = given.hidden() if isinstance(given, DeviceArray) else given
-        self._transfer(self.cupy.cl.clEnqueueWriteBuffer, values)
+        self._transfer(self.cupy.cl.clEnqueueWriteBuffer, self.cupy.here(values))
 
     def __getitem__(self, index: int) -> Any:
-        return self.hidden()[index]
+        return self.cupy.here(self.hidden()[index])
 
-    def astype(self, dtype: Any, order: str) -> "DeviceArray":
-        return DeviceArray(self.cupy, self.hidden().astype(dtype, order))
+    def astype(self, dtype: Any, order: str = "K") -> "DeviceArray":
+        return self.cupy.asarray(self.hidden().astype(dtype, order))
+
+    def copy(self) -> "DeviceArray":
+        return self.astype(self.dtype)
 
     def __dlpack__(self) -> "DeviceArray":
         return self
@@ -81,16 +108,31 @@ class DeviceArray:
         return 2, GPU
 
 
+class OnlyCudaInterface:
+    """As Numba's arrays are."""
+
+    def __init__(self, array: DeviceArray) -> None:
+        self.hidden = array
+        self.__cuda_array_interface__ = {
+            "version": 3,
+            "shape": array.shape,
+            "typestr": array.dtype.str,
+            "data": (array.data.ptr, False),
+        }
+
+
 class DeviceMatrix:
     __module__ = "cupyx.scipy.sparse"
 
     def __init__(self, cupy: Cupy, csr: Any) -> None:
-        self.indptr, self.indices, self.data = map(cupy.asarray, (csr.indptr, csr.indices, csr.data))
+        self.indptr, self.indices, self.data = (
+            DeviceArray(cupy, array) for array in (csr.indptr, csr.indices, csr.data)
+        )
         self.shape = csr.shape
         self.dtype = csr.dtype
 
     def tocsr(self) -> "DeviceMatrix":
-        return self
+        return self.data.cupy.here(self)
 
 
 class DeviceOperator:
@@ -102,4 +144,4 @@ class DeviceOperator:
         self.dtype = matrix.dtype
 
     def matvec(self, x: DeviceArray) -> DeviceArray:
-        return DeviceArray(x.cupy, self.matrix @ x.hidden())
+        return x.cupy.asarray(self.matrix @ x.hidden())

@@ -1,7 +1,7 @@
 """Arrays of other libraries and on GPUs.
 
-Stand-ins play CuPy on an OpenCL device, so these tests show that device arrays are solved with where they lie. They do
-not show that CUDA and CuPy work.
+Stand-ins play CuPy on an OpenCL device, so these tests show that device arrays are solved with where they lie, which
+is not CuPy's current device. They do not show that CUDA and CuPy work.
 """
 
 import sys
@@ -11,7 +11,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from problems import CG, chain, poisson, random, solves
-from stand_ins import GPU, Cupy, DeviceMatrix, DeviceOperator
+from stand_ins import GPU, Cupy, DeviceArray, DeviceMatrix, DeviceOperator, OnlyCudaInterface
 
 import krylith
 from krylith import _native, _place
@@ -57,34 +57,54 @@ def test_opencl_solves_numpy_arrays() -> None:
 
 def test_device_arrays_are_lent_by_address(cupy: Cupy, contexts: Mock) -> None:
     A, b = poisson(), random(64)
-    x = krylith.solve(DeviceMatrix(cupy, A), OnlyDlpack(cupy.asarray(b)), options=CG)
+    x = krylith.solve(DeviceMatrix(cupy, A), OnlyDlpack(DeviceArray(cupy, b)), options=CG)
     assert contexts.call_args.args[:2] == ("cuda", GPU) and solves(A, x.hidden(), b)
-    x = krylith.solve(DeviceOperator(A), cupy.asarray(b.astype(np.float32)), x0=b, method="cg")
+    with cupy.cuda.Device(GPU):
+        x = krylith.solve(DeviceOperator(A), DeviceArray(cupy, b.astype(np.float32)), x0=b, method="cg")
     assert solves(A, x.hidden(), b, 1e-6)
+
+
+def test_the_cuda_array_interface_serves_for_b_x0_and_out(cupy: Cupy, contexts: Mock) -> None:
+    A = poisson()
+    b, x0, out = (OnlyCudaInterface(DeviceArray(cupy, values)) for values in (random(64), np.ones(64), np.zeros(64)))
+    x = krylith.solve(A, b, x0, options=CG)
+    assert contexts.call_args.args[:2] == ("cuda", GPU) and solves(A, x.hidden(), random(64))
+    krylith.Solver(DeviceMatrix(cupy, A), options=CG).solve(b, out=out)
+    assert solves(A, out.hidden.hidden(), random(64))
+
+
+def test_an_operator_and_scipys_functions_work_on_the_device_of_b(cupy: Cupy, contexts: Mock) -> None:
+    iterates = []
+    x, info = krylith.cg(DeviceOperator(poisson()), DeviceArray(cupy, np.ones(64, int)), callback=iterates.append)
+    assert contexts.call_args.args[:2] == ("cuda", GPU) and cupy.devices == [0]
+    assert info == 0 and solves(poisson(), x.hidden(), np.ones(64), 1e-5) and len(iterates) > 1
 
 
 @pytest.mark.usefixtures("contexts")
 def test_a_sequence_stays_on_the_device(cupy: Cupy) -> None:
     b = random(64)
     solver = krylith.Solver(DeviceMatrix(cupy, poisson()), options=CG)
-    out = cupy.asarray(np.full(64, np.nan))
+    out = DeviceArray(cupy, np.full(64, np.nan))
     for A in (2 * poisson(), 3 * poisson(), chain(64)):
         solver.update(DeviceMatrix(cupy, A))
-        assert solver.solve(cupy.asarray(b), out=out) is out and solves(A, out.hidden(), b)
+        assert solver.solve(DeviceArray(cupy, b), out=out) is out and solves(A, out.hidden(), b)
     with pytest.raises(krylith.InvalidInputError, match="not finite"):
-        solver.solve(cupy.asarray(b * np.nan), out=out)
+        solver.solve(DeviceArray(cupy, b * np.nan), out=out)
     assert solves(A, out.hidden(), b)
-    assert (krylith.Preconditioner(DeviceMatrix(cupy, A), "jacobi")._matvec(cupy.asarray(b)).hidden() == b / 2).all()
+    assert (
+        krylith.Preconditioner(DeviceMatrix(cupy, A), "jacobi")._matvec(DeviceArray(cupy, b)).hidden() == b / 2
+    ).all()
 
 
 def test_nothing_falls_back_to_the_cpu(cupy: Cupy, monkeypatch: pytest.MonkeyPatch) -> None:
-    b = cupy.asarray(random(64))
+    b = DeviceArray(cupy, random(64))
     b.device.id = 1000
     with pytest.raises(krylith.DeviceError):
         krylith.solve(poisson(), b)
     with pytest.raises(krylith.InvalidInputError, match="b is on CUDA device 1000, but the solver runs on cpu"):
         krylith.Solver(poisson()).solve(b)
     # The library refuses such an array too.
+    b.device.id = GPU
     monkeypatch.setattr(_place, "require_reach", Mock())
     with pytest.raises(krylith.Error, match="(?i)device|GPU"):
         krylith.Solver(poisson()).solve(b)
@@ -93,4 +113,4 @@ def test_nothing_falls_back_to_the_cpu(cupy: Cupy, monkeypatch: pytest.MonkeyPat
 def test_a_missing_cupy_is_named(cupy: Cupy, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(krylith.DeviceError, match="CuPy"):
-        krylith.solve(poisson(), cupy.asarray(random(64)))
+        krylith.solve(poisson(), DeviceArray(cupy, random(64)))

@@ -48,7 +48,7 @@ fn ends(starts: &Dense) -> PyResult<[i64; 2]> {
     }
     let on_gpu = |at: isize| starts.object.get_item(at)?.call_method0("item")?.extract::<i64>();
     match (starts.gpu, starts.dtype) {
-        (Some(_), _) => Ok([on_gpu(0)?, on_gpu(-1)?]),
+        (Some(_), _) => starts.on_its_device(|| Ok([on_gpu(0)?, on_gpu(-1)?])),
         (None, Dtype::INT32) => on_host::<i32>(&starts.lend()?).or_raise(starts.py()),
         (None, _) => on_host::<i64>(&starts.lend()?).or_raise(starts.py()),
     }
@@ -111,7 +111,7 @@ impl<'py> Compressed<'py> {
         let is_same = |own: &Dense, kept: &Py<PyAny>| {
             if own.gpu.is_some() {
                 let cupy = python!(py, "krylith._arrays", "cupy").call0()?;
-                return cupy.call_method1("array_equal", (&own.object, kept))?.is_truthy();
+                return own.on_its_device(|| cupy.call_method1("array_equal", (&own.object, kept))?.is_truthy());
             }
             let kept = Dense::new(kept.bind(py))?;
             Ok(own.lend()?.bytes().or_raise(py)? == kept.lend()?.bytes().or_raise(py)?)

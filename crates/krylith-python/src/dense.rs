@@ -69,6 +69,16 @@ pub fn is_ndarray(given: &Bound<PyAny>) -> PyResult<bool> {
     Ok(given.is_exact_instance(&python!(given.py(), "numpy", "ndarray")))
 }
 
+/// Runs calls of CuPy with this device, if there is one, as its current device.
+pub fn working_on<R>(py: Python, gpu: Option<usize>, work: impl FnOnce() -> PyResult<R>) -> PyResult<R> {
+    let Some(gpu) = gpu else { return work() };
+    let device = python!(py, "krylith._arrays", "working_on").call1((gpu,))?;
+    device.call_method0("__enter__")?;
+    let outcome = work();
+    device.call_method1("__exit__", (py.None(), py.None(), py.None()))?;
+    outcome
+}
+
 impl<'py> Dense<'py> {
     /// From anything like an array, on the same memory if that can be.
     pub fn new(given: &Bound<'py, PyAny>) -> PyResult<Self> {
@@ -79,28 +89,30 @@ impl<'py> Dense<'py> {
         if is_ndarray(&array)? { Self::of_numpy(array) } else { Self::of_cupy(array) }
     }
 
-    /// The same, moved to the host or to the GPU if it is not there.
-    pub fn placed(given: &Bound<'py, PyAny>, on_gpu: bool) -> PyResult<Self> {
+    /// The same, moved to the host or to this GPU if it is not there.
+    pub fn placed(given: &Bound<'py, PyAny>, gpu: Option<usize>) -> PyResult<Self> {
         let py = given.py();
         let array = Self::new(given)?;
-        match (on_gpu, array.gpu) {
-            (false, None) => Ok(array),
-            (false, Some(_)) => Self::new(&python!(py, "krylith._arrays", "on_host").call1((array.object,))?),
-            (true, _) => Self::new(&python!(py, "krylith._arrays", "on_device").call1((array.object,))?),
+        match (gpu, array.gpu) {
+            (None, None) => Ok(array),
+            (None, Some(_)) => Self::new(&python!(py, "krylith._arrays", "on_host").call1((array.object,))?),
+            (Some(_), _) => {
+                Self::new(&working_on(py, gpu, || python!(py, "krylith._arrays", "on_device").call1((array.object,)))?)
+            }
         }
     }
 
     /// Zeros in Fortran's order, or in C's.
-    pub fn zeros(py: Python<'py>, shape: &[usize], dtype: Dtype, order: Order, on_gpu: bool) -> PyResult<Self> {
-        let zeros = match on_gpu {
-            true => python!(py, "krylith._arrays", "cupy").call0()?.getattr("zeros")?,
-            false => python!(py, "numpy", "zeros"),
+    pub fn zeros(py: Python<'py>, shape: &[usize], dtype: Dtype, order: Order, gpu: Option<usize>) -> PyResult<Self> {
+        let zeros = match gpu {
+            Some(_) => python!(py, "krylith._arrays", "cupy").call0()?.getattr("zeros")?,
+            None => python!(py, "numpy", "zeros"),
         };
         let dtype = dtype.object(py)?;
-        Self::new(&match shape {
-            [rows] => zeros.call1((rows, dtype))?,
-            _ => zeros.call1((PyTuple::new(py, shape)?, dtype, order.letter(py)))?,
-        })
+        Self::new(&working_on(py, gpu, || match shape {
+            [rows] => zeros.call1((rows, dtype)),
+            _ => zeros.call1((PyTuple::new(py, shape)?, dtype, order.letter(py))),
+        })?)
     }
 
     fn of_numpy(object: Bound<'py, PyAny>) -> PyResult<Self> {
@@ -128,6 +140,11 @@ impl<'py> Dense<'py> {
 
     pub fn py(&self) -> Python<'py> {
         self.object.py()
+    }
+
+    /// Runs calls of its library on its device.
+    pub fn on_its_device<R>(&self, work: impl FnOnce() -> PyResult<R>) -> PyResult<R> {
+        working_on(self.py(), self.gpu, work)
     }
 
     pub fn len(&self) -> usize {
@@ -169,7 +186,8 @@ impl<'py> Dense<'py> {
 
     pub fn copied(&self, dtype: Dtype, order: Order) -> PyResult<Self> {
         let py = self.py();
-        Self::new(&self.object.call_method1(intern!(py, "astype"), (dtype.object(py)?, order.letter(py)))?)
+        let how = (dtype.object(py)?, order.letter(py));
+        Self::new(&self.on_its_device(|| self.object.call_method1(intern!(py, "astype"), how))?)
     }
 
     /// In this type and order; the same memory if it is so already.
@@ -207,10 +225,8 @@ impl<'py> Dense<'py> {
     /// The items of a contiguous array, in the order in which they lie.
     pub fn lend(&self) -> PyResult<Lent<'_>> {
         assert!(self.is_in(Order::Fortran) || self.is_in(Order::C));
-        let stream = match self.gpu {
-            Some(_) => Some(python!(self.py(), "krylith._arrays", "current_stream").call0()?.extract()?),
-            None => None,
-        };
+        let current_stream = || python!(self.py(), "krylith._arrays", "current_stream").call0()?.extract();
+        let stream = self.gpu.map(|_| self.on_its_device(current_stream)).transpose()?;
         // SAFETY: `object` keeps these aligned items in place while it is borrowed.
         Ok(unsafe { Lent::new(self.address, self.len(), self.dtype.1, self.is_writable(), stream) })
     }
@@ -224,9 +240,9 @@ impl<'py> Dense<'py> {
                 self.lend()?.bytes_mut().or_raise(py)?.fill(0);
                 Ok(())
             }
-            (Some(_), None) => self.object.set_item(py.Ellipsis(), 0),
+            (Some(_), None) => self.on_its_device(|| self.object.set_item(py.Ellipsis(), 0)),
             // Both libraries see to an overlap.
-            (_, Some(source)) => self.object.set_item(py.Ellipsis(), &source.object),
+            (_, Some(source)) => self.on_its_device(|| self.object.set_item(py.Ellipsis(), &source.object)),
         }
     }
 

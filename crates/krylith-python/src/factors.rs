@@ -34,7 +34,7 @@ pub fn build_factors<'py>(a: &Bound<'py, PyAny>, settings: &Bound<'py, PyDict>) 
 
 /// A new array of `len` items.
 fn array<V: Pod>(py: Python<'_>, dtype: Dtype, len: usize, items: impl Iterator<Item = V>) -> PyResult<Array<'_>> {
-    let array = Dense::zeros(py, &[len], dtype, Order::Fortran, false)?;
+    let array = Dense::zeros(py, &[len], dtype, Order::Fortran, None)?;
     for (place, item) in array.lend()?.host_mut().or_raise(py)?.iter_mut().zip(items) {
         *place = item;
     }

@@ -21,7 +21,7 @@ pub fn images<'py>(
     let py = given.py();
     let (x, y) = together(py, space.ranks(), || {
         let x = Dense::new(given)?.into_columns(space, scalar, what)?;
-        let y = Dense::zeros(py, &x.shape, scalar, Order::Fortran, x.gpu.is_some())?;
+        let y = Dense::zeros(py, &x.shape, scalar, Order::Fortran, x.gpu)?;
         Ok((x, y))
     })?;
     let count = x.columns();

@@ -38,6 +38,14 @@ pub fn gpu_holding(given: &Bound<PyAny>) -> PyResult<Option<usize>> {
     python!(given.py(), "krylith._operators", "gpu_holding").call1((given,))?.extract()
 }
 
+/// The same for a system.
+pub fn gpu_for(a: &Bound<PyAny>, b: Option<&Bound<PyAny>>) -> PyResult<Option<usize>> {
+    if b.map_or(Ok(true), is_ndarray)? {
+        return gpu_holding(a);
+    }
+    python!(a.py(), "krylith._operators", "gpu_for").call1((a, b))?.extract()
+}
+
 impl<'py> Operand<'py> {
     pub fn new(given: &Bound<'py, PyAny>, what: &'static str) -> PyResult<Self> {
         let py = given.py();

@@ -70,12 +70,12 @@ fn owned_box(values: &Dense, ghosts: &Bound<PyAny>) -> PyResult<Vec<Range<usize>
 impl<'py> Points<'py> {
     pub fn new(given: &Bound<'py, PyAny>, statistics: &[Statistic], keywords: &Keywords<'_, 'py>) -> PyResult<Self> {
         let Keywords { weights, ghosts, elementwise, dtype } = *keywords;
-        let mut values = Dense::placed(given, false)?;
+        let mut values = Dense::placed(given, None)?;
         if values.dtype == Dtype::BOOL {
             values.dtype = Dtype::UINT8;
         }
         let mut owned = owned_box(&values, ghosts)?;
-        let weights = weights.map(|weights| Dense::placed(weights, false)).transpose()?;
+        let weights = weights.map(|weights| Dense::placed(weights, None)).transpose()?;
         if let Some(weights) = &weights {
             require!(matches!(weights.dtype.0, 'b' | 'i' | 'u' | 'f'), "the weights must be real");
             require!(
@@ -161,8 +161,8 @@ impl Form {
             dtype = wanted;
         }
         match self.elementwise {
-            true => Dense::zeros(py, &self.owned.iter().map(Range::len).collect::<Vec<_>>(), dtype, Order::C, false),
-            false => Dense::zeros(py, &[1], dtype, Order::C, false),
+            true => Dense::zeros(py, &self.owned.iter().map(Range::len).collect::<Vec<_>>(), dtype, Order::C, None),
+            false => Dense::zeros(py, &[1], dtype, Order::C, None),
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::errors::{OrRaise, refusal, require};
 use crate::operand::{Operand, gpu_holding};
 use crate::package::python;
 use crate::ranks::together;
-use krylith::{Context, Layout, Op, Operator, Result, Scalar, Vector};
+use krylith::{Context, Device, Layout, Op, Operator, Result, Scalar, Vector};
 use pyo3::prelude::*;
 use std::sync::Arc;
 
@@ -25,7 +25,8 @@ pub struct PythonOperator {
     /// One reference, which the solver shows to the garbage collector.
     pub object: Arc<Py<PyAny>>,
     pub space: Space,
-    on_gpu: bool,
+    /// The CUDA device that it works on.
+    gpu: Option<usize>,
     /// What its result is called in messages.
     result: String,
 }
@@ -36,18 +37,19 @@ impl PythonOperator {
         let Operand { object, rows, columns, what, .. } = given;
         let py = object.py();
         let ranks = context.communicator();
-        let on_gpu = together(py, ranks, || {
+        let gpu = together(py, ranks, || {
             require!(rows == columns, "{what} must be square, but has the shape {}", given.shape());
-            let on_gpu = gpu_holding(object)?.is_some();
-            Dense::zeros(py, &[0], Dtype::FLOAT64, Order::Fortran, on_gpu)?.require_reach(context, what)?;
-            Ok(on_gpu)
+            let solvers_gpu = context.device_index().filter(|_| context.device() == Device::Cuda);
+            let gpu = gpu_holding(object)?.map(|current| solvers_gpu.unwrap_or(current));
+            Dense::zeros(py, &[0], Dtype::FLOAT64, Order::Fortran, gpu)?.require_reach(context, what)?;
+            Ok(gpu)
         })?;
         let rows = *rows;
         let layout = call(py, Size::new(context, 0), || Layout::from_local_len(ranks, rows))?;
         Ok(PythonOperator {
             object: Arc::new(object.clone().unbind()),
             space: Space { context: context.clone(), layout },
-            on_gpu,
+            gpu,
             result: format!("the result of {what}"),
         })
     }
@@ -56,11 +58,12 @@ impl PythonOperator {
         let space = &self.space;
         let scalar = Dtype::of::<T>();
         // A new one each time: an operator may keep its argument, as one that remembers its last result does.
-        let argument = Dense::zeros(py, &[space.rows()], scalar, Order::Fortran, self.on_gpu)?;
+        let argument = Dense::zeros(py, &[space.rows()], scalar, Order::Fortran, self.gpu)?;
         argument.lend()?.store(space, 0, std::slice::from_ref(x)).or_raise(py)?;
         let trans = OPS.iter().find(|(_, known)| *known == op).map(|(letter, _)| *letter);
-        let image = python!(py, "krylith._operators", "image").call1((&*self.object, &argument.object, trans))?;
-        let image = Dense::placed(&image, self.on_gpu)?.converted(scalar, &self.result)?;
+        let image = python!(py, "krylith._operators", "image");
+        let image = argument.on_its_device(|| image.call1((&*self.object, &argument.object, trans)))?;
+        let image = Dense::placed(&image, self.gpu)?.converted(scalar, &self.result)?;
         require!(image.len() == space.rows(), "{} has {} entries, not {}", self.result, image.len(), space.rows());
         image.lend()?.read(space, 0, |image| y.copy_from(image)).or_raise(py)
     }

@@ -2,7 +2,7 @@
 
 use crate::calls::{attached, attempt, lock};
 use crate::context::Space;
-use crate::dense::{Backup, Dense, Order};
+use crate::dense::{Backup, Dense, Order, is_ndarray};
 use crate::errors::{exception, refusal, require};
 use crate::lent::Lent;
 use crate::package::{python, tuple};
@@ -101,9 +101,8 @@ impl<'py> Vectors<'py> {
     ) -> PyResult<Self> {
         let scalar = solver.scalar;
         let mut b = right_hand_side(solver, Dense::new(b)?)?;
-        let on_gpu = b.gpu.is_some();
         let guess = x0.map(|x0| {
-            let x0 = Dense::placed(x0, on_gpu)?;
+            let x0 = Dense::placed(x0, b.gpu)?;
             require!(x0.shape == b.shape, "x0 has the shape {}, but b has {}", tuple(&x0.shape), tuple(&b.shape));
             x0.converted(scalar, "x0")
         });
@@ -111,7 +110,7 @@ impl<'py> Vectors<'py> {
         let Some(out) = out else {
             let x = match guess {
                 Some(guess) => guess.copied(scalar, Order::Fortran)?,
-                None => Dense::zeros(b.py(), &b.shape, scalar, Order::Fortran, on_gpu)?,
+                None => Dense::zeros(b.py(), &b.shape, scalar, Order::Fortran, b.gpu)?,
             };
             return Ok(Vectors { b, x, guess: None, before: None });
         };
@@ -130,7 +129,7 @@ fn right_hand_side<'py>(solver: &Solver, given: Dense<'py>) -> PyResult<Dense<'p
     if let Some(unrounded) = unrounded {
         let any = |array: &Bound<PyAny>| array.call_method0("any")?.is_truthy();
         require!(
-            any(&b.object)? || !any(&unrounded)?,
+            b.on_its_device(|| Ok(any(&b.object)? || !any(&unrounded)?))?,
             "b is too small for {}: it rounds to zero",
             solver.scalar.object(py)?
         );
@@ -140,7 +139,8 @@ fn right_hand_side<'py>(solver: &Solver, given: Dense<'py>) -> PyResult<Dense<'p
 
 fn target<'py>(out: &Bound<'py, PyAny>, b: &Dense) -> PyResult<Dense<'py>> {
     let py = out.py();
-    let x = out.hasattr(pyo3::intern!(py, "__dlpack__"))?.then(|| Dense::new(out)).transpose()?;
+    let is_array = is_ndarray(out)? || python!(py, "krylith._arrays", "shares_memory").call1((out,))?.is_truthy()?;
+    let x = is_array.then(|| Dense::new(out)).transpose()?;
     match x {
         Some(x)
             if x.shape == b.shape

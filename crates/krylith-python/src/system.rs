@@ -6,7 +6,7 @@ use crate::dense::Dense;
 use crate::dtype::Dtype;
 use crate::errors::{OrRaise, require};
 use crate::matrix::Copied;
-use crate::operand::{Operand, gpu_holding, scipys_format};
+use crate::operand::{Operand, gpu_for, scipys_format};
 use crate::options::{Entry, entries, options};
 use crate::package::python;
 use crate::preconditioner::Preconditioner;
@@ -112,7 +112,7 @@ impl<'py> Request<'py> {
     /// `b` is to be solved for, and so decides the type and the device too. Collective.
     pub fn new(a: &Bound<'py, PyAny>, b: Option<&Bound<'py, PyAny>>, mut settings: Settings<'py>) -> PyResult<Self> {
         let py = a.py();
-        settings.place.gpu = gpu_holding(a)?.or(b.map(gpu_holding).transpose()?.flatten());
+        settings.place.gpu = gpu_for(a, b)?;
         let own = settings.own_preconditioner()?;
         let context = match own.as_ref().and_then(|own| own.get().context_for(py, &settings.place)) {
             Some(context) => context,

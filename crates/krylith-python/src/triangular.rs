@@ -5,7 +5,7 @@ use crate::context::{Place, Space};
 use crate::dense::{Dense, Order};
 use crate::dtype::{Dtype, typed};
 use crate::matrix::Copied;
-use crate::operand::{Operand, gpu_holding};
+use crate::operand::{Operand, gpu_for};
 use krylith::{Op, Operator, Scalar, Triangle, TriangularSolve};
 use pyo3::prelude::*;
 
@@ -25,7 +25,7 @@ pub fn solve_triangular<'py>(
         (false, true) => Triangle::UnitUpper,
     };
     let b = Dense::new(b)?;
-    let context = Place { gpu: gpu_holding(a)?.or(b.gpu), ..Place::default() }.context(b.py())?;
+    let context = Place { gpu: gpu_for(a, Some(&b.object))?, ..Place::default() }.context(b.py())?;
     let a = Operand::new(a, "A")?;
     let scalar = Dtype::holding([a.number_type()?, b.number_type()?, Dtype::FLOAT32].into_iter());
     typed!(scalar, T => solved(&Copied::<T>::new(&context.get().0, &a)?, triangle, b, overwrite))

@@ -16,7 +16,7 @@ pub struct Devices {
 
 fn line(device: Device, index: usize, info: &DeviceInfo) -> String {
     let (name, gigabytes) = (format!("{device} {index}"), info.memory() as f64 / 1e9);
-    let kind = if info.is_gpu() { "" } else { ", a CPU" };
+    let kind = if info.is_gpu() { "" } else { ", not a GPU" };
     let obstacle = info.obstacle().map_or(String::new(), |obstacle| format!("; cannot be used: {obstacle}"));
     format!("\n{name:10}{} ({gigabytes:.1} GB{kind}){obstacle}", info.name())
 }

@@ -187,7 +187,8 @@ impl<'a, T: Scalar> ScopedBuilder<'a, T> {
 impl<T: Scalar> SolverBuilder<T> {
     /// Builds only the preconditioner that the solver would use. Collective.
     pub fn build_preconditioner(self) -> Result<Preconditioner<T>> {
-        Preconditioner::from_inputs(self.checked()?)
+        let inputs = self.checked()?;
+        inputs.context.clone().in_step(|| Preconditioner::from_inputs(inputs))
     }
 
     /// Factors the matrix, whatever method the options name. Collective.

@@ -202,6 +202,8 @@ impl<T: Scalar> Columns<T> {
             if is_last {
                 break;
             }
+            // No other plan will do better on a device that has failed.
+            inputs.context.agree_on_devices()?;
             plans.rivals.book_failure(&plan, last.record.outcome.iterations);
             if let Some(iterations) = last.record.outcome.outpaced {
                 plans.rivals.postpone(plan, iterations);

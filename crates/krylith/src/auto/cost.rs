@@ -3,7 +3,6 @@
 //! The constants are ratios of measured times to that of streaming, on two cores. Only ratios of costs matter.
 
 use super::options::{Method, PreconditionerKind as Pc};
-use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
 
@@ -63,17 +62,16 @@ pub(super) fn flops_worth(cost: f64) -> f64 {
 }
 
 impl Costs {
-    /// Collective.
-    pub fn new<T: Scalar>(a: &Matrix<T>, nonzeros: f64, block_size: usize) -> Result<Self> {
-        Ok(Costs {
+    pub fn new<T: Scalar>(a: &Matrix<T>, nonzeros: f64, block_size: usize) -> Self {
+        Costs {
             rows: a.shape().0 as f64,
             nonzeros,
             nodes: (a.shape().0 / block_size) as f64,
             scalar_bytes: size_of::<T>() as f64,
             is_complex: T::IS_COMPLEX,
             ranks: a.layout().ranks() as f64,
-            is_on_device: a.context().has_any_device()?,
-        })
+            is_on_device: a.context().has_gpu(),
+        }
     }
 
     /// For a method that applies its preconditioner so many times.

@@ -1,7 +1,7 @@
 //! The caller's own operators, as a solver holds them.
 
 use crate::base::error::Result;
-use crate::base::scalar::Scalar;
+use crate::base::scalar::{Op, Scalar};
 use crate::comm::layout::Layout;
 use crate::data::matrix::Matrix;
 use crate::data::operator::{Node, Operator, forward_operator};
@@ -17,9 +17,36 @@ pub(super) type Scope<'a> = PhantomData<Box<dyn Send + Sync + 'a>>;
 /// # Safety
 /// The result must stay within a value that has a [`Scope<'a>`].
 pub(super) unsafe fn unscoped<'a, T: Scalar>(operator: impl Operator<T> + 'a) -> Node<T> {
-    let scoped: Box<dyn Operator<T> + 'a> = Box::new(operator);
+    let scoped: Box<dyn Operator<T> + 'a> = Box::new(CallingBack(operator));
     // SAFETY: only the lifetime changes, and the caller keeps it in force.
     unsafe { std::mem::transmute::<Box<dyn Operator<T> + 'a>, Node<T>>(scoped) }
+}
+
+/// Keeps the solver's kernels in order with any that the caller's operator puts on the device's stream.
+struct CallingBack<O>(O);
+
+impl<T: Scalar, O: Operator<T>> Operator<T> for CallingBack<O> {
+    forward_operator!(description | this | this.0);
+
+    fn apply(&self, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+        x.context().calling_back(|| self.0.apply(x, y))
+    }
+
+    fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+        x.context().calling_back(|| self.0.apply_op(op, x, y))
+    }
+
+    fn apply_normalised(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
+        x.context().calling_back(|| self.0.apply_normalised(op, x, y))
+    }
+
+    fn takes_columns(&self) -> bool {
+        self.0.takes_columns()
+    }
+
+    fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
+        a.context().calling_back(|| self.0.refresh(a))
+    }
 }
 
 /// The caller's preconditioner. Each tree that is built for the solver gets a clone.

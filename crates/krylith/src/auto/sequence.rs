@@ -9,6 +9,7 @@ use super::ledger::Ledger;
 use super::options::{Options, check_size};
 use super::plan::Scheme;
 use super::reporting::{Description, Failure, Reporter, explain, in_column};
+use crate::backend::gpu::launch::Kind;
 use crate::base::error::{Error, ErrorKind, Result, ensure};
 use crate::base::random::hash;
 use crate::base::report::{Reason, Report, StageName};
@@ -55,6 +56,9 @@ pub(super) struct Sequence<T: Scalar> {
 
 impl<T: Scalar> Sequence<T> {
     pub fn new(inputs: Inputs<T>) -> Result<Box<Self>> {
+        if let (Some(gpu), Some(_)) = (&inputs.context.executor().gpu, inputs.matrix()) {
+            gpu.prepare_solver(Kind::of::<T>());
+        }
         let mut sequence = Box::new(Sequence {
             plans: Fallbacks::default(),
             is_null_space_examined: false,

@@ -78,7 +78,8 @@ impl<'a, T: Scalar> ScopedSolver<'a, T> {
         let matrices = inputs.matrix().into_iter().chain(&inputs.pc_matrix);
         let headroom = matrices.map(Matrix::headroom_bytes).max().unwrap_or(0);
         let _headroom = context.communicator().agree(memory::headroom(headroom))?;
-        let state = Mutex::new(State { sequence: Sequence::new(inputs)?, unpacked: Pool::new(&context, &layout) });
+        let sequence = context.in_step(|| Sequence::new(inputs))?;
+        let state = Mutex::new(State { sequence, unpacked: Pool::new(&context, &layout) });
         Ok(ScopedSolver { state, user: 0.into(), context, layout, headroom, scope })
     }
 
@@ -131,13 +132,13 @@ impl<'a, T: Scalar> ScopedSolver<'a, T> {
     /// Takes the next matrix of a sequence. A separate preconditioner's matrix stays as it is.
     pub fn update(&mut self, a: &Matrix<T>, reuse: Reuse) -> Result<()> {
         let _headroom = self.headroom_with(a)?;
-        self.sequence().update(Some(a), None, reuse)
+        self.context.clone().in_step(|| self.sequence().update(Some(a), None, reuse))
     }
 
     /// Takes the next matrix to build the preconditioner from.
     pub fn update_pc_matrix(&mut self, pc_matrix: &Matrix<T>, reuse: Reuse) -> Result<()> {
         let _headroom = self.headroom_with(pc_matrix)?;
-        self.sequence().update(None, Some(pc_matrix), reuse)
+        self.context.clone().in_step(|| self.sequence().update(None, Some(pc_matrix), reuse))
     }
 
     /// Sets the tolerances of later solves, as an inexact Newton method does.
@@ -181,7 +182,7 @@ impl<'a, T: Scalar> ScopedSolver<'a, T> {
         self.context.communicator().agree_on_columns(columns(), "the right-hand sides")?;
         self.user.store(this_thread, Relaxed);
         let _turn = Turn(&self.user);
-        solve(&mut state)
+        self.context.in_step(|| self.context.recording(|| solve(&mut state)))
     }
 
     /// Runs a query on the factors of the direct method, once it is this thread's turn.

@@ -3,6 +3,7 @@
 use super::choose;
 use super::engine::Engine;
 use super::inputs::Inputs;
+use crate::backend::gpu::scope::carrying_on;
 use crate::base::error::{Error, Result, ensure, invalid};
 use crate::base::report::Level;
 use crate::base::scalar::{Op, Scalar};
@@ -59,7 +60,7 @@ impl<T: Scalar> Preconditioner<T> {
         let _headroom = a.context().communicator().agree(a.headroom())?;
         self.matrix = a.clone().with_block_size(self.matrix.block_size())?;
         self.is_usable = false;
-        self.node.refresh(&self.matrix)?;
+        a.context().in_step(|| self.node.refresh(&self.matrix))?;
         self.is_usable = true;
         Ok(())
     }
@@ -80,7 +81,7 @@ impl<T: Scalar> Operator<T> for Preconditioner<T> {
         ensure!(x.columns() == y.columns(), "x has {} columns, but y has {}", x.columns(), y.columns());
         // A transpose is set up here. Ranks do without, since agreeing would cost a collective each time.
         let _headroom = (layout.ranks() == 1).then(|| self.matrix.headroom()).transpose()?;
-        self.node.apply_op(op, x, y)
+        carrying_on(|| self.node.apply_op(op, x, y))
     }
 
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {

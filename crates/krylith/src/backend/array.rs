@@ -271,15 +271,17 @@ impl<T: Pod + Send + Sync> Array<T> {
     /// The copy on `gpu`, which must be this array's.
     pub fn device(&self, gpu: &Arc<Gpu>) -> Result<&Buffer> {
         gpu.check_holds(self.executor.gpu.as_ref())?;
-        self.device
-            .refreshed(|| gpu.allocate::<T>(self.rows * self.most_columns), |buffer| gpu.upload(self.host()?, buffer))
+        self.device.refreshed(
+            || gpu.allocate_in_passing::<T>(self.rows * self.most_columns),
+            |buffer| gpu.upload(self.host()?, buffer),
+        )
     }
 
     /// The same for a kernel that writes it, and overwrites so many leading items without reading them.
     pub fn device_output(&mut self, gpu: &Arc<Gpu>, overwritten: usize) -> Result<&Buffer> {
         if overwritten >= self.len() {
             gpu.check_holds(self.executor.gpu.as_ref())?;
-            self.device.or_made(|| gpu.allocate::<T>(self.rows * self.most_columns))?;
+            self.device.or_made(|| gpu.allocate_in_passing::<T>(self.rows * self.most_columns))?;
         }
         self.device(gpu)?;
         self.host.outdate();

@@ -60,6 +60,8 @@ counters! {
     transfer_bytes,
     /// Kernels queued on the device, with its fills and its copies within device memory.
     launches,
+    /// Runs of those kernels that one call started, as a CUDA graph.
+    replays,
     /// Times that the host waited for the device.
     device_waits,
     /// Vectors and other arrays allocated.

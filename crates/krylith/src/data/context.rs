@@ -85,7 +85,13 @@ impl ContextBuilder {
                 threads,
             )
         };
-        Ok(Context::new(Arc::new(communicator.agree(executor())?), communicator, None))
+        let executor = communicator.agree(executor())?;
+        // A device's ranks make other collective calls than the CPU's.
+        ensure!(communicator.alike(executor.gpu.is_some().into())?, "some ranks are on the cpu, and others are not");
+        if let Some(gpu) = executor.gpu.as_ref().filter(|_| communicator.size() > 1) {
+            gpu.note_partners();
+        }
+        Ok(Context::new(Arc::new(executor), communicator, None))
     }
 }
 
@@ -161,9 +167,9 @@ impl Context {
     }
 
     #[inline]
-    /// Whether any rank is on a GPU. Collective.
-    pub(crate) fn has_any_device(&self) -> Result<bool> {
-        self.communicator().any(self.device() != Device::Cpu)
+    /// Alike on every rank.
+    pub(crate) fn has_gpu(&self) -> bool {
+        self.device() != Device::Cpu
     }
 
     pub(crate) fn executor(&self) -> &Arc<Executor> {

@@ -197,7 +197,7 @@ impl<'a, T: Scalar> Fused<'a, T> {
         if reductions.is_empty() {
             return Ok(Pending::ready(None));
         }
-        let ranks = Ranks { communicator: context.communicator(), indices, global_len: layout.global_len() * columns };
+        let ranks = Ranks { context, indices, global_len: layout.global_len() * columns };
         Pending::begin(running, reductions, T::IS_COMPLEX, travels.then_some(ranks))
     }
 

@@ -3,6 +3,7 @@
 mod array_halo;
 pub(crate) mod assembly;
 pub(crate) mod context;
+mod device_calls;
 pub(crate) mod fused;
 pub(crate) mod grid;
 pub(crate) mod matrix;

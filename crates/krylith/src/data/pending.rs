@@ -1,12 +1,12 @@
 //! Reductions that have begun: on a device, or on their way among the ranks.
 
+use super::context::Context;
 use crate::backend::program::Running;
 use crate::backend::reduction::{Partials, Reduction, Values};
 use crate::backend::step::{Coefficient, Derivation};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::recycled::Recycled;
 use crate::base::tree_sum::{TreeSum, most_nodes};
-use crate::comm::communicator::Communicator;
 use crate::comm::request::Request;
 use num_complex::Complex64;
 use std::ops::Range;
@@ -51,7 +51,7 @@ impl Format {
 
 /// The ranks that reductions go on over.
 pub(super) struct Ranks<'a> {
-    pub communicator: &'a Communicator,
+    pub context: &'a Context,
     /// This rank's entries, among so many.
     pub indices: Range<usize>,
     pub global_len: usize,
@@ -59,7 +59,7 @@ pub(super) struct Ranks<'a> {
 
 enum Stage {
     Running(Running),
-    Travelling(Request<f64>, Format),
+    Travelling(Request<f64>, Format, Context),
 }
 
 struct Awaited {
@@ -72,7 +72,13 @@ impl Awaited {
     fn wait(self) -> Result<Recycled<Values>> {
         let Partials { sums, peaks } = match self.stage {
             Stage::Running(running) => running.wait()?,
-            Stage::Travelling(request, format) => format.unpack(&request.wait()?).1,
+            Stage::Travelling(request, format, context) => {
+                let message = request.wait()?;
+                if message.iter().any(|part| part.is_nan()) {
+                    context.explain_nan()?;
+                }
+                format.unpack(&message).1
+            }
         };
         let mut values = Recycled::<Values>::new();
         values.extend(self.reductions.into_iter(), self.complex, sums.iter().map(TreeSum::total), &peaks);
@@ -104,12 +110,13 @@ impl Pending {
     ) -> Result<Self> {
         let stage = match ranks {
             None => Stage::Running(running),
-            Some(Ranks { communicator, indices, global_len }) => {
+            Some(Ranks { context, indices, global_len }) => {
                 let partials = running.wait()?;
                 let format =
                     Format { peaks: partials.peaks.len(), sums: partials.sums.len(), nodes: most_nodes(global_len) };
                 let merge = Box::new(move |lower: &[u8], higher: &mut [u8]| format.merge(lower, higher));
-                Stage::Travelling(communicator.begin_merge(format.pack(indices, &partials), merge)?, format)
+                let request = context.communicator().begin_merge(format.pack(indices, &partials), merge)?;
+                Stage::Travelling(request, format, context.clone())
             }
         };
         Ok(Pending(State::Awaited(Box::new(Awaited { stage, reductions, complex }))))

@@ -135,7 +135,7 @@ impl Study {
         } else {
             Forecast::new(a, found.block_size)?
         };
-        let costs = Costs::new(a, nonzeros, found.block_size)?;
+        let costs = Costs::new(a, nonzeros, found.block_size);
         let mut factoring = costs.direct(triangles * forecast.entries, triangles * forecast.work, is_narrow);
         // Ties that a forecast has not seen may add any fill, and only the analysis tells. It is not worth that for a
         // matrix that multigrid suits.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub(super) const PATTERNS: Source = source!("offsets.h", "patterns.c");
 const VALUES: Source = source!("offsets.h", "values.c");
-const ROWS: Source = source!("rows.c");
+pub(super) const ROWS: Source = source!("rows.c");
 
 /// A sound pattern, as [`Pattern`] is on the host: `u64` offsets and `u32` columns.
 pub(crate) struct DevicePattern {

@@ -8,7 +8,7 @@ use crate::backend::columns::GROUP;
 use crate::backend::product::Finish;
 use crate::base::error::Result;
 
-const MOVES: Source = source!("reals.h", "columns.h", "moves.c");
+pub(super) const MOVES: Source = source!("reals.h", "columns.h", "moves.c");
 const SCATTER: Source = source!("columns.h", "finish.h", "scatter.c");
 
 /// The arguments `how`, `x`, `b`, `weights` and `y` of a kernel that finishes rows.

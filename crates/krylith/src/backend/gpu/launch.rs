@@ -1,12 +1,14 @@
-//! Compiles kernels when they are first needed, and starts them.
+//! Names kernels and their arguments, and starts them.
 
-use super::drivers::Handle;
 use super::memory::Buffer;
-use super::{GROUP, Gpu, cache};
+use super::programs::{Kernel, Program};
+use super::queue::Launch;
+use super::{GROUP, Gpu, csr, indexed, product, program, scope, sort};
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::scalar::Scalar;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 const PRELUDE: &str = include_str!("kernels/prelude.h");
 const SCALARS: &str = include_str!("kernels/scalar.h");
@@ -99,53 +101,62 @@ macro_rules! arguments {
 }
 pub(super) use {arguments, source};
 
+type Key = (&'static str, Option<Kind>);
+
 #[derive(Default)]
-pub(super) struct Loaded {
-    programs: HashMap<(&'static str, Option<Kind>), Handle>,
-    kernels: HashMap<(&'static str, Option<Kind>), Handle>,
+pub(super) struct Known {
+    programs: HashMap<Key, Arc<Program>>,
+    /// Kernel names are unique across sources.
+    kernels: HashMap<Key, Arc<Kernel>>,
 }
 
 impl Gpu {
-    /// Loads a program from the disk cache, or compiles it and stores it there.
-    pub(super) fn build(&self, text: &str, kind: Option<Kind>) -> Result<Handle> {
+    /// A new program, which begins to compile at once if it is `wanted_later`.
+    pub(super) fn program(&self, text: &str, kind: Option<Kind>, wanted_later: bool) -> Arc<Program> {
         let scalars = kind.map_or(String::new(), |Kind { single, complex }| {
             format!("#define SINGLE {}\n#define COMPLEX {}\n{SCALARS}", u8::from(single), u8::from(complex))
         });
-        let (source, folder) = (
-            format!(
-                "// Krylith {} for {:?}\n{PRELUDE}{scalars}{text}",
-                env!("CARGO_PKG_VERSION"),
-                self.driver.target()
-            ),
-            cache::folder(),
-        );
-        // SAFETY: the cache checks that the binary is whole, and was made from this source for this target.
-        let load = |binary: &[u8]| unsafe { self.driver.load(binary) };
-        if let Some(Ok(program)) = folder.as_ref().and_then(|folder| Some(load(&cache::find(folder, &source)?))) {
-            return Ok(program);
+        let heading = format!("// Krylith {} for {:?}", env!("CARGO_PKG_VERSION"), self.driver.target());
+        let program = Program::new(format!("{heading}\n{PRELUDE}{scalars}{text}"));
+        // OpenCL's compilers for CPUs take one program at a time, or share their state with running kernels.
+        if wanted_later && self.info.is_gpu() {
+            self.compilers.start(&program, &self.driver);
         }
-        let binary = self.driver.compile(&source)?;
-        if let Some(Err(cause)) = folder.map(|folder| cache::store(&folder, &source, &binary)) {
-            tracing::warn!("a compiled kernel could not be cached: {cause}");
-        }
-        load(&binary)
+        program
     }
 
-    /// Kernel names are unique across sources.
-    fn kernel(&self, source: Source, name: &'static str) -> Result<Handle> {
-        let mut loaded = lock(&self.kernels);
-        if let Some(&kernel) = loaded.kernels.get(&(name, source.kind)) {
-            return Ok(kernel);
+    fn program_of(&self, known: &mut Known, source: Source, wanted_later: bool) -> Arc<Program> {
+        let new = || self.program(source.text, source.kind, wanted_later);
+        known.programs.entry((source.name, source.kind)).or_insert_with(new).clone()
+    }
+
+    /// Begins to compile programs that will soon be launched, all at once and without waiting.
+    pub(super) fn prepare(&self, sources: &[Source]) {
+        let known = &mut *lock(&self.kernels);
+        for &source in sources {
+            self.program_of(known, source, true);
         }
-        let program = match loaded.programs.get(&(source.name, source.kind)) {
-            Some(&program) => program,
-            None => self.build(source.text, source.kind)?,
-        };
-        loaded.programs.insert((source.name, source.kind), program);
-        // SAFETY: the driver keeps its programs.
-        let kernel = unsafe { self.driver.kernel(program, name) }?;
-        loaded.kernels.insert((name, source.kind), kernel);
-        Ok(kernel)
+    }
+
+    /// The same for those that nearly every solve with a matrix needs.
+    pub fn prepare_solver(&self, kind: Kind) {
+        self.prepare(&[csr::ROWS.of(kind), product::SLICING, sort::SORT, product::PRODUCT.of(kind)]);
+        self.prepare(&[program::TOTALS, indexed::MOVES]);
+    }
+
+    /// Waits for all that is being compiled. A compiler must not be at work when the process forks or exits.
+    pub fn join_compilers(&self) {
+        self.compilers.join();
+    }
+
+    fn kernel(&self, source: Source, name: &'static str) -> Arc<Kernel> {
+        let known = &mut *lock(&self.kernels);
+        if let Some(kernel) = known.kernels.get(&(name, source.kind)) {
+            return kernel.clone();
+        }
+        let kernel = Kernel::new(self.program_of(known, source, scope::records()), name);
+        known.kernels.insert((name, source.kind), kernel.clone());
+        kernel
     }
 
     /// Queues a kernel on at least this many threads.
@@ -164,15 +175,16 @@ impl Gpu {
             return Ok(());
         }
         // SAFETY: the caller's promise.
-        unsafe { self.queue(self.kernel(source, name)?, threads.div_ceil(GROUP), arguments) }
+        unsafe { self.queue(self.kernel(source, name), threads.div_ceil(GROUP), arguments) }
     }
 
     /// # Safety
     /// As for [`launch`](Self::launch), and the kernel is this driver's.
-    pub(super) unsafe fn queue(&self, kernel: Handle, groups: usize, arguments: &[u64]) -> Result<()> {
+    pub(super) unsafe fn queue(&self, kernel: Arc<Kernel>, groups: usize, arguments: &[u64]) -> Result<()> {
         self.tally.launches.add(1);
         // SAFETY: the caller's promise.
-        unsafe { self.driver.launch(kernel, groups, arguments) }
+        let launched = unsafe { self.queue.launch(Launch { kernel, groups, arguments: arguments.into() }) };
+        self.queue.tolerate(launched).map(drop)
     }
 }
 

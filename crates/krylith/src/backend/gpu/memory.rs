@@ -1,29 +1,48 @@
 //! Device memory, and the copies that the host waits for.
 
-use super::Gpu;
-use super::drivers::{Driver, Handle};
+use super::drivers::Handle;
+use super::pool::Block;
+use super::queue::Queue;
+use super::{Gpu, scope};
 use crate::backend::cpu;
 use crate::base::error::{Error, ErrorKind, Result, ensure};
 use bytemuck::Pod;
+use num_complex::{Complex32, Complex64};
+use std::any::TypeId;
 use std::sync::Arc;
 
 /// Whatever keeps a caller's memory alive.
 pub(crate) type Keeper = Box<dyn Send + Sync>;
 
+/// These bytes are NaN in either precision.
+pub(super) const NAN_BYTE: u8 = 0xff;
+
+/// Whether NaN can stand for items that a failed device has lost. Nothing can for counts and indices.
+pub(super) fn has_nan<T: Pod>() -> bool {
+    [TypeId::of::<f32>(), TypeId::of::<f64>(), TypeId::of::<Complex32>(), TypeId::of::<Complex64>()]
+        .contains(&TypeId::of::<T>())
+}
+
+enum Owner {
+    Pool(Arc<Queue>, Block),
+    Caller {
+        _keeper: Keeper,
+    },
+    /// The device has failed, so no command will use the buffer.
+    Nobody,
+}
+
 /// Bytes on a device.
 pub(crate) struct Buffer {
-    driver: Arc<dyn Driver>,
     handle: Handle,
     bytes: usize,
-    /// Present if the memory is the caller's.
-    keeper: Option<Keeper>,
+    owner: Owner,
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if self.keeper.is_none() {
-            // SAFETY: the memory is this driver's, and is freed once.
-            unsafe { self.driver.free(self.handle) }
+        if let Owner::Pool(queue, block) = std::mem::replace(&mut self.owner, Owner::Nobody) {
+            queue.free(block);
         }
     }
 }
@@ -39,8 +58,8 @@ impl Buffer {
 
     /// The caller's same memory, with another keeper.
     pub fn alias(&self, keeper: Keeper) -> Buffer {
-        assert!(self.keeper.is_some());
-        Buffer { driver: self.driver.clone(), handle: self.handle, bytes: self.bytes, keeper: Some(keeper) }
+        assert!(matches!(self.owner, Owner::Caller { .. }));
+        Buffer { handle: self.handle, bytes: self.bytes, owner: Owner::Caller { _keeper: keeper } }
     }
 
     /// Panics unless it holds `len` items: kernels check nothing.
@@ -52,32 +71,55 @@ impl Buffer {
 
 /// Lets the caller's memory go only when the queued commands are done with it.
 struct AfterQueue {
-    driver: Arc<dyn Driver>,
+    queue: Arc<Queue>,
     _owner: Keeper,
 }
 
 impl Drop for AfterQueue {
     fn drop(&mut self) {
-        self.driver.finish().ok();
+        self.queue.wait(|driver| driver.finish()).ok();
     }
 }
 
 impl Gpu {
-    /// Room for `len` items, with any contents. It counts as an array, even if it is the device's copy of one.
-    pub fn allocate<T>(&self, len: usize) -> Result<Buffer> {
-        let bytes = len.saturating_mul(size_of::<T>());
-        let exhausted = || {
-            let (name, asked, all) = (self.info.name(), bytes as f64 / 1e6, self.info.memory() as f64 / 1e6);
+    fn block(&self, bytes: usize) -> Result<Block> {
+        let exhausted = |limit: String| {
+            let asked = bytes as f64 / 1e6;
             let message =
-                format!("out of device memory: could not allocate {asked:.0} MB of the {all:.0} MB on {name}");
+                format!("out of device memory: could not allocate {asked:.0} MB {limit} on {}", self.info.name());
             Error::new(ErrorKind::OutOfMemory, message)
         };
-        self.tally.arrays.add(1);
+        let largest = self.driver.largest_allocation();
+        if bytes > largest {
+            return Err(exhausted(format!("in one piece, since {:.0} MB is the most", largest as f64 / 1e6)));
+        }
         // Neither driver allocates zero bytes.
-        let handle = self.driver.allocate(bytes.max(16));
-        let handle =
-            handle.map_err(|cause| if cause.kind() == ErrorKind::OutOfMemory { exhausted() } else { cause })?;
-        Ok(Buffer { driver: self.driver.clone(), handle, bytes, keeper: None })
+        self.queue.allocate(bytes.max(16)).map_err(|cause| match cause.kind() {
+            ErrorKind::OutOfMemory => exhausted(format!("of the {:.0} MB", self.info.memory() as f64 / 1e6)),
+            _ => cause,
+        })
+    }
+
+    fn buffer(&self, bytes: usize, block: Result<Block>) -> Result<Buffer> {
+        Ok(match self.queue.tolerate(block)? {
+            Some(block) => Buffer { handle: block.handle, bytes, owner: Owner::Pool(self.queue.clone(), block) },
+            None => Buffer { handle: 0, bytes, owner: Owner::Nobody },
+        })
+    }
+
+    /// Room for `len` items, with any contents. It counts as an array unless the pool had it.
+    pub fn allocate<T>(&self, len: usize) -> Result<Buffer> {
+        let bytes = len.saturating_mul(size_of::<T>());
+        match self.block(bytes) {
+            Err(cause) if cause.kind() == ErrorKind::OutOfMemory => Err(cause),
+            block => self.buffer(bytes, block),
+        }
+    }
+
+    /// The same where ranks do not agree on the outcome. Among several, too little memory is the device's failure.
+    pub fn allocate_in_passing<T>(&self, len: usize) -> Result<Buffer> {
+        let bytes = len.saturating_mul(size_of::<T>());
+        self.buffer(bytes, self.block(bytes))
     }
 
     pub fn zeroed<T>(&self, len: usize) -> Result<Buffer> {
@@ -89,7 +131,12 @@ impl Gpu {
     /// The buffer that `kept` holds, after replacing it with zeros if it is absent or smaller.
     pub fn room_in<'a>(&self, kept: &'a mut Option<Buffer>, bytes: usize) -> Result<&'a Buffer> {
         let buffer = kept.take().filter(|buffer| buffer.bytes >= bytes);
-        Ok(kept.insert(buffer.map_or_else(|| self.zeroed::<u8>(bytes), Ok)?))
+        if let Some(buffer) = buffer {
+            return Ok(kept.insert(buffer));
+        }
+        let buffer = self.allocate_in_passing::<u8>(bytes)?;
+        self.clear(&buffer)?;
+        Ok(kept.insert(buffer))
     }
 
     pub fn clear(&self, buffer: &Buffer) -> Result<()> {
@@ -98,7 +145,7 @@ impl Gpu {
         }
         self.tally.launches.add(1);
         // SAFETY: the range is the whole buffer.
-        unsafe { self.driver.zero(buffer.handle, buffer.bytes) }
+        self.command(|driver| unsafe { driver.zero(buffer.handle, buffer.bytes) })
     }
 
     /// The caller's memory. Dropping the buffer drops `keeper`, and waits for nothing.
@@ -113,24 +160,17 @@ impl Gpu {
             unsafe { self.driver.check_foreign(handle, bytes, size_of::<T>()) }?;
         }
         let handle = if bytes > 0 { handle } else { 0 };
-        Ok(Buffer { driver: self.driver.clone(), handle, bytes, keeper: Some(keeper) })
+        Ok(Buffer { handle, bytes, owner: Owner::Caller { _keeper: keeper } })
     }
 
     /// A keeper that drops `owner` only once the device is idle.
     pub fn outlasting_queue(&self, owner: Keeper) -> Keeper {
-        Box::new(AfterQueue { driver: self.driver.clone(), _owner: owner })
+        Box::new(AfterQueue { queue: self.queue.clone(), _owner: owner })
     }
 
-    /// Overwrites the start of `to`.
+    /// Overwrites the start of `to`. `items` is free again at once.
     pub fn upload<T: Pod>(&self, items: &[T], to: &Buffer) -> Result<()> {
-        if items.is_empty() {
-            return Ok(());
-        }
-        self.count_transfer(size_of_val(items));
-        let to = to.holding::<T>(items.len()).handle;
-        // SAFETY: the range was checked, and `items` is borrowed until the copy has finished.
-        unsafe { self.driver.upload(items.as_ptr().cast(), to, 0, size_of_val(items)) }?;
-        self.finish()
+        self.begin_upload(bytemuck::cast_slice(items), to, 0)
     }
 
     pub fn uploaded<T: Pod>(&self, items: &[T]) -> Result<Buffer> {
@@ -140,10 +180,19 @@ impl Gpu {
     }
 
     fn fetch<T: Pod>(&self, from: &Buffer, first: usize, items: &mut [T]) -> Result<()> {
-        let (from, offset) = (from.holding::<T>(first + items.len()).handle, first * size_of::<T>());
+        let from = from.holding::<T>(first + items.len()).handle;
+        let bytes = size_of_val(items);
+        let to = items.as_mut_ptr().cast();
         // SAFETY: the range was checked, and `items` is borrowed until the copy has finished.
-        unsafe { self.driver.download(from, offset, items.as_mut_ptr().cast(), size_of_val(items)) }?;
-        self.finish()
+        let queued = self.queue.run(|driver| unsafe { driver.download(from, first * size_of::<T>(), to, bytes) });
+        let fetched = queued.and_then(|()| self.drain());
+        if !(scope::carries_on() && has_nan::<T>()) {
+            return fetched;
+        }
+        if self.queue.tolerate(fetched)?.is_none() {
+            bytemuck::cast_slice_mut(items).fill(NAN_BYTE);
+        }
+        Ok(())
     }
 
     /// Fills `items` from item `first` of the buffer on.
@@ -176,6 +225,6 @@ impl Gpu {
         }
         self.tally.launches.add(1);
         // SAFETY: the range was checked.
-        unsafe { self.driver.copy(from.handle, to, from.bytes) }
+        self.command(|driver| unsafe { driver.copy(from.handle, to, from.bytes) })
     }
 }

@@ -18,11 +18,15 @@ pub(super) mod field;
 mod figures;
 pub(super) mod ghosts;
 pub(super) mod indexed;
-pub(super) mod launch;
+pub(crate) mod launch;
 pub(super) mod memory;
 mod outside;
+mod pool;
 pub(super) mod product;
 pub(super) mod program;
+mod programs;
+mod queue;
+pub(crate) mod scope;
 mod sort;
 pub(super) mod staging;
 pub(super) mod survey;
@@ -38,7 +42,8 @@ use crate::base::counters::Tally;
 use crate::base::error::{Result, ensure};
 use crate::base::lock;
 use drivers::{Choice, DeviceInfo, Driver, Handle};
-use std::sync::atomic::{AtomicU64, Ordering};
+use queue::Queue;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 /// The threads of every group; `GROUP` in the prelude.
@@ -49,12 +54,18 @@ const LANES: usize = 32;
 /// An open device.
 pub(crate) struct Gpu {
     driver: Arc<dyn Driver>,
+    queue: Arc<Queue>,
     pub index: usize,
     pub info: DeviceInfo,
     /// The threads that share a long row of a triangle: 32 or 64.
     warp: usize,
+    /// How often a group polls for another's rows before it gives up; `None` if the other is sure to come.
+    patience: Option<usize>,
+    /// Whether a group has given up, so that triangles take a launch for each level.
+    has_stalled: AtomicBool,
     tally: Arc<Tally>,
-    kernels: Mutex<launch::Loaded>,
+    compilers: programs::Compilers,
+    kernels: Mutex<launch::Known>,
     passes: Mutex<program::Passes>,
     stages: Mutex<Vec<staging::Pinned>>,
     /// Where the peaks of columns are found.
@@ -83,10 +94,14 @@ impl Gpu {
         let (driver, index, info) = drivers::open(device, choice)?;
         Ok(Arc::new(Gpu {
             warp: driver.warp(),
+            patience: (!driver.promises_progress()).then(|| triangle::patience(&info)),
+            has_stalled: AtomicBool::new(false),
+            queue: Arc::new(Queue::new(&driver, tally, pool::Pool::for_device(info.memory())?)),
             driver,
             index,
             info,
             tally: tally.clone(),
+            compilers: Default::default(),
             kernels: Mutex::default(),
             passes: Mutex::default(),
             stages: Mutex::default(),
@@ -96,30 +111,60 @@ impl Gpu {
         }))
     }
 
-    fn mark(&self) -> Result<Mark> {
-        let mut marks = lock(&self.marks);
-        *marks += 1;
-        Ok(Mark { driver: self.driver.clone(), event: self.driver.mark()?, number: *marks })
+    /// Says that other ranks will wait for this device's results, so that its failure must not stop this one.
+    pub fn note_partners(&self) {
+        self.queue.note_partners();
     }
 
-    /// Costs nothing if the host has already waited for a later mark.
+    /// Fails if the device has. It does not wait.
+    pub fn check(&self) -> Result<()> {
+        self.queue.check()
+    }
+
+    fn mark(&self) -> Result<Mark> {
+        let mut marks = lock(&self.marks);
+        let event = self.queue.run(|driver| driver.mark())?;
+        *marks += 1;
+        Ok(Mark { driver: self.driver.clone(), event, number: *marks })
+    }
+
+    /// Whether the host has waited for it, or for something later.
+    fn has_reached(&self, mark: &Mark) -> bool {
+        self.reached.load(Ordering::Acquire) >= mark.number
+    }
+
     fn reach(&self, mark: &Mark) -> Result<()> {
-        if self.reached.load(Ordering::Acquire) < mark.number {
-            self.tally.device_waits.add(1);
-            // SAFETY: the mark holds its event.
-            unsafe { self.driver.wait(mark.event) }?;
-            self.reached.fetch_max(mark.number, Ordering::Release);
+        if self.has_reached(mark) {
+            return self.check();
         }
+        self.tally.device_waits.add(1);
+        // SAFETY: the mark holds its event.
+        self.queue.wait(|driver| unsafe { driver.wait(mark.event) })?;
+        self.reached.fetch_max(mark.number, Ordering::Release);
         Ok(())
+    }
+
+    fn drain(&self) -> Result<()> {
+        let marks = *lock(&self.marks);
+        self.tally.device_waits.add(1);
+        self.queue.wait(|driver| driver.finish())?;
+        self.reached.fetch_max(marks, Ordering::Release);
+        Ok(())
+    }
+
+    /// The outcome of a wait, unless the rank must carry on.
+    fn waited(&self, outcome: Result<()>) -> Result<()> {
+        if scope::carries_on() { self.queue.tolerate(outcome).map(drop) } else { outcome }
     }
 
     /// Waits for all commands so far.
     pub fn finish(&self) -> Result<()> {
-        let marks = *lock(&self.marks);
-        self.tally.device_waits.add(1);
-        self.driver.finish()?;
-        self.reached.fetch_max(marks, Ordering::Release);
-        Ok(())
+        self.waited(self.drain())
+    }
+
+    /// Queues a command that gives no result.
+    fn command(&self, command: impl Fn(&dyn Driver) -> Result<()>) -> Result<()> {
+        self.queue.tolerate(self.queue.run(command)).map(drop)
     }
 
     pub fn stream(&self) -> Handle {
@@ -132,7 +177,7 @@ impl Gpu {
     /// The stream is alive, and belongs to this device's context.
     pub unsafe fn follow(&self, stream: Option<Handle>) -> Result<()> {
         // SAFETY: the caller's promise.
-        stream.map_or(Ok(()), |stream| unsafe { self.driver.follow(stream) })
+        stream.map_or(Ok(()), |stream| self.command(|driver| unsafe { driver.follow(stream) }))
     }
 
     /// Makes the caller's stream, or else the host, wait for all commands so far.
@@ -140,8 +185,9 @@ impl Gpu {
     /// # Safety
     /// As for [`follow`](Self::follow).
     pub unsafe fn precede(&self, stream: Option<Handle>) -> Result<()> {
+        let Some(stream) = stream else { return self.finish() };
         // SAFETY: the caller's promise.
-        stream.map_or_else(|| self.finish(), |stream| unsafe { self.driver.precede(stream) })
+        self.waited(self.queue.wait(|driver| unsafe { driver.precede(stream) }))
     }
 
     /// Fails unless `other`, where some data lives, is this device.

@@ -13,8 +13,8 @@ use crate::base::lock;
 use crate::base::scalar::Scalar;
 use std::sync::{Arc, Mutex};
 
-const SLICING: Source = source!("slices.h", "slicing.c");
-const PRODUCT: Source = source!("slices.h", "columns.h", "finish.h", "product.c");
+pub(super) const SLICING: Source = source!("slices.h", "slicing.c");
+pub(super) const PRODUCT: Source = source!("slices.h", "columns.h", "finish.h", "product.c");
 const LONG_ROWS: Source = source!("slices.h", "columns.h", "long_rows.c");
 
 /// The size of `slice_step`, and of `row_piece`.

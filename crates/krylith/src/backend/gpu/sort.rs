@@ -5,7 +5,7 @@ use super::launch::{ABSENT, Source, arguments, source};
 use super::memory::Buffer;
 use crate::base::error::Result;
 
-const SORT: Source = source!("sort.c");
+pub(super) const SORT: Source = source!("sort.c");
 /// The items of one thread.
 const SCAN_CHUNK: usize = 64;
 const SORT_CHUNK: usize = 1024;

@@ -1,12 +1,17 @@
-//! Copies through pinned memory, during which the host goes on: halos, and the results of reductions.
+//! Copies through pinned memory, during which the host goes on: uploads, halos, and the results of reductions.
 
 use super::drivers::{Driver, Handle};
-use super::memory::Buffer;
+use super::memory::{Buffer, NAN_BYTE, has_nan};
 use super::{Gpu, Mark};
 use crate::base::error::Result;
 use crate::base::lock;
 use bytemuck::Pod;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+/// A large array goes up in chunks, so that the host fills one while the device reads another.
+pub(super) const CHUNK_BYTES: usize = 4 << 20;
+/// The uploads of one size that may be under way before the host waits for the first.
+const MOST_UNDER_WAY: usize = 4;
 
 /// Pinned host memory. Pinning is slow, so the device keeps it for reuse.
 pub(super) struct Pinned {
@@ -33,18 +38,38 @@ impl Drop for Pinned {
 /// A copy to the host that has been queued.
 pub(crate) struct Arrival {
     gpu: Arc<Gpu>,
-    /// Absent if there is nothing to copy.
+    /// Absent if there is nothing to copy, or the device has failed.
     pinned: Option<Pinned>,
     bytes: usize,
+    /// What stands for the items after a failure.
+    lost: OnceLock<Vec<u64>>,
 }
 
 impl Arrival {
-    /// Waits for this copy, but not for what was queued after it.
-    pub fn wait<T: Pod>(&self) -> Result<&[T]> {
-        let Some(Pinned { address, idle_from: Some(mark), .. }) = &self.pinned else { return Ok(&[]) };
+    /// Whether [`wait`](Self::wait) would return at once.
+    pub(super) fn has_come(&self) -> bool {
+        self.pinned.iter().flat_map(|pinned| &pinned.idle_from).all(|mark| self.gpu.has_reached(mark))
+    }
+
+    fn reach(&self) -> Result<&[u8]> {
+        let Some(Pinned { address, idle_from: Some(mark), .. }) = &self.pinned else {
+            return self.gpu.check().map(|()| &[][..]);
+        };
         self.gpu.reach(mark)?;
         // SAFETY: the copy has filled these bytes, and no other uses the memory while `self` holds it.
-        Ok(bytemuck::cast_slice(unsafe { std::slice::from_raw_parts(*address, self.bytes) }))
+        Ok(unsafe { std::slice::from_raw_parts(*address, self.bytes) })
+    }
+
+    /// Waits for this copy, but not for what was queued after it. Among several ranks, the numbers from a device
+    /// that has failed are NaN.
+    pub fn wait<T: Pod>(&self) -> Result<&[T]> {
+        if self.bytes == 0 {
+            return Ok(&[]);
+        }
+        let arrived = if has_nan::<T>() { self.gpu.queue.tolerate(self.reach())? } else { Some(self.reach()?) };
+        let nans = || vec![u64::from_ne_bytes([NAN_BYTE; 8]); self.bytes.div_ceil(8)];
+        let bytes = arrived.unwrap_or_else(|| &bytemuck::cast_slice(self.lost.get_or_init(nans))[..self.bytes]);
+        Ok(bytemuck::cast_slice(bytes))
     }
 }
 
@@ -55,27 +80,33 @@ impl Drop for Arrival {
 }
 
 impl Gpu {
-    fn stage(&self, bytes: usize) -> Result<Pinned> {
+    /// Pinned memory that no copy is using, or else, if there are `enough` of its size, the one that is free first.
+    fn stage(&self, bytes: usize, enough: usize) -> Result<Pinned> {
         let bytes = bytes.next_power_of_two().max(4096);
         let mut stages = lock(&self.stages);
-        if let Some(longest_idle) = stages.iter().position(|stage| stage.bytes == bytes) {
-            return Ok(stages.remove(longest_idle));
+        let fitting = || (0..stages.len()).filter(|&k| stages[k].bytes == bytes);
+        let idle = fitting().find(|&k| stages[k].idle_from.iter().all(|mark| self.has_reached(mark)));
+        if let Some(chosen) = idle.or_else(|| fitting().next().filter(|_| fitting().count() >= enough)) {
+            return Ok(stages.remove(chosen));
         }
         self.tally.arrays.add(1);
-        let (handle, address) = self.driver.pin(bytes)?;
+        let (handle, address) = self.queue.run(|driver| driver.pin(bytes))?;
         Ok(Pinned { driver: self.driver.clone(), handle, address, bytes, idle_from: None })
+    }
+
+    fn fetch_pinned(&self, from: Handle, bytes: usize) -> Result<Pinned> {
+        let mut pinned = self.stage(bytes, 1)?;
+        // SAFETY: both ranges fit. Earlier copies with this memory are earlier in the queue.
+        self.queue.run(|driver| unsafe { driver.download(from, 0, pinned.address, bytes) })?;
+        pinned.idle_from = Some(self.mark()?);
+        Ok(pinned)
     }
 
     /// Queues a copy of a buffer's first bytes, such as the results of a reduction.
     pub(super) fn begin_fetch(self: &Arc<Self>, from: &Buffer, bytes: usize) -> Result<Arrival> {
-        if bytes == 0 {
-            return Ok(Arrival { gpu: self.clone(), pinned: None, bytes });
-        }
-        let mut pinned = self.stage(bytes)?;
-        // SAFETY: both ranges fit. Earlier copies with this memory are earlier in the queue.
-        unsafe { self.driver.download(from.holding::<u8>(bytes).handle(), 0, pinned.address, bytes) }?;
-        pinned.idle_from = Some(self.mark()?);
-        Ok(Arrival { gpu: self.clone(), pinned: Some(pinned), bytes })
+        let from = from.holding::<u8>(bytes).handle();
+        let pinned = if bytes == 0 { None } else { self.queue.tolerate(self.fetch_pinned(from, bytes))? };
+        Ok(Arrival { gpu: self.clone(), pinned, bytes, lost: OnceLock::new() })
     }
 
     /// The same for the bytes of an array.
@@ -97,13 +128,20 @@ impl Gpu {
 
     /// The same for a kernel's few parameters.
     pub(super) fn begin_store(&self, bytes: &[u8], to: &Buffer, offset: usize) -> Result<()> {
-        let (mut pinned, to) = (self.stage(bytes.len())?, to.holding::<u8>(offset + bytes.len()).handle());
+        let to = to.holding::<u8>(offset + bytes.len()).handle();
+        let mut chunks = bytes.chunks(CHUNK_BYTES).zip((offset..).step_by(CHUNK_BYTES));
+        let stored = chunks.try_for_each(|(chunk, offset)| self.store_chunk(chunk, to, offset));
+        self.queue.tolerate(stored).map(drop)
+    }
+
+    fn store_chunk(&self, chunk: &[u8], to: Handle, offset: usize) -> Result<()> {
+        let mut pinned = self.stage(chunk.len(), MOST_UNDER_WAY)?;
         pinned.idle_from.iter().try_for_each(|mark| self.reach(mark))?;
         // SAFETY: both ranges fit, no copy uses the memory now, and the mark keeps the host from it until
         // this one has run.
         unsafe {
-            pinned.address.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-            self.driver.upload(pinned.address, to, offset, bytes.len())?;
+            pinned.address.copy_from_nonoverlapping(chunk.as_ptr(), chunk.len());
+            self.queue.run(|driver| driver.upload(pinned.address, to, offset, chunk.len()))?;
         }
         pinned.idle_from = Some(self.mark()?);
         lock(&self.stages).push(pinned);

@@ -1,8 +1,13 @@
 //! The triangular solve in one launch, and its analysis. `kernels/triangle.h` says why neither can deadlock.
+//!
+//! Where a launch may stall, a second kernel finishes what it has left, so the host need not look before it goes on.
+//! Once the host has heard of a stall, the device takes a launch for each level.
 
 use super::csr::DevicePattern;
+use super::drivers::DeviceInfo;
 use super::launch::{Kind, Source, arguments, first_flagged, source};
 use super::memory::Buffer;
+use super::staging::Arrival;
 use super::{GROUP, Gpu};
 use crate::backend::array::Array;
 use crate::backend::columns::same_columns;
@@ -12,10 +17,25 @@ use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::scalar::Scalar;
 use num_complex::Complex64;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
 
 const LEVELS: Source = source!("triangle.h", "levels.c");
 const SUBSTITUTE: Source = source!("triangle.h", "substitute.c");
+
+/// The patience of a group that never gives up; `FOR_EVER` in the kernels.
+const FOR_EVER: usize = usize::MAX;
+
+/// Seconds' worth of polls: a GPU's go to its memory, and a CPU's to its cache.
+pub(super) fn patience(device: &DeviceInfo) -> usize {
+    if device.is_gpu() { 1 << 22 } else { 1 << 30 }
+}
+
+fn note_stall(gpu: &Gpu) {
+    if !gpu.has_stalled.swap(true, Relaxed) {
+        tracing::warn!("groups stalled on {}, so triangles take a launch for each level", gpu.info.name());
+    }
+}
 
 /// What depends on the pattern alone. A place is a row's position in the order of the levels.
 pub(super) struct Schedule {
@@ -34,6 +54,8 @@ pub(super) struct Schedule {
     /// The first place of each warp's set of rows, and the place that each group waits for first.
     set_starts: Buffer,
     gates: Buffer,
+    /// `level_starts`, once a stall has made the host need them.
+    host_level_starts: OnceLock<Vec<u32>>,
 }
 
 /// The arguments that say which entries of a pattern make up a triangle.
@@ -42,15 +64,31 @@ fn triangle_arguments(pattern: &DevicePattern, form: &Form) -> [u64; 6] {
     arguments![pattern.rows, upper, form.known.start, form.known.end, pattern.starts, pattern.columns]
 }
 
+/// Fills in each row's key and length; see `find_levels` in the kernels.
+fn find_levels(gpu: &Gpu, pattern: &DevicePattern, form: &Form, keys: &Buffer, lens: &Buffer) -> Result<Analysis> {
+    let summary = gpu.allocate::<u32>(4)?;
+    loop {
+        // A group needs up to a try for each of its own rows, whatever the others do.
+        let most_polls = if gpu.has_stalled.load(Relaxed) { GROUP } else { FOR_EVER };
+        let patience = gpu.patience.unwrap_or(FOR_EVER).min(most_polls);
+        let arguments = [&triangle_arguments(pattern, form)[..], &arguments![keys, lens, summary, patience]].concat();
+        gpu.clear(&summary)?;
+        // SAFETY: the pattern is sound, and there is a key and a length for each row.
+        unsafe { gpu.launch(LEVELS, "find_levels", pattern.rows, &arguments) }?;
+        match gpu.item::<[u32; 4]>(&summary, 0)?.map(|count| count as usize) {
+            [_, levels, longest_row, 0] => return Ok(Analysis { levels, longest_row }),
+            _ => note_stall(gpu),
+        }
+    }
+}
+
 impl Schedule {
     /// Leaves `needed` and `gates` to be filled with the first values.
     pub fn new(gpu: &Arc<Gpu>, pattern: &Arc<DevicePattern>, form: &Form) -> Result<Self> {
         let rows = pattern.rows;
-        let (keys, lens, summary) = (gpu.zeroed::<u32>(rows)?, gpu.allocate::<u32>(rows)?, gpu.zeroed::<u32>(3)?);
-        let arguments = [&triangle_arguments(pattern, form)[..], &arguments![keys, lens, summary]].concat();
-        // SAFETY: the pattern is sound, and there is a key and a length for each row.
-        unsafe { gpu.launch(LEVELS, "find_levels", rows, &arguments) }?;
-        let [_, levels, longest_row] = gpu.item::<[u32; 3]>(&summary, 0)?.map(|count| count as usize);
+        let keys = gpu.zeroed::<u32>(rows)?;
+        let lens = gpu.allocate::<u32>(rows)?;
+        let Analysis { levels, longest_row } = find_levels(gpu, pattern, form, &keys, &lens)?;
 
         let sorted = gpu.sort(&keys, None, 2 * levels + 1)?;
         let (order, places) = (gpu.allocate::<u32>(rows)?, gpu.allocate::<u32>(rows)?);
@@ -78,7 +116,17 @@ impl Schedule {
             starts,
             set_starts,
             gates: gpu.allocate::<u32>((sets * gpu.warp).div_ceil(GROUP))?,
+            host_level_starts: OnceLock::new(),
         })
+    }
+
+    /// Empty if the device has failed, and this rank carries on.
+    fn host_level_starts(&self) -> Result<&[u32]> {
+        if self.host_level_starts.get().is_none() {
+            let starts = self.gpu.downloaded(&self.level_starts, 0..self.analysis.levels + 1);
+            self.host_level_starts.set(self.gpu.queue.tolerate(starts)?.unwrap_or_default()).ok();
+        }
+        Ok(self.host_level_starts.get().expect("they have just been set"))
     }
 
     fn entries(&self) -> usize {
@@ -97,6 +145,8 @@ pub(super) struct Packed {
     values: Buffer,
     diagonal: Option<Buffer>,
     ticket_counter: Buffer,
+    /// A word that is set for good by the first launch that stalls.
+    stalled: Buffer,
     progress: Mutex<Progress>,
 }
 
@@ -106,6 +156,8 @@ struct Progress {
     solved: Option<Buffer>,
     epoch: u32,
     tickets: u32,
+    /// A copy of `stalled`, which the host reads once it has waited for something else.
+    news: Option<Arrival>,
 }
 
 impl Packed {
@@ -126,40 +178,81 @@ impl Packed {
             unsafe { gpu.launch(LEVELS, "find_gates", schedule.groups(), &arguments) }?;
         }
         let solved = Some(gpu.zeroed::<u64>(pattern.rows * words)?);
-        let progress = Mutex::new(Progress { solved, epoch: 0, tickets: 0 });
+        let progress = Mutex::new(Progress { solved, epoch: 0, tickets: 0, news: None });
         let ticket_counter = gpu.zeroed::<u32>(1)?;
+        let stalled = gpu.zeroed::<u32>(1)?;
         let [missing, zero] = gpu.item::<[u32; 2]>(&faults, 0)?;
         match first_flagged(missing.max(zero)) {
             Some(row) => Err(bad_diagonal(row, missing > zero)),
-            None => Ok(Packed { schedule, kind, values, diagonal, ticket_counter, progress }),
+            None => Ok(Packed { schedule, kind, values, diagonal, ticket_counter, stalled, progress }),
         }
     }
 
     fn substitute(&self, alpha: Complex64, columns: usize, x: &Buffer, y: &Buffer) -> Result<()> {
-        let schedule = &*self.schedule;
-        let Schedule { gpu, pattern, form, set_starts, gates, order, starts, needed, .. } = schedule;
+        let Schedule { gpu, pattern, form, order, starts, needed, .. } = &*self.schedule;
         let rows = pattern.rows;
-        let sets = set_starts.bytes() / 4 - 1;
         let row_bytes = columns * self.kind.bytes();
         let x = x.holding::<u8>(rows * row_bytes);
         let y = y.holding::<u8>(if form.known.is_empty() { rows } else { form.known.end } * row_bytes);
+        let matrix = arguments![rows, columns, gpu.warp, order, starts, needed, self.values, self.diagonal.as_ref()];
+        let system = [&matrix[..], &arguments![alpha.re, alpha.im, x, y]].concat();
         let progress = &mut *lock(&self.progress);
+        let news = progress.news.take_if(|news| news.has_come());
+        if news.is_some_and(|news| news.wait::<u32>().is_ok_and(|stalled| stalled[0] != 0)) {
+            note_stall(gpu);
+        }
+        // SAFETY: the vectors were checked.
+        unsafe {
+            match gpu.has_stalled.load(Relaxed) {
+                true => self.by_levels(&system, columns),
+                false => self.at_once(&system, columns, progress),
+            }
+        }
+    }
+
+    /// # Safety
+    /// `system` is the kernels' `SYSTEM` for this triangle, and for vectors that fit it.
+    unsafe fn at_once(&self, system: &[u64], columns: usize, progress: &mut Progress) -> Result<()> {
+        let schedule = &*self.schedule;
+        let Schedule { gpu, pattern, analysis, level_starts, set_starts, gates, .. } = schedule;
         if progress.epoch == u32::MAX {
             // Columns that have lain idle may hold any earlier flag.
             progress.solved = None;
             progress.epoch = 0;
         }
-        let solved = gpu.room_in(&mut progress.solved, 2 * rows * row_bytes)?;
+        let solved = gpu.room_in(&mut progress.solved, 2 * pattern.rows * columns * self.kind.bytes())?;
         let epoch = progress.epoch + 1;
         let groups = schedule.groups() * columns;
-        let places = arguments![rows, columns, sets, gpu.warp, set_starts, gates, order, starts, needed];
-        let values = arguments![self.values, self.diagonal.as_ref()];
-        let counts = arguments![self.ticket_counter, progress.tickets as usize, solved, epoch as usize];
-        let arguments = [&places[..], &values, &counts, &arguments![alpha.re, alpha.im, x, y]].concat();
-        // SAFETY: the vectors were checked, and the lock keeps the launches in the order of their tickets.
-        unsafe { gpu.launch(SUBSTITUTE.of(self.kind), "substitute", groups * GROUP, &arguments) }?;
+        let source = SUBSTITUTE.of(self.kind);
+        let flags = arguments![solved, epoch as usize, self.stalled];
+        let sets = arguments![gpu.patience.unwrap_or(FOR_EVER), set_starts.bytes() / 4 - 1, set_starts, gates];
+        let tickets = arguments![self.ticket_counter, progress.tickets as usize];
+        // SAFETY: the caller's promise, and `progress` is locked, which keeps launches in the order of their tickets.
+        unsafe { gpu.launch(source, "substitute", groups * GROUP, &[system, &flags, &sets, &tickets].concat()) }?;
         progress.epoch = epoch;
         progress.tickets = progress.tickets.wrapping_add(groups as u32);
+        if gpu.patience.is_none() || groups == 0 {
+            return Ok(());
+        }
+        let levels = arguments![analysis.levels, level_starts];
+        // SAFETY: the caller's promise, and the levels are the triangle's.
+        unsafe { gpu.launch(source, "substitute_rest", GROUP, &[system, &flags, &levels].concat()) }?;
+        if progress.news.is_none() {
+            progress.news = Some(gpu.begin_fetch(&self.stalled, 4)?);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`at_once`](Self::at_once).
+    unsafe fn by_levels(&self, system: &[u64], columns: usize) -> Result<()> {
+        for level in self.schedule.host_level_starts()?.windows(2) {
+            let places = level[0] as usize..level[1] as usize;
+            let arguments = [system, &arguments![places.start, places.end]].concat();
+            let source = SUBSTITUTE.of(self.kind);
+            // SAFETY: the caller's promise, and the levels before have been queued.
+            unsafe { self.schedule.gpu.launch(source, "substitute_level", places.len() * columns, &arguments) }?;
+        }
         Ok(())
     }
 }

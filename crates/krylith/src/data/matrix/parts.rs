@@ -5,7 +5,6 @@ use super::ties::{Forest, Ties, outside};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::rows::largest;
 use crate::backend::entries::{RowSummary, STRONG};
-use crate::backend::executor::Device;
 use crate::backend::gpu::ties::DeviceTies;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
@@ -106,7 +105,7 @@ fn on_host<T: Scalar>(a: &Matrix<T>) -> Result<Option<LocalParts>> {
     Ok(Some(LocalParts { roots, ghost_ties }))
 }
 
-/// The same, with the same messages. `None` if it shows that the whole matrix is one part.
+/// The same on a device. `None` if it shows that the whole matrix is one part.
 fn on_device<T: Scalar>(a: &Matrix<T>) -> Result<Option<LocalParts>> {
     let ranks = a.context().communicator();
     let halo = a.halo();
@@ -143,15 +142,12 @@ impl Parts {
             return Ok(Parts::default());
         }
         let ranks = a.context().communicator();
-        if detached <= FEW * a.shape().0 as f64 {
-            // A device finds the parts sooner than its host would get the rows.
-            let are_tied = || {
-                let local = a.local()?;
-                let detachment = detachment.as_slice()?;
-                Ok((0..local.rows()).all(|row| detachment[row] == T::ZERO || reaches_both_sides(a, local, row)))
-            };
-            let are_tied = if a.context().device() == Device::Cpu { are_tied() } else { Ok(false) };
-            if !ranks.any(!ranks.agree(are_tied)?)? {
+        // A device finds the parts sooner than its host would get the rows.
+        if detached <= FEW * a.shape().0 as f64 && !a.context().has_gpu() {
+            let local = a.local()?;
+            let detachment = detachment.as_slice()?;
+            let is_tied = |row: usize| detachment[row] == T::ZERO || reaches_both_sides(a, local, row);
+            if !ranks.any(!(0..local.rows()).all(is_tied))? {
                 return Ok(Parts::default());
             }
         }
@@ -171,7 +167,7 @@ impl Parts {
     fn label<T: Scalar>(&mut self, a: &Matrix<T>) -> Result<()> {
         let ranks = a.context().communicator();
         let first = a.layout().owned().start;
-        let found = if a.context().device() == Device::Cpu { on_host(a)? } else { on_device(a)? };
+        let found = if a.context().has_gpu() { on_device(a)? } else { on_host(a)? };
         let Some(LocalParts { roots, ghost_ties }) = found else { return Ok(()) };
         let ghost_names = a.halo().fetch_with(|row| first + roots[row] as usize)?;
         let mut ties: Vec<_> = ghost_ties.iter().map(|&[root, ghost]| [first + root, ghost_names[ghost]]).collect();

@@ -124,8 +124,8 @@ impl<'a, T: Scalar> Ties<'a, T> {
         (self.ghost_starts, self.ghost_entries) =
             halo.fetch_lists(|row, list| list.extend(outside(self.a.pairs(row), rows, |column| self.global(column))))?;
         self.find_single(team);
-        let is_single = halo.fetch_with(|row| u32::from(self.is_single[row]))?;
-        self.is_single[rows..].iter_mut().zip(is_single).for_each(|(out, is_single)| *out = is_single as u8);
+        let is_single = halo.fetch(&self.is_single)?;
+        self.is_single[rows..].copy_from_slice(&is_single);
         Ok(())
     }
 

@@ -221,8 +221,11 @@ impl<'a, T: Scalar> Control<'a, T> {
             return Ok(false);
         }
         let progress = Progress { iteration: self.iterations, relative_residual, iterate };
-        let breaks = self.callback.as_mut().is_some_and(|callback| callback(&progress).is_break());
-        let stops = breaks || self.is_interrupted();
-        iterate.start.context().communicator().any(stops)
+        let context = iterate.start.context();
+        let stops = context.calling_back(|| {
+            let breaks = self.callback.as_mut().is_some_and(|callback| callback(&progress).is_break());
+            Ok(breaks || self.is_interrupted())
+        })?;
+        context.communicator().any(stops)
     }
 }

@@ -82,7 +82,7 @@ pub(super) fn aggregate<D: Scalar>(
     let ranks = level.context.communicator();
     let mut nodes = ranks.agree(labelling(&level.a.local, coupling, level.a.rows.owned().start, &halo.shared))?;
     choose_roots(ranks, halo, &mut *nodes, Claim::Neighbourhood)?;
-    if level.is_on_device {
+    if level.context.has_gpu() {
         choose_roots(ranks, halo, &mut *nodes, Claim::Remainder)?;
     }
     let mut outcome = Ok(());

@@ -83,7 +83,7 @@ impl<D: Scalar> DenseInverse<D> {
             |rank: usize| layout.owned_by(rank).flat_map(|row| (0..n).map(move |column| entry(row, column))).collect();
         let parcels = (0..ranks.size()).filter(|_| ranks.rank() == root).map(|rank| (rank, rows_of(rank)));
         let values: Vec<D> = ranks.exchange(parcels)?.pop().map_or_else(Vec::new, |parcel| parcel.1);
-        if holders(layout) == 1 && !ranks.any(context.executor().gpu.is_none())? {
+        if holders(layout) == 1 && context.has_gpu() {
             let whole = Array::from_vec(context.executor(), values);
             ranks.agree(whole.device(context.executor().needed_gpu()?))?;
             return Ok(DenseInverse { inverse: Inverse::Whole(whole), least_pivot });

@@ -34,8 +34,6 @@ impl Noise {
 /// All that the coarsening, the smoother and the coarse solver are told of a level.
 pub(super) struct SetupLevel<'a, D: Scalar> {
     pub context: &'a Context,
-    /// Whether any rank has one.
-    pub is_on_device: bool,
     /// The finest is 0.
     pub number: usize,
     pub a: &'a DistributedBsr<'a, D>,

@@ -63,8 +63,7 @@ impl<T: Scalar> Multigrid<T> {
         // A single node is only inverted, which is far quicker than coarsening.
         dense_blocks::check(a, "amg", if a.block_size() == a.shape().0 { 33 } else { 28 })?;
         // The caller's order matters to a given smoother, and a device would wait for the host to find another.
-        let may_reorder =
-            settings.smoother.is_none() && a.shape().0 > settings.coarse_rows && !a.context().has_any_device()?;
+        let may_reorder = settings.smoother.is_none() && a.shape().0 > settings.coarse_rows && !a.context().has_gpu();
         let reordering = if may_reorder && Reordering::is_needed(a)? { Some(Reordering::new(a)?) } else { None };
         Self::in_order(a, settings, hints, reordering)
     }

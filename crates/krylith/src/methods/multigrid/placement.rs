@@ -16,7 +16,7 @@ const GAIN: usize = 4;
 
 /// For aggregates with `count` unknowns each, whose roots are in the layout `by_root`.
 pub(super) fn coarse_layout<D: Scalar>(level: &SetupLevel<D>, by_root: &Layout, count: usize) -> Result<Layout> {
-    let least = if level.is_on_device { LEAST_ENTRIES_ON_DEVICE } else { LEAST_ENTRIES };
+    let least = if level.context.has_gpu() { LEAST_ENTRIES_ON_DEVICE } else { LEAST_ENTRIES };
     let counts = gathered(by_root, by_root.global_len() * count * count * NEIGHBOURS / least);
     Layout::from_counts(counts, level.context.communicator().rank())
 }

@@ -85,9 +85,8 @@ impl<T: Scalar> HierarchyBuilder<T> {
         const ACCEPTED: &str = "only single precision can do harm";
         let context = a.context();
         let finest = &context.communicator().agree(DistributedBsr::of(a))?;
-        let is_on_device = context.has_any_device()?;
         let Settings { symmetry, sweeps, coarse_rows, single_precision, .. } = self.settings;
-        let task = Task { context, is_on_device, finest, op, symmetry, sweeps, coarse_rows, noise: Noise::of::<T>() };
+        let task = Task { context, finest, op, symmetry, sweeps, coarse_rows, noise: Noise::of::<T>() };
 
         if self.nodes.is_any_given() {
             let setup = Setup {

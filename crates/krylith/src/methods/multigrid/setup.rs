@@ -45,8 +45,6 @@ pub(super) enum Storage {
 #[derive(Clone, Copy)]
 pub(super) struct Task<'a, D: Scalar> {
     pub context: &'a Context,
-    /// Whether any rank has one.
-    pub is_on_device: bool,
     pub finest: &'a DistributedBsr<'a, D>,
     /// The hierarchy is for op(A).
     pub op: Op,
@@ -78,7 +76,7 @@ enum Treatment<S: Scalar> {
 impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
     /// `None` if the storage is to be harmless and is not. Collective.
     pub fn run(mut self) -> Result<Option<Hierarchy<S>>> {
-        let Task { context, is_on_device, finest, noise, .. } = self.task;
+        let Task { context, finest, noise, .. } = self.task;
         let ranks = context.communicator();
         let mut cycle = Cycle { levels: Vec::new(), coarse_solver: None };
         let mut vectors = Vec::new();
@@ -104,8 +102,7 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
                 Symmetry::General if is_nearly_symmetric(ranks, a, &diagonal)? => Symmetry::Nearly,
                 of_all => of_all,
             };
-            let level =
-                SetupLevel { context, is_on_device, number, a, diagonal, largest, magnitudes, noise, symmetry, factor };
+            let level = SetupLevel { context, number, a, diagonal, largest, magnitudes, noise, symmetry, factor };
             let stored = self.store(&level)?;
             sizes.push(report::Level { rows: stored.shape().0, entries: stored.entry_count() });
             vectors.push(Work::new(&stored)?);
@@ -128,7 +125,7 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
             coarse_matrix = Some(step.coarse_matrix(context, a)?);
         }
         self.coarsening.finish();
-        if !is_on_device {
+        if !context.has_gpu() {
             revisit_cheap_levels(&mut cycle, &sizes, &vectors);
         }
         let factor = (self.storage != Storage::Unscaled).then_some(factor);

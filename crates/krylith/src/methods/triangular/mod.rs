@@ -5,6 +5,7 @@ mod relay;
 #[cfg(test)]
 mod tests;
 
+use crate::backend::gpu::scope::carrying_on;
 use crate::backend::triangle::{Analysis, Side};
 use crate::base::error::{Result, ensure};
 use crate::base::forms::Forms;
@@ -147,7 +148,7 @@ impl<T: Scalar> TriangularSolve<T> {
             let _headroom = self.matrix.context().communicator().agree(self.matrix.headroom())?;
             Relay::new(self.matrix.form(op)?, self.triangle.side(op), self.triangle.is_unit())
         })?;
-        form.solve(alpha, x, y)
+        carrying_on(|| form.solve(alpha, x, y))
     }
 }
 

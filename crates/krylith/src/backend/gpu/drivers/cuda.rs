@@ -1,19 +1,21 @@
 //! The CUDA driver. It works in the device's primary context, which CuPy and the CUDA runtime share,
 //! on a stream of its own that does not synchronise with the default stream.
 
+use super::graphs::{Graphs, described};
 use super::nvrtc::{self, Nvrtc};
-use super::{DeviceInfo, Driver, Handle, fault};
-use crate::backend::gpu::GROUP;
+use super::{DeviceInfo, Driver, Handle, Launch, fault};
 use crate::base::error::{Error, ErrorKind, Result, ensure, invalid};
 use crate::base::lock;
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
-use std::ffi::{CString, c_void};
+use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
 /// The prelude's atomic loads and stores exist from this architecture on.
 const OLDEST_ARCHITECTURE: i32 = 70;
+/// Fewer kernels start as fast one by one.
+const SHORTEST_GRAPH: usize = 3;
 
 fn failed(cause: DriverError) -> Error {
     match cause.0 {
@@ -53,17 +55,7 @@ fn obstacle(driver: i32, architecture: i32) -> Option<String> {
         let oldest = nvrtc::OLDEST_VERSION;
         return Some(format!("NVIDIA's driver is for CUDA {driver}, but {oldest} or later is needed: update it"));
     }
-    let lack = match Nvrtc::find() {
-        Err(missing) => missing.to_string(),
-        Ok(Nvrtc { version: (major, _), .. }) if major > driver => {
-            format!("NVRTC {major} makes code that a driver for CUDA {driver} cannot load")
-        }
-        Ok(Nvrtc { version: (major, minor), architectures }) if !architectures.contains(&architecture) => {
-            format!("NVRTC {major}.{minor} cannot compile for sm_{architecture}")
-        }
-        Ok(_) => return None,
-    };
-    Some(format!("{lack}: {}", nvrtc::how_to_install(driver, architecture)))
+    Nvrtc::suiting(driver, architecture).err().map(|lack| lack.to_string())
 }
 
 pub(super) fn list() -> Result<Vec<DeviceInfo>> {
@@ -85,6 +77,7 @@ pub(super) fn list() -> Result<Vec<DeviceInfo>> {
             // SAFETY: the device came from `cuDeviceGet`.
             memory: unsafe { result::device::total_mem(device) }?,
             is_gpu: true,
+            platform: 0,
             obstacle: obstacle(driver, architecture(device)?),
         })
     };
@@ -98,8 +91,8 @@ struct Cuda {
     stream: sys::CUstream,
     /// Each with its image: kernels load lazily, and CUDA does not promise to have copied it.
     modules: Mutex<Vec<(sys::CUmodule, Vec<u64>)>>,
+    graphs: Mutex<Graphs>,
     compiler: Nvrtc,
-    architecture: i32,
     target: String,
 }
 
@@ -110,10 +103,9 @@ unsafe impl Sync for Cuda {}
 
 /// `index` is among those of [`list`], which has initialised the driver.
 pub(super) fn open(index: usize) -> Result<Arc<dyn Driver>> {
-    let (ordinal, compiler) = (index as i32, Nvrtc::find()?);
+    let ordinal = index as i32;
     let device = result::device::get(ordinal).map_err(failed)?;
-    let architecture = architecture(device).map_err(failed)?;
-    let target = format!("sm_{architecture}, NVRTC {}.{}", compiler.version.0, compiler.version.1);
+    let compiler = Nvrtc::suiting(driver_version().map_err(failed)?, architecture(device).map_err(failed)?)?;
     // SAFETY: the device came from `cuDeviceGet`, and `drop` releases the context.
     let context = unsafe { result::primary_ctx::retain(device) }.map_err(failed)?;
     let mut cuda = Cuda {
@@ -122,9 +114,9 @@ pub(super) fn open(index: usize) -> Result<Arc<dyn Driver>> {
         context,
         stream: null_mut(),
         modules: Mutex::default(),
+        graphs: Mutex::default(),
+        target: compiler.target(),
         compiler,
-        architecture,
-        target,
     };
     cuda.stream = cuda.within(|| result::stream::create(result::stream::StreamKind::NonBlocking))?;
     Ok(Arc::new(cuda))
@@ -181,6 +173,14 @@ impl Driver for Cuda {
 
     fn warp(&self) -> usize {
         32
+    }
+
+    fn promises_progress(&self) -> bool {
+        true
+    }
+
+    fn largest_allocation(&self) -> usize {
+        usize::MAX
     }
 
     fn allocate(&self, bytes: usize) -> Result<Handle> {
@@ -244,7 +244,7 @@ impl Driver for Cuda {
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        self.compiler.compile(source, self.architecture)
+        self.compiler.compile(source)
     }
 
     unsafe fn load(&self, binary: &[u8]) -> Result<Handle> {
@@ -262,12 +262,26 @@ impl Driver for Cuda {
         Ok(self.within(|| unsafe { result::module::get_function(module as sys::CUmodule, name) })? as Handle)
     }
 
-    unsafe fn launch(&self, kernel: Handle, groups: usize, arguments: &[u64]) -> Result<()> {
-        let groups = i32::try_from(groups).map_err(|_| fault("a kernel needs more than 2^31 - 1 blocks"))?;
-        let (grid, block) = ((groups as u32, 1, 1), (GROUP as u32, 1, 1));
-        let mut places: Vec<*mut c_void> = arguments.iter().map(|word| std::ptr::from_ref(word) as _).collect();
+    unsafe fn launch(&self, launch: &Launch) -> Result<()> {
         // SAFETY: the trait's contract. The call only reads the arguments, and copies them before it returns.
-        self.within(|| unsafe { result::launch_kernel(kernel as _, grid, block, 0, self.stream, &mut places) })
+        let start = |kernel: &sys::CUDA_KERNEL_NODE_PARAMS| unsafe {
+            let arguments = std::slice::from_raw_parts_mut(kernel.kernelParams, launch.arguments.len());
+            let grid = (kernel.gridDimX, 1, 1);
+            result::launch_kernel(kernel.func, grid, (kernel.blockDimX, 1, 1), 0, self.stream, arguments)
+        };
+        self.within(|| described(launch, start))
+    }
+
+    unsafe fn replay(&self, run: &[Launch]) -> Result<bool> {
+        if run.len() < SHORTEST_GRAPH {
+            return Ok(false);
+        }
+        // SAFETY: the trait's contract, and the stream is this context's.
+        self.within(|| unsafe { lock(&self.graphs).replay(run, self.stream) })
+    }
+
+    fn flush(&self) -> Result<()> {
+        Ok(())
     }
 
     fn mark(&self) -> Result<Handle> {
@@ -308,6 +322,11 @@ impl Drop for Cuda {
         unsafe {
             if !self.stream.is_null() {
                 self.finish().ok();
+                self.within(|| {
+                    *lock(&self.graphs) = Graphs::default();
+                    Ok(())
+                })
+                .ok();
                 self.within(|| result::stream::destroy(self.stream)).ok();
             }
             for &(module, _) in lock(&self.modules).iter() {

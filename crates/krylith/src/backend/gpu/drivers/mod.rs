@@ -3,6 +3,8 @@
 #[cfg(feature = "cuda")]
 mod cuda;
 #[cfg(feature = "cuda")]
+mod graphs;
+#[cfg(feature = "cuda")]
 mod nvrtc;
 #[cfg(feature = "opencl")]
 mod opencl;
@@ -20,6 +22,8 @@ pub struct DeviceInfo {
     name: String,
     memory: usize,
     is_gpu: bool,
+    /// Its OpenCL platform. The devices of one have the same compiler, and so give the same bits.
+    platform: usize,
     obstacle: Option<String>,
 }
 
@@ -34,7 +38,7 @@ impl DeviceInfo {
         self.memory
     }
 
-    /// False for a CPU that OpenCL drives, as PoCL does.
+    /// False for anything else that OpenCL drives: a CPU, as with PoCL, an FPGA or a simulator.
     pub fn is_gpu(&self) -> bool {
         self.is_gpu
     }
@@ -43,6 +47,13 @@ impl DeviceInfo {
     pub fn obstacle(&self) -> Option<&str> {
         self.obstacle.as_deref()
     }
+}
+
+/// A kernel on groups of [`GROUP`](super::GROUP) threads. Every argument is eight bytes wide.
+pub(crate) struct Launch<'a> {
+    pub kernel: Handle,
+    pub groups: usize,
+    pub arguments: &'a [u64],
 }
 
 /// One device, and one queue on it that runs its commands in order.
@@ -57,6 +68,10 @@ pub(crate) trait Driver: Send + Sync {
     fn stream(&self) -> Handle;
     /// The threads that run in step: 32 or 64.
     fn warp(&self) -> usize;
+    /// Whether a group that has begun goes on, even while others do nothing but wait for it.
+    fn promises_progress(&self) -> bool;
+    /// The most bytes in one piece, however many are free.
+    fn largest_allocation(&self) -> usize;
 
     fn allocate(&self, bytes: usize) -> Result<Handle>;
     /// Queued commands may still use the memory.
@@ -76,8 +91,11 @@ pub(crate) trait Driver: Send + Sync {
     /// `binary` came from `compile` for the same target. Programs and kernels last as long as the driver.
     unsafe fn load(&self, binary: &[u8]) -> Result<Handle>;
     unsafe fn kernel(&self, program: Handle, name: &str) -> Result<Handle>;
-    /// Every argument is eight bytes wide, and every group has [`GROUP`](super::GROUP) threads.
-    unsafe fn launch(&self, kernel: Handle, groups: usize, arguments: &[u64]) -> Result<()>;
+    unsafe fn launch(&self, launch: &Launch) -> Result<()>;
+    /// Queues a run of kernels at once if it has a way to, and says whether it has.
+    unsafe fn replay(&self, run: &[Launch]) -> Result<bool>;
+    /// Has the device begin on the commands so far, which a driver may hold back while the host waits for other ranks.
+    fn flush(&self) -> Result<()>;
 
     /// An event after all commands so far.
     fn mark(&self) -> Result<Handle>;
@@ -125,7 +143,7 @@ pub fn devices(device: Device) -> Result<Vec<DeviceInfo>> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Choice {
     Index(usize),
-    /// The ranks of a node take its usable devices in turn: its GPUs, if it has any.
+    /// The ranks of a node take its usable devices in turn: its GPUs, if it has any, and only those of one platform.
     RankOnNode(usize),
 }
 
@@ -137,7 +155,10 @@ impl Choice {
                 // A GPU that cannot be used must not lead quietly to a CPU.
                 let has_gpu = found.iter().any(|info| info.is_gpu);
                 let wanted: Vec<usize> = (0..found.len()).filter(|&k| found[k].is_gpu == has_gpu).collect();
-                let usable: Vec<usize> = wanted.iter().copied().filter(|&k| found[k].obstacle.is_none()).collect();
+                let mut usable: Vec<usize> = wanted.iter().copied().filter(|&k| found[k].obstacle.is_none()).collect();
+                // A GPU may be listed by two platforms, and one in the processor by a platform of its own.
+                let platform = usable.first().map(|&k| found[k].platform);
+                usable.retain(|&k| Some(found[k].platform) == platform);
                 if usable.is_empty() { wanted[0] } else { usable[rank % usable.len()] }
             }
         };
@@ -170,7 +191,7 @@ mod tests {
     use super::*;
 
     fn info(is_gpu: bool, obstacle: Option<&str>) -> DeviceInfo {
-        DeviceInfo { name: "x".into(), memory: 0, is_gpu, obstacle: obstacle.map(String::from) }
+        DeviceInfo { name: "x".into(), memory: 0, is_gpu, platform: 0, obstacle: obstacle.map(String::from) }
     }
 
     #[test]
@@ -180,6 +201,15 @@ mod tests {
         assert_eq!(taken, [1, 3, 1]);
         assert_eq!(Choice::Index(0).among(Device::OpenCl, &found).unwrap(), 0);
         assert!(Choice::Index(4).among(Device::OpenCl, &found).unwrap_err().to_string().contains("the last is 3"));
+    }
+
+    #[test]
+    fn they_stay_on_the_first_platform_with_a_usable_gpu() {
+        let on = |platform, info| DeviceInfo { platform, ..info };
+        let gpu = || info(true, None);
+        let found = [on(0, info(true, Some("no f64"))), on(1, gpu()), on(1, gpu()), on(2, gpu())];
+        let taken = [0, 1, 2, 3].map(|rank| Choice::RankOnNode(rank).among(Device::OpenCl, &found).unwrap());
+        assert_eq!(taken, [1, 2, 1, 2]);
     }
 
     #[test]

@@ -1,12 +1,14 @@
 //! The OpenCL driver. It needs version 1.2, and loads the library when it is first used.
 
-use super::{DeviceInfo, Driver, Handle, fault};
+use super::{DeviceInfo, Driver, Handle, Launch, fault};
 use crate::backend::gpu::GROUP;
 use crate::base::error::{Error, ErrorKind, Result, ensure};
 use crate::base::lock;
 use opencl3::command_queue::{self as commands, CommandQueue};
 use opencl3::context::Context;
-use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, Device};
+use opencl3::device::{
+    CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, Device,
+};
 use opencl3::error_codes::{self as codes, ClError};
 use opencl3::kernel::Kernel;
 use opencl3::program::Program;
@@ -58,8 +60,14 @@ pub(super) fn list() -> Result<Vec<DeviceInfo>> {
         } else {
             None
         };
-        let (memory, is_gpu) = (device.global_mem_size()? as usize, device.dev_type()? & CL_DEVICE_TYPE_CPU == 0);
-        Ok(DeviceInfo { name: device.name()?, memory, is_gpu, obstacle })
+        Ok(DeviceInfo {
+            name: device.name()?,
+            memory: device.global_mem_size()? as usize,
+            // A simulator claims to be of every type.
+            is_gpu: device.dev_type()? & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU) == CL_DEVICE_TYPE_GPU,
+            platform: device.platform()?.addr(),
+            obstacle,
+        })
     };
     devices()?.into_iter().map(|device| describe(device).map_err(failed)).collect()
 }
@@ -90,6 +98,7 @@ struct OpenCl {
     queue: CommandQueue,
     context: Context,
     warp: usize,
+    largest_allocation: usize,
     options: String,
     target: String,
 }
@@ -105,6 +114,7 @@ pub(super) fn open(index: usize) -> Result<Arc<dyn Driver>> {
             queue: CommandQueue::create_default(&context, 0)?,
             target: format!("{}, {}, {}, {options}", device.name()?, device.version()?, device.driver_version()?),
             warp: if is_amd && device.wavefront_width_amd().is_ok_and(|width| width == 64) { 64 } else { 32 },
+            largest_allocation: device.max_mem_alloc_size()? as usize,
             context,
             options,
         })
@@ -150,6 +160,14 @@ impl Driver for OpenCl {
 
     fn warp(&self) -> usize {
         self.warp
+    }
+
+    fn promises_progress(&self) -> bool {
+        false
+    }
+
+    fn largest_allocation(&self) -> usize {
+        self.largest_allocation
     }
 
     fn allocate(&self, bytes: usize) -> Result<Handle> {
@@ -234,7 +252,8 @@ impl Driver for OpenCl {
         Ok(kernels.len() as Handle - 1)
     }
 
-    unsafe fn launch(&self, kernel: Handle, groups: usize, arguments: &[u64]) -> Result<()> {
+    unsafe fn launch(&self, launch: &Launch) -> Result<()> {
+        let Launch { kernel, groups, arguments } = *launch;
         let kernel = &lock(&self.kernels)[kernel as usize];
         // SAFETY: the trait's contract. A `cl_mem`, a `ulong` and a `double` all have eight bytes.
         unsafe {
@@ -245,13 +264,25 @@ impl Driver for OpenCl {
                 .enqueue_nd_range_kernel(kernel.get(), 1, null(), &(groups * GROUP), &GROUP, &[])
                 .map_err(failed)?;
         }
-        // Otherwise a driver may hold the kernel back while the host waits for other ranks.
+        Ok(())
+    }
+
+    unsafe fn replay(&self, _: &[Launch]) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn flush(&self) -> Result<()> {
         self.queue.flush().map_err(failed)
     }
 
     fn mark(&self) -> Result<Handle> {
         // SAFETY: the queue is alive, and the wait list is empty.
-        Ok(unsafe { commands::enqueue_marker_with_wait_list(self.queue.get(), 0, null()) }.map_err(failed)? as Handle)
+        let marker = unsafe { commands::enqueue_marker_with_wait_list(self.queue.get(), 0, null()) };
+        let marker = marker.map_err(failed)? as Handle;
+        // The copy before it should begin now, not when the host waits.
+        // SAFETY: the marker is new.
+        self.flush().inspect_err(|_| unsafe { self.forget(marker) })?;
+        Ok(marker)
     }
 
     unsafe fn wait(&self, marker: Handle) -> Result<()> {

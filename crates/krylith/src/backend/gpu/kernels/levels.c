@@ -10,15 +10,16 @@ FUNCTION void raise_to(GLOBAL u32 *greatest, u32 value) {
 }
 
 // A row's key is twice its level, from 1, plus 1 if it is long; until that is known it is 0. `summary` has
-// the ticket counter, the greatest level and the greatest length.
+// the ticket counter, the greatest level, the greatest length and the mark of a stall. After a stall, another
+// launch with the same keys finds at least one more level.
 KERNEL find_levels(u64 rows, u64 upper, u64 known_start, u64 known_end, IN(u64) starts, IN(u32) columns,
-                   GLOBAL u32 *keys, OUT(u32) lens, GLOBAL u32 *summary) {
-    SHARED u32 ticket, finished;
+                   GLOBAL u32 *keys, OUT(u32) lens, GLOBAL u32 *summary, u64 patience) {
+    SHARED u32 ticket, finished, verdict;
     u64 turn = (u64)take_ticket(summary, &ticket, &finished) * GROUP + THREAD, row = upper ? rows - 1 - turn : turn;
-    u64 k = 0, end = 0;
+    u64 k = 0, end = 0, polls = 0;
     if (turn < rows) k = starts[row], end = starts[row + 1];
     u32 level = 0, len = 0;
-    bool working = true, all_finished;
+    bool working = true;
     do {
         if (working) {
             for (; k < end; k++) {
@@ -39,9 +40,7 @@ KERNEL find_levels(u64 rows, u64 upper, u64 known_start, u64 known_end, IN(u64) 
             if (!working) ATOMIC_ADD(&finished, 1u);
         }
         BARRIER();
-        all_finished = finished == GROUP;
-        BARRIER();
-    } while (!all_finished);
+    } while (!leaves(&finished, &verdict, &polls, patience, summary + 3));
 }
 
 // A set is the work of a warp: one long row, or short ones that follow each other.

@@ -6,9 +6,9 @@
 #define LEAST_FLOAT ((float)TWO_TO(-126))
 
 // `owned` and `below` are the fields of the aggregates' `GlobalOrder`.
-FUNCTION u32 position_of(u32 local, u64 owned, u64 below) {
-    if (local < owned) return local + (u32)below;
-    return local - owned < below ? local - (u32)owned : local;
+FUNCTION u32 position_of(u32 number, u64 owned, u64 below) {
+    if (number < owned) return number + (u32)below;
+    return number - owned < below ? number - (u32)owned : number;
 }
 
 // Chooses the aggregates that each node takes values from. Without `kept` it counts into `kept_starts`. With it, those

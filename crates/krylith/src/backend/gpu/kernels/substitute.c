@@ -56,19 +56,28 @@ FUNCTION void post_solved(GLOBAL u64 *solved, u64 rows, u64 epoch, scalar value)
     UNROLL for (u32 word = 0; word < WORDS; word++) post_long(solved + word * rows, epoch << 32 | output.words[word]);
 }
 
+FUNCTION scalar scaled(scalar x, double alpha_re, double alpha_im) {
+    return alpha_re != 1.0 || alpha_im != 0.0 ? times(from_parts(alpha_re, alpha_im), x) : x;
+}
+
 // `needed` holds a row's columns whose y is known, which are `rows` or more, and then places. x may be y.
-KERNEL substitute(u64 rows, u64 columns, u64 sets, u64 warp, IN(u32) set_starts, IN(u32) gates, IN(u32) order,
-                  IN(u64) starts, IN(u32) needed, IN(scalar) values, IN(scalar) diagonal, GLOBAL u32 *counter,
-                  u64 first_ticket, GLOBAL u64 *all_solved, u64 epoch, double alpha_re, double alpha_im,
-                  GLOBAL const scalar *x, GLOBAL scalar *y) {
-    SHARED u32 ticket, finished, arrived[GROUP / LANES];
+#define SYSTEM_WITH(ARRAY)                                                                                          \
+    u64 rows, u64 columns, u64 warp, ARRAY(u32) order, ARRAY(u64) starts, ARRAY(u32) needed, ARRAY(scalar) values,  \
+    ARRAY(scalar) diagonal, double alpha_re, double alpha_im, GLOBAL const scalar *x, GLOBAL scalar *y
+#define SYSTEM SYSTEM_WITH(IN)
+// Oclgrind cannot run a function whose pointers are restricted.
+#define PLAIN(type) GLOBAL const type *
+
+KERNEL substitute(SYSTEM, GLOBAL u64 *all_solved, u64 epoch, GLOBAL u32 *stalled, u64 patience, u64 sets,
+                  IN(u32) set_starts, IN(u32) gates, GLOBAL u32 *counter, u64 first_ticket) {
+    SHARED u32 ticket, finished, verdict, arrived[GROUP / LANES];
     SHARED scalar shares[GROUP];
     u32 lane = THREAD % (u32)warp, own_warp = THREAD / (u32)warp;
     if (lane == 0) arrived[own_warp] = 0;
     u32 turn = take_ticket(counter, &ticket, &finished) - (u32)first_ticket;
     u32 group = turn / (u32)columns, column = turn % (u32)columns, gate = gates[group];
     GLOBAL u64 *solved = all_solved + rows * WORDS * column;
-    u64 set = (u64)group * (GROUP / (u32)warp) + own_warp, place = 0;
+    u64 set = (u64)group * (GROUP / (u32)warp) + own_warp, place = 0, polls = 0;
 
     backlog left;
     left.next = left.end = 0, left.stride = 1;
@@ -87,15 +96,15 @@ KERNEL substitute(u64 rows, u64 columns, u64 sets, u64 warp, IN(u32) set_starts,
     scalar sum = ZERO, pivot = ONE;
     if (owns_row) {
         row = order[place];
-        sum = x[row * columns + column];
-        if (alpha_re != 1.0 || alpha_im != 0.0) sum = times(from_parts(alpha_re, alpha_im), sum);
+        sum = scaled(x[row * columns + column], alpha_re, alpha_im);
         if (diagonal) pivot = diagonal[place];
     }
     for (; left.next < left.end && needed[left.next] >= rows; left.next += left.stride)
         sum = minus(sum, times(values[left.next], y[needed[left.next] * columns + column]));
     refill(&left, needed, values);
     // The gate lies in an earlier group, so this wait may block.
-    while (THREAD == 0 && gate != NO_PLACE && peek_long(solved + gate) >> 32 != epoch) {}
+    while (THREAD == 0 && gate != NO_PLACE && peek_long(solved + gate) >> 32 != epoch)
+        if (gives_up(&polls, patience, stalled)) break;
     BARRIER();
 
 #define COMPLETE_ROW                                    \
@@ -105,7 +114,7 @@ KERNEL substitute(u64 rows, u64 columns, u64 sets, u64 warp, IN(u32) set_starts,
         y[row * columns + column] = sum;                \
         owns_row = false;                               \
     }
-    bool working = true, all_finished;
+    bool working = true;
     do {
         if (working) {
             while (left.held > 0 && try_held(&left, solved, rows, epoch, &sum)) refill(&left, needed, values);
@@ -123,7 +132,41 @@ KERNEL substitute(u64 rows, u64 columns, u64 sets, u64 warp, IN(u32) set_starts,
             for (u32 other = 1; other < warp; other++) sum = plus(sum, shares[THREAD + other]);
             COMPLETE_ROW
         }
-        all_finished = finished == GROUP;
-        BARRIER();
-    } while (!all_finished);
+    } while (!leaves(&finished, &verdict, &polls, patience, stalled));
+}
+
+// Solves a row whose inputs are in y. It adds in the order of `substitute`, and so gives the same bits.
+FUNCTION void solve_row(SYSTEM_WITH(PLAIN), u64 place, u64 column) {
+    u64 begin = starts[place], end = starts[place + 1], lanes = end - begin > SHORT_ROW ? warp : 1;
+    u64 item = order[place] * columns + column;
+    scalar sum = ZERO;
+    for (u64 lane = 0; lane < lanes; lane++) {
+        scalar share = lane == 0 ? scaled(x[item], alpha_re, alpha_im) : ZERO;
+        for (u64 k = begin + lane; k < end; k += lanes) {
+            u64 input = needed[k] < rows ? order[needed[k]] : needed[k];
+            share = minus(share, times(values[k], y[input * columns + column]));
+        }
+        sum = lane == 0 ? share : plus(sum, share);
+    }
+    y[item] = diagonal ? over(sum, diagonal[place]) : sum;
+}
+#define SOLVE_ROW(place, column) \
+    solve_row(rows, columns, warp, order, starts, needed, values, diagonal, alpha_re, alpha_im, x, y, place, column)
+
+// One group solves the rows that a stalled launch has left, level by level. Without a stall it does nothing.
+KERNEL substitute_rest(SYSTEM, IN(u64) all_solved, u64 epoch, IN(u32) stalled, u64 levels, IN(u32) level_starts) {
+    u64 open_levels = *stalled ? levels : 0;
+    for (u64 level = 0; level < open_levels; level++) {
+        for (u64 item = level_starts[level] * columns + THREAD; item < level_starts[level + 1] * columns; item += GROUP) {
+            u64 place = item / columns, column = item % columns;
+            if (all_solved[rows * WORDS * column + place] >> 32 != epoch) SOLVE_ROW(place, column);
+        }
+        GLOBAL_BARRIER();
+    }
+}
+
+// Solves the level with these places.
+KERNEL substitute_level(SYSTEM, u64 first, u64 end) {
+    u64 place = first + ITEM / columns;
+    if (place < end) SOLVE_ROW(place, ITEM % columns);
 }

@@ -9,8 +9,9 @@ mod source;
 use super::drivers::Handle;
 use super::launch::{Kind, Source, arguments, source};
 use super::memory::Buffer;
+use super::programs::Kernel;
 use super::staging::Arrival;
-use super::{GROUP, Gpu};
+use super::{GROUP, Gpu, scope};
 use crate::backend::program::{Code, Extent, Operand, Program};
 use crate::backend::reduction::Partials;
 use crate::backend::step::{Derivation, Slot};
@@ -24,12 +25,12 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-const TOTALS: Source = source!("nodes.h", "totals.c").of(Kind { single: false, complex: true });
+pub(super) const TOTALS: Source = source!("nodes.h", "totals.c").of(Kind { single: false, complex: true });
 
 /// What a device keeps from one program to the next.
 #[derive(Default)]
 pub(super) struct Passes {
-    kernels: HashMap<Shape, Handle>,
+    kernels: HashMap<Shape, Arc<Kernel>>,
     spare: Vec<Buffer>,
 }
 
@@ -45,7 +46,7 @@ impl Scratch {
         let spare = &mut lock(&gpu.passes).spare;
         let buffer = match spare.iter().position(|buffer| buffer.bytes() == 8 * doubles) {
             Some(fitting) => spare.swap_remove(fitting),
-            None => gpu.allocate::<f64>(doubles)?,
+            None => gpu.allocate_in_passing::<f64>(doubles)?,
         };
         Ok(Scratch { gpu: gpu.clone(), buffer: Some(buffer) })
     }
@@ -152,16 +153,15 @@ struct Place<'a> {
 }
 
 impl Gpu {
-    fn pass_kernel(&self, shape: &Shape) -> Result<Handle> {
+    fn pass_kernel(&self, shape: &Shape) -> Arc<Kernel> {
         let kernels = &mut lock(&self.passes).kernels;
-        if let Some(&kernel) = kernels.get(shape) {
-            return Ok(kernel);
+        if let Some(kernel) = kernels.get(shape) {
+            return kernel.clone();
         }
-        // SAFETY: the driver keeps its programs.
-        let kernel =
-            unsafe { self.driver.kernel(self.build(&source::write(shape), Some(shape.kind))?, "vector_pass") }?;
-        kernels.insert(shape.clone(), kernel);
-        Ok(kernel)
+        let program = self.program(&source::write(shape), Some(shape.kind), scope::records());
+        let kernel = Kernel::new(program, "vector_pass");
+        kernels.insert(shape.clone(), kernel.clone());
+        kernel
     }
 
     /// Queues a pass whose operands hold the range. Its rows of `results` start at `first_row`.
@@ -187,7 +187,7 @@ impl Gpu {
             pass.shape.registers.iter().zip(&pass.operands).filter(|(register, _)| register.loaded || register.stored);
         arguments.extend(in_memory.map(|(_, &operand)| memory[operand]).chain(pass.arguments.iter().copied()));
         // SAFETY: the kernel was written for these arguments, and stays within the range.
-        unsafe { self.queue(self.pass_kernel(&pass.shape)?, count, &arguments) }?;
+        unsafe { self.queue(self.pass_kernel(&pass.shape), count, &arguments) }?;
         let width = nodes(indices).count();
         let partials = partials.as_deref();
         let peaks = pass.parts.iter().rfold(0usize, |bits, part| bits << 1 | usize::from(part.is_peak));

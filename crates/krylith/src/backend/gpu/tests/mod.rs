@@ -3,12 +3,17 @@
 
 mod columns;
 mod factors;
+mod failures;
 mod grids;
 mod memory;
+mod pool;
 mod ranks;
+mod recording;
 mod setup;
 mod traffic;
 mod triangle;
+
+pub(super) use failures::Faults;
 
 use crate::testing::Reference;
 use crate::{Communicator, Context, Device, DeviceMemory, Layout, Matrix, Result, Vector};

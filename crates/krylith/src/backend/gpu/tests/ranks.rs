@@ -37,6 +37,15 @@ fn any_partition_gives_the_same_bits() {
 }
 
 #[test]
+fn the_cpu_on_some_ranks_only_is_an_error() {
+    on_threads_as_ranks(2, |cpu| {
+        let device = [crate::Device::Cpu, crate::Device::OpenCl][cpu.communicator().rank()];
+        let built = Context::builder().device(device).communicator(cpu.communicator().clone()).build();
+        assert!(built.unwrap_err().to_string().contains("some ranks are on the cpu"));
+    });
+}
+
+#[test]
 fn only_the_halo_visits_the_host() {
     let grid = Reference::<f64>::laplacian(&[10, 100], 0.0);
     on_threads_as_ranks(2, |cpu| {

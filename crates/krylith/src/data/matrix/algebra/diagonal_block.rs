@@ -10,7 +10,7 @@ impl<T: Scalar> Matrix<T> {
     /// A\[`rows`, `rows`\] of a square matrix, for this rank alone, which owns those global rows. Collective.
     pub(crate) fn diagonal_block(&self, rows: Range<usize>) -> Result<Self> {
         let ranks = self.context().communicator();
-        if ranks.any(self.context().device_index().is_none())? {
+        if !self.context().has_gpu() {
             return self.local_submatrix(&Vec::from_iter(rows));
         }
         let cut_out = || {
