@@ -4,7 +4,7 @@ use super::Gpu;
 use super::launch::{Source, arguments, source};
 use crate::base::error::Result;
 
-const FIGURES: Source = source!("figures.c");
+pub(super) const FIGURES: Source = source!("figures.c");
 const MOST_THREADS: usize = 1 << 17;
 /// The values that one thread joins.
 const SHARE: usize = 64;

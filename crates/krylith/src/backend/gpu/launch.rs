@@ -3,7 +3,9 @@
 use super::memory::Buffer;
 use super::programs::{Kernel, Program};
 use super::queue::Launch;
-use super::{GROUP, Gpu, csr, indexed, product, program, scope, sort};
+use super::{
+    GROUP, Gpu, algebra, arrange, coarsening, csr, figures, indexed, product, program, scope, sort, survey, wide_rows,
+};
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::scalar::Scalar;
@@ -141,7 +143,15 @@ impl Gpu {
     /// The same for those that nearly every solve with a matrix needs.
     pub fn prepare_solver(&self, kind: Kind) {
         self.prepare(&[csr::ROWS.of(kind), product::SLICING, sort::SORT, product::PRODUCT.of(kind)]);
-        self.prepare(&[program::TOTALS, indexed::MOVES]);
+        self.prepare(&[program::TOTALS, indexed::MOVES, survey::SURVEY.of(kind), figures::FIGURES, arrange::ARRANGE]);
+    }
+
+    /// The same for a multigrid that is stored in this scalar.
+    pub fn prepare_multigrid(&self, stored: Kind) {
+        let double = Kind { single: false, ..stored };
+        self.prepare(&[coarsening::COARSENING.of(double), coarsening::aggregation::AGGREGATION, csr::PATTERNS]);
+        self.prepare(&[arrange::SYMBOLIC, algebra::ALGEBRA.of(double), product::PRODUCT.of(stored)]);
+        self.prepare(&[stored, double].map(|kind| wide_rows::WIDE_ROWS.of(kind)));
     }
 
     /// Waits for all that is being compiled. A compiler must not be at work when the process forks or exits.

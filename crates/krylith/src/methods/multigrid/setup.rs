@@ -13,6 +13,7 @@ use super::skew::is_nearly_symmetric;
 use super::smoother::{Chebyshev, Richardson};
 use super::transfer::GridTransfer;
 use crate::backend::coarsening::diagonal::{Diagonal, widest};
+use crate::backend::gpu::launch::Kind;
 use crate::base::error::Result;
 use crate::base::report;
 use crate::base::scalar::{Op, Scalar, power_of_two_near};
@@ -78,6 +79,7 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
     pub fn run(mut self) -> Result<Option<Hierarchy<S>>> {
         let Task { context, finest, noise, .. } = self.task;
         let ranks = context.communicator();
+        context.executor().gpu.iter().for_each(|gpu| gpu.prepare_multigrid(Kind::of::<S>()));
         let mut cycle = Cycle { levels: Vec::new(), coarse_solver: None };
         let mut vectors = Vec::new();
         let mut sizes = Vec::new();
