@@ -119,6 +119,18 @@ impl<T: Scalar> Reference<T> {
         Reference((0..sides.iter().product()).map(row).collect())
     }
 
+    /// With its unknowns in a seeded order.
+    pub fn shuffled(&self, seed: u64) -> Self {
+        let mut places: Vec<usize> = (0..self.0.len()).collect();
+        places.sort_by_cached_key(|&i| hash(seed, i as u64));
+        let mut rows = vec![Vec::new(); places.len()];
+        for (row, &place) in self.0.iter().zip(&places) {
+            rows[place] = row.iter().map(|&(j, value)| (places[j], value)).collect();
+            rows[place].sort_by_key(|entry| entry.0);
+        }
+        Reference(rows)
+    }
+
     pub fn form(&self, op: Op) -> Self {
         let mut rows = vec![Vec::new(); self.0.len()];
         for (i, row) in self.0.iter().enumerate() {

@@ -5,6 +5,7 @@ use super::factors::Factors;
 use super::inputs::{Inputs, Map};
 use super::options::{FactorPrecision, Method, Options};
 use super::own::{Custom, Scope, unscoped};
+use super::repartition::Given;
 use super::solver::{ScopedSolver, Solver};
 use super::standalone::Preconditioner;
 use crate::base::error::{Result, ensure};
@@ -180,7 +181,9 @@ impl<'a, T: Scalar> ScopedBuilder<'a, T> {
 
     /// What [`build`](Self::build) would choose, then its fallbacks, without building any. Collective.
     pub fn choices(self) -> Result<Vec<Choice>> {
-        choices(&self.checked()?)
+        let mut inputs = self.checked()?;
+        Given::repartition(&mut inputs)?;
+        choices(&inputs)
     }
 }
 
@@ -199,6 +202,7 @@ impl<T: Scalar> SolverBuilder<T> {
         options.method = Method::Direct;
         options.factor_precision = FactorPrecision::Double;
         options.decouple_fixed_rows = false;
+        options.repartition = None;
         self.build().map(Factors)
     }
 }

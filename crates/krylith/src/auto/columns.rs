@@ -5,7 +5,7 @@ use super::engine::Engine;
 use super::fallbacks::{Fallbacks, is_of_the_plan};
 use super::inputs::Inputs;
 use super::lane::{Column, Record, Room, Round};
-use super::load::{empty_row_with_load, finite_size};
+use super::load::{check_finite, empty_row_with_load};
 use super::plan::{Origin, Plan, Scheme, Standing};
 use super::reporting::{Summary, explain, in_column};
 use crate::backend::cpu::supernodal::{FEW, MANY};
@@ -132,9 +132,7 @@ impl<T: Scalar> Columns<T> {
         self.states.clear();
         self.summary.clear();
         for (number, (b, x)) in call.b.iter().zip(&*call.x).enumerate() {
-            let placed = |error| in_column(error, number, call.b.len());
-            finite_size(b, "the right-hand side").map_err(placed)?;
-            let has_guess = finite_size(x, "the initial guess").map_err(placed)? > 0.0;
+            let has_guess = check_finite(b, x).map_err(|error| in_column(error, number, call.b.len()))?;
             let hopeless = empty_row_with_load(inputs, call.op, b, x)?;
             self.states.push(State { is_open: hopeless.is_none(), has_guess, attempts: None });
             if let Some(outcome) = hopeless {

@@ -2,7 +2,7 @@
 
 use super::options::{FactorPrecision, Options};
 use super::own::Custom;
-use crate::base::error::{Result, ensure, invalid};
+use crate::base::error::{Error, Result, ensure, invalid};
 use crate::base::scalar::Scalar;
 use crate::comm::collectives::digest;
 use crate::comm::layout::Layout;
@@ -15,6 +15,7 @@ use crate::methods::edges::Edges;
 use crate::methods::hints::{Coordinates, Hints};
 use crate::methods::krylov::control::Interrupt;
 use crate::methods::krylov::null_space::NullSpace;
+use crate::methods::partition::Repartition;
 use std::sync::Arc;
 
 pub(super) enum Map<T: Scalar> {
@@ -37,6 +38,8 @@ pub(super) struct Inputs<T: Scalar> {
     pub interrupt: Option<Arc<Interrupt>>,
     /// Is told the share of a factorisation that is done.
     pub progress: Option<Arc<dyn Fn(f64) + Send + Sync>>,
+    /// What has led here from the caller's rows, if these are not those.
+    pub repartition: Option<Arc<Repartition>>,
 }
 
 impl<T: Scalar> Map<T> {
@@ -62,6 +65,7 @@ impl<T: Scalar> Inputs<T> {
             gradient: None,
             interrupt: None,
             progress: None,
+            repartition: None,
         }
     }
 
@@ -72,6 +76,22 @@ impl<T: Scalar> Inputs<T> {
     /// The matrix that preconditioners are built from.
     pub fn source(&self) -> Option<&Matrix<T>> {
         self.pc_matrix.as_ref().or(self.matrix())
+    }
+
+    /// Replaces those that are given.
+    pub fn take_matrices(&mut self, a: Option<&Matrix<T>>, pc_matrix: Option<&Matrix<T>>) {
+        if let Some(a) = a {
+            self.a = Map::Entries(a.clone());
+        }
+        self.pc_matrix = pc_matrix.cloned().or(self.pc_matrix.take());
+    }
+
+    /// An error about these rows, as one about the caller's. Collective.
+    pub fn in_given_rows(&self, error: Error) -> Error {
+        match &self.repartition {
+            Some(repartition) => repartition.migration.error_in_given_rows(error),
+            None => error,
+        }
     }
 
     pub fn watcher(&self) -> Option<Watcher> {

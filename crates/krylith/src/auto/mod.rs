@@ -23,6 +23,7 @@ mod load;
 pub(crate) mod options;
 mod own;
 mod plan;
+mod repartition;
 mod reporting;
 mod rivals;
 mod sample;

@@ -3,9 +3,9 @@
 use super::engine::Engine;
 use super::inputs::Inputs;
 use super::lane::Record;
-use super::options::{Method, Options};
+use super::options::{Method, Options, PreconditionerKind};
 use super::plan::{Origin, Plan};
-use crate::base::error::Error;
+use crate::base::error::{Error, Result};
 use crate::base::report::{Facts, Level, Reason, Report, Setup};
 use crate::base::scalar::{Scalar, larger};
 use crate::data::operator::Operator;
@@ -91,21 +91,32 @@ pub(super) struct Description {
 }
 
 impl Description {
+    /// Collective.
     pub fn new<T: Scalar>(
         inputs: &Inputs<T>,
         plan: &Plan,
         engine: Option<&Engine<T>>,
         failures: &[String],
-    ) -> Arc<Self> {
+    ) -> Result<Arc<Self>> {
         let preconditioner = engine.and_then(|engine| engine.preconditioner.as_deref());
-        let unused = engine.map(|engine| engine.unused.clone()).unwrap_or_default();
-        Arc::new(Description {
+        let mut failures = failures.to_vec();
+        let mut notes = preconditioner.map(Operator::notes).unwrap_or_default();
+        if let Some(repartition) = &inputs.repartition {
+            failures = repartition.migration.in_given_rows(&failures)?;
+            // Factors within a preconditioner name the rows of their own matrices.
+            if plan.scheme.is_direct() || plan.scheme.pc == PreconditionerKind::Direct {
+                notes = repartition.migration.in_given_rows(&notes)?;
+            }
+            notes.push(repartition.note());
+        }
+        notes.extend(engine.into_iter().flat_map(|engine| engine.unused.clone()));
+        Ok(Arc::new(Description {
             asked: inputs.options.clone(),
             plan: *plan,
-            failures: failures.to_vec(),
-            notes: [preconditioner.map(Operator::notes).unwrap_or_default(), unused].concat(),
+            failures,
+            notes,
             hierarchy: preconditioner.map(Operator::hierarchy).unwrap_or_default().to_vec(),
-        })
+        }))
     }
 }
 

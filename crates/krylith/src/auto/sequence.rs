@@ -3,11 +3,12 @@
 use super::choose;
 use super::columns::{Call, Columns};
 use super::fallbacks::Fallbacks;
-use super::inputs::{Inputs, Map};
+use super::inputs::Inputs;
 use super::lane::Record;
 use super::ledger::Ledger;
 use super::options::{Options, check_size};
 use super::plan::Scheme;
+use super::repartition::{self, Given};
 use super::reporting::{Description, Failure, Reporter, explain, in_column};
 use crate::backend::gpu::launch::Kind;
 use crate::base::error::{Error, ErrorKind, Result, ensure};
@@ -40,6 +41,10 @@ pub enum Reuse {
 
 pub(super) struct Sequence<T: Scalar> {
     inputs: Inputs<T>,
+    /// If `inputs` are in another partition than the caller's.
+    given: Option<Given<T>>,
+    /// Whether the pattern or the blocks have changed since the partition was settled.
+    is_partition_stale: bool,
     plans: Fallbacks<T>,
     /// Whether the null space has been compared with the present matrix.
     is_null_space_examined: bool,
@@ -60,6 +65,8 @@ impl<T: Scalar> Sequence<T> {
             gpu.prepare_solver(Kind::of::<T>());
         }
         let mut sequence = Box::new(Sequence {
+            given: None,
+            is_partition_stale: false,
             plans: Fallbacks::default(),
             is_null_space_examined: false,
             columns: Columns::new(&inputs),
@@ -71,8 +78,39 @@ impl<T: Scalar> Sequence<T> {
             reporter: Reporter::default(),
             inputs,
         });
+        sequence.repartition()?;
         sequence.set_up()?;
         Ok(sequence)
+    }
+
+    /// The inputs in the caller's partition.
+    fn given_inputs(&self) -> &Inputs<T> {
+        self.given.as_ref().map_or(&self.inputs, |given| &given.inputs)
+    }
+
+    /// Moves from the caller's partition to a better one, if there is any.
+    fn repartition(&mut self) -> Result<()> {
+        if self.inputs.layout.ranks() == 1 {
+            return Ok(());
+        }
+        self.watch.enter(StageName::Choose);
+        let given = Given::repartition(&mut self.inputs);
+        self.watch.pause();
+        self.given = given?;
+        self.columns = Columns::new(&self.inputs);
+        Ok(())
+    }
+
+    /// Goes back to the caller's partition, and drops all that was made for the one in use.
+    fn forget_partition(&mut self) {
+        if let Some(given) = self.given.take() {
+            given.restore(&mut self.inputs);
+        }
+        self.plans = Fallbacks::default();
+        self.is_null_space_examined = false;
+        self.columns = Columns::new(&self.inputs);
+        self.projection = Projection::default();
+        self.description = None;
     }
 
     /// With an empty row the set-up waits for b, which most likely rules out a solution.
@@ -83,7 +121,14 @@ impl<T: Scalar> Sequence<T> {
             self.inputs.matrix().map(Matrix::parts).transpose()?.is_some_and(|parts| parts.has_empty_rows);
         let outcome = if has_empty_rows { choose::plans(&self.inputs).map(drop) } else { self.start_afresh() };
         self.watch.pause();
-        outcome
+        match outcome {
+            // In the caller's order a pivot may be sound, and the first fault is the one that the caller expects.
+            Err(error) if self.given.is_some() && error.row().is_some() => {
+                self.forget_partition();
+                self.set_up()
+            }
+            outcome => outcome.map_err(|error| self.inputs.in_given_rows(error)),
+        }
     }
 
     fn start_afresh(&mut self) -> Result<()> {
@@ -95,19 +140,54 @@ impl<T: Scalar> Sequence<T> {
         };
         let record =
             Record { outcome: Outcome { reason, relative_residual: 1.0, ..Outcome::default() }, ..Record::default() };
-        let description = Description::new(&self.inputs, plan, None, &self.plans.failures);
+        let description = Description::new(&self.inputs, plan, None, &self.plans.failures)?;
         Err(error.with_report(self.reporter.report(&self.inputs, description, &record, &self.watch)))
     }
 
     pub fn update(&mut self, a: Option<&Matrix<T>>, pc_matrix: Option<&Matrix<T>>, reuse: Reuse) -> Result<()> {
-        a.iter().chain(&pc_matrix).try_for_each(|matrix| self.inputs.check_matrix(matrix, "the new matrix"))?;
+        let given = self.given_inputs();
+        a.iter().chain(&pc_matrix).try_for_each(|matrix| given.check_matrix(matrix, "the new matrix"))?;
+        if self.needs_new_partition(a, pc_matrix, reuse)? {
+            self.forget_partition();
+            self.inputs.take_matrices(a, pc_matrix);
+            self.repartition()?;
+            return self.set_up();
+        }
+        let Some(given) = &mut self.given else { return self.update_in_place(a, pc_matrix, reuse) };
+        self.watch.enter(StageName::Setup);
+        let moved = given.follow([a, pc_matrix], &self.inputs);
+        self.watch.pause();
+        let [a, pc_matrix] = moved?;
+        self.update_in_place(a.as_ref(), pc_matrix.as_ref(), reuse)
+    }
+
+    /// A partition lasts as long as the pattern, or as a preconditioner that is kept.
+    fn needs_new_partition(&mut self, a: Option<&Matrix<T>>, pc: Option<&Matrix<T>>, reuse: Reuse) -> Result<bool> {
+        if self.inputs.layout.ranks() == 1 {
+            return Ok(false);
+        }
+        let earlier = self.given_inputs().matrix();
+        let has_new_pattern = match (a, earlier) {
+            (Some(a), Some(earlier)) => !earlier.same_pattern(a)?,
+            _ => a.is_some(),
+        };
+        let cuts_blocks = self.given.as_ref().is_some_and(|given| !a.iter().chain(&pc).all(|new| given.suits(new)));
+        self.is_partition_stale |= has_new_pattern || cuts_blocks;
+        if reuse == Reuse::Keep || !std::mem::take(&mut self.is_partition_stale) {
+            return Ok(false);
+        }
+        let is_wanted = |a| repartition::is_wanted(&self.inputs, a);
+        Ok(self.given.is_some() || a.or(self.inputs.matrix()).map_or(Ok(false), is_wanted)?)
+    }
+
+    /// For matrices in the partition in use.
+    fn update_in_place(&mut self, a: Option<&Matrix<T>>, pc_matrix: Option<&Matrix<T>>, reuse: Reuse) -> Result<()> {
         let block_size = self.inputs.source().map_or(1, Matrix::block_size);
-        if let Some(a) = a {
-            self.inputs.a = Map::Entries(a.clone());
+        self.inputs.take_matrices(a, pc_matrix);
+        if a.is_some() {
             self.is_null_space_examined = false;
             self.projection.clear();
         }
-        self.inputs.pc_matrix = pc_matrix.cloned().or(self.inputs.pc_matrix.take());
         self.description = None;
         if reuse == Reuse::Rebuild {
             self.plans.beaten.clear();
@@ -184,7 +264,7 @@ impl<T: Scalar> Sequence<T> {
         let mut call = Call { op: op.for_scalar::<T>(), b, x, callback: is_observed.then_some(&mut observer) };
         let _span =
             tracing::info_span!("solve", rows = self.inputs.layout.global_len(), columns = call.b.len()).entered();
-        if let Err(fault) = self.solve_columns(&mut call) {
+        if let Err(fault) = self.solve_given(&mut call) {
             self.watch.pause();
             self.description = None;
             self.drop_lost_factors();
@@ -192,21 +272,32 @@ impl<T: Scalar> Sequence<T> {
         }
         let summary = &mut self.columns.summary;
         if let Some(failure) = summary.failure.take() {
-            return Err(self.error_for(failure, call.b.len()));
+            let error = self.error_for(failure, call.b.len())?;
+            return Err(self.inputs.in_given_rows(error));
         }
         if summary.has_new_engine {
             self.description = None;
         }
         let engine = self.plans.engine.as_ref().expect("a solve that succeeds keeps its engine");
         let describe = || Description::new(&self.inputs, &engine.plan, Some(engine), &self.plans.failures);
-        let description = self.description.get_or_insert_with(describe).clone();
+        let description = self.description.take().map_or_else(describe, Ok)?;
+        self.description = Some(description.clone());
         Ok(self.reporter.report(&self.inputs, description, &summary.record, &self.watch))
     }
 
-    fn solve_columns(&mut self, call: &mut Call<T>) -> Result<()> {
-        call.b.iter().try_for_each(|b| self.inputs.check_vector(b, "the right-hand side"))?;
-        call.x.iter().try_for_each(|x| self.inputs.check_vector(x, "the solution or initial guess"))?;
+    /// For vectors in the caller's partition.
+    fn solve_given(&mut self, call: &mut Call<T>) -> Result<()> {
+        let given = self.given_inputs();
+        call.b.iter().try_for_each(|b| given.check_vector(b, "the right-hand side"))?;
+        call.x.iter().try_for_each(|x| given.check_vector(x, "the solution or initial guess"))?;
         self.watch.enter(StageName::Verify);
+        let Some(mut given) = self.given.take() else { return self.solve_columns(call) };
+        let solved = given.solve(call, |moved| self.solve_columns(moved).map(|()| self.watch.enter(StageName::Verify)));
+        self.given = Some(given);
+        solved
+    }
+
+    fn solve_columns(&mut self, call: &mut Call<T>) -> Result<()> {
         let Inputs { null_space, a, context, layout, .. } = &mut self.inputs;
         if let Some(null_space) = null_space.as_mut().filter(|_| !self.is_null_space_examined) {
             null_space.examine(a.operator(), Op::Plain, &mut Pool::new(context, layout))?;
@@ -272,7 +363,7 @@ impl<T: Scalar> Sequence<T> {
         }
     }
 
-    fn error_for(&mut self, Failure { column, plan, record }: Failure, columns: usize) -> Error {
+    fn error_for(&mut self, Failure { column, plan, record }: Failure, columns: usize) -> Result<Error> {
         let outcome = &record.outcome;
         let is_final = outcome.hopeless.is_some() || outcome.reason == Reason::Stopped;
         let error = match explain(&plan, outcome) {
@@ -284,18 +375,14 @@ impl<T: Scalar> Sequence<T> {
         let is_own_noted = !is_final && engine.is_some();
         let earlier = &failures[..failures.len().saturating_sub(is_own_noted.into())];
 
-        let description = Description::new(&self.inputs, &plan, engine.as_ref(), earlier);
+        let description = Description::new(&self.inputs, &plan, engine.as_ref(), earlier)?;
         // A failed right-hand side must not leave the weakest plan in use for the next.
         if !earlier.is_empty() && outcome.reason != Reason::Stopped {
             *engine = None;
         }
         failures.clear();
         self.description = None;
-        in_column(error, column, columns).with_report(self.reporter.report(
-            &self.inputs,
-            description,
-            &record,
-            &self.watch,
-        ))
+        let report = self.reporter.report(&self.inputs, description, &record, &self.watch);
+        Ok(in_column(error, column, columns).with_report(report))
     }
 }

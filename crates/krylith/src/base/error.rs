@@ -88,6 +88,11 @@ impl Error {
         }
     }
 
+    /// The same failure in other words, and at another row or none.
+    pub(crate) fn reworded(&self, message: String, row: Option<usize>) -> Self {
+        Error(Box::new(Details { kind: self.0.kind, message, row, report: self.0.report.clone() }))
+    }
+
     pub(crate) fn with_report(mut self, report: Report) -> Self {
         self.0.report = Some(report);
         self

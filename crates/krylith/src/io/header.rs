@@ -1,5 +1,6 @@
 //! What a file says about itself before its entries.
 
+use super::petsc::Outline;
 use super::text::Grammar;
 use serde::{Deserialize, Serialize};
 
@@ -26,4 +27,6 @@ pub(super) struct Header {
     pub unread: Option<String>,
     /// For a text file, which all ranks parse.
     pub grammar: Option<Grammar>,
+    /// For a PETSc file of which each rank reads its own rows.
+    pub outline: Option<Outline>,
 }

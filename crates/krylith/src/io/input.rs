@@ -18,7 +18,7 @@ use crate::data::matrix::Matrix;
 use crate::data::vector::Vector;
 use std::path::{Path, PathBuf};
 
-/// What rank 0 reads from.
+/// What a rank reads from.
 enum Body {
     Text(Text),
     Petsc(PetscFile),
@@ -35,7 +35,7 @@ const OTHER_FORMATS: [(&[u8], usize, &str); 6] = [
     (b"\x89HDF", 0, "an HDF5 file: save the matrix in Matrix Market form"),
 ];
 
-fn open_body(path: &Path, petsc_scalar: Option<PetscScalar>) -> Result<(Header, Body)> {
+fn open_body(path: &Path, petsc_scalar: Option<PetscScalar>, ranks: usize) -> Result<(Header, Body)> {
     let source = Source::open(path)?;
     for (mark, at, remedy) in OTHER_FORMATS {
         // A comment may hold a mark's word by chance, but text has no zero bytes.
@@ -43,8 +43,10 @@ fn open_body(path: &Path, petsc_scalar: Option<PetscScalar>) -> Result<(Header, 
         ensure!(!found, "this is {remedy}");
     }
     if let Some(index_bytes) = petsc::index_bytes(&source.start) {
-        return PetscFile::open(source.into_contents(&[])?, index_bytes, petsc_scalar)
-            .map(|(header, file)| (header, Body::Petsc(file)));
+        let may_be_shared = ranks > 1 && source.is_plain();
+        let (header, file) = PetscFile::open(source.into_contents(&[])?, index_bytes, petsc_scalar)?;
+        let outline = may_be_shared.then(|| file.outline()).flatten();
+        return Ok((Header { outline, ..header }, Body::Petsc(file)));
     }
     let archive = source.start.starts_with(b"PK\x03\x04");
     if archive || source.start.starts_with(b"\x93NUMPY") {
@@ -57,7 +59,7 @@ fn open_body(path: &Path, petsc_scalar: Option<PetscScalar>) -> Result<(Header, 
 /// columns of numbers, gzipped or not. The format is told by the content.
 ///
 /// [`Matrix::read`] and [`Vector::read`] serve when the scalar type is known beforehand. Only rank 0
-/// opens the file, and no rank holds more than its own rows. NaN and infinity are refused.
+/// needs to see the file, and no rank holds more than its own rows. NaN and infinity are refused.
 ///
 /// ```
 /// use krylith::{Context, InputFile};
@@ -92,12 +94,18 @@ impl InputFile {
 
     fn open_path(context: &Context, path: &Path, petsc_scalar: Option<PetscScalar>) -> Result<Self> {
         let communicator = context.communicator();
-        let open = || open_body(path, petsc_scalar).map_err(|fault| fault.within(path.display()));
+        let open = || open_body(path, petsc_scalar, communicator.size()).map_err(|fault| fault.within(path.display()));
         let opened = (communicator.rank() == 0).then(open);
-        let (header, body) = communicator.agree(opened.transpose())?.unzip();
+        let (header, mut body) = communicator.agree(opened.transpose())?.unzip();
         let garbled = |cause: serde_json::Error| Error::new(ErrorKind::Communication, cause.to_string());
         let shared = communicator.broadcast(serde_json::to_vec(&header).map_err(garbled)?, 0)?;
-        let header: Header = serde_json::from_slice(&shared).map_err(garbled)?;
+        let mut header: Header = serde_json::from_slice(&shared).map_err(garbled)?;
+        if let Some(outline) = &header.outline {
+            body = body.or_else(|| outline.open(path).map(Body::Petsc));
+            if communicator.any(body.is_none())? {
+                header.outline = None;
+            }
+        }
         if communicator.rank() == 0 {
             header.warnings.iter().for_each(|warning| tracing::warn!("{}: {warning}", path.display()));
         }
@@ -242,11 +250,12 @@ impl InputFile {
             }
         };
         let to = Destination { layout, columns, largest, sink, progress: &progress };
+        let deliver = if header.outline.is_some() { relay::read_own } else { relay::scatter };
         match (&header.grammar, body) {
             (Some(_), _) if part == Part::StoredVectors => Ok(()),
             (Some(grammar), Some(Body::Text(Text::Lines(stream)))) => text::read(context, grammar, Some(stream), to),
             (Some(grammar), _) => text::read(context, grammar, None, to),
-            (None, body) => relay::scatter(context.communicator(), to, &mut |feed| match (&mut *body, part) {
+            (None, body) => deliver(context.communicator(), to, &mut |feed| match (&mut *body, part) {
                 (Some(Body::Petsc(file)), Part::Main) => file.feed(feed),
                 (Some(Body::Petsc(file)), Part::StoredVectors) => file.feed_vectors(feed),
                 (Some(Body::Numpy(file)), Part::Main) => file.feed(feed),

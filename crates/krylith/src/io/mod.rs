@@ -1,7 +1,8 @@
 //! File formats and built-in problems.
 //!
-//! Only rank 0 touches a file. Every format turns it into a stream of entries, which go to the
-//! ranks that own their rows, in the order of the file; a sink there builds a matrix or vectors.
+//! Rank 0 opens a file. Every format turns it into a stream of entries, which go to the ranks that own their rows, in
+//! the order of the file; a sink there builds a matrix or vectors. Where all ranks see a PETSc file, each reads or
+//! writes its own rows instead.
 
 mod entry;
 pub(crate) mod foreign;
@@ -15,6 +16,7 @@ pub(crate) mod petsc;
 mod place;
 mod relay;
 mod replacement;
+mod sharing;
 mod sink;
 mod source;
 mod text;

@@ -3,6 +3,7 @@
 use super::entry::Entry;
 use super::place::is_same_file;
 use super::replacement::Replacement;
+use super::sharing::SharedOutput;
 use super::{numpy, petsc, relay, text, write_failed};
 use crate::backend::cpu::team::pieces;
 use crate::base::error::{Result, ensure, invalid};
@@ -46,16 +47,22 @@ pub(super) struct Columns<'a> {
 /// Appends the bytes that stand for something.
 type Encode<'a, Item> = &'a (dyn Fn(&Item, &mut Vec<u8>) + Sync);
 
-/// Encodes on every rank's threads, and writes on rank 0. Each call is collective.
+/// Encodes on every rank's threads, and writes on rank 0 unless the file is shared. Each call is collective.
 pub(super) struct Writer<'a> {
     pub context: &'a Context,
     /// Discards its bytes on the other ranks.
     pub out: &'a mut dyn Write,
+    /// Takes the place of `out`.
+    pub shared: Option<&'a mut SharedOutput>,
 }
 
 impl Writer<'_> {
     pub fn once(&mut self, bytes: Vec<u8>) -> Result<()> {
-        self.context.communicator().agree(self.out.write_all(&bytes).map_err(write_failed))
+        let ranks = self.context.communicator();
+        match &mut self.shared {
+            Some(file) => file.append(ranks, &|emit| if ranks.rank() == 0 { emit(bytes.clone()) } else { Ok(()) }),
+            None => ranks.agree(self.out.write_all(&bytes).map_err(write_failed)),
+        }
     }
 
     /// Writes the ranks' items in order; each has about `weight` values.
@@ -78,9 +85,11 @@ impl Writer<'_> {
                 .flat_map(|round| team.map(round, encoded))
                 .try_for_each(emit)
         };
-        relay::gather(self.context.communicator(), &produce, &mut |bytes| {
-            self.out.write_all(&bytes).map_err(write_failed)
-        })
+        let ranks = self.context.communicator();
+        match &mut self.shared {
+            Some(file) => file.append(ranks, &produce),
+            None => relay::gather(ranks, &produce, &mut |bytes| self.out.write_all(&bytes).map_err(write_failed)),
+        }
     }
 
     pub fn rows(&mut self, a: &Rows, encode: Encode<[Entry]>) -> Result<()> {
@@ -157,7 +166,7 @@ pub struct OutputFile {
 }
 
 impl OutputFile {
-    /// Checks the name, and prepares to write there from rank 0. Collective.
+    /// Checks the name, and prepares to write there; only rank 0 needs to see the place. Collective.
     pub fn create(context: &Context, path: impl AsRef<Path>) -> Result<Self> {
         Self::prepare(context, path.as_ref(), Format::of(path.as_ref()))
     }
@@ -259,7 +268,11 @@ impl OutputFile {
 
     fn write_with(self, contents: &dyn Fn(&mut Writer, Format) -> Result<()>) -> Result<()> {
         let OutputFile { context, path, format, gzipped, mut file } = self;
-        let encode = |out: &mut dyn Write| contents(&mut Writer { context: &context, out }, format);
+        let ranks = context.communicator();
+        let may_share = format == Format::Petsc && !gzipped && ranks.size() > 1;
+        let mut shared = if may_share { Replacement::share(file.as_mut(), &path, ranks)? } else { None };
+        let mut encode =
+            |out: &mut dyn Write| contents(&mut Writer { context: &context, out, shared: shared.as_mut() }, format);
         let written = match &mut file {
             None => encode(&mut std::io::sink()),
             Some(file) if gzipped => {
@@ -268,8 +281,9 @@ impl OutputFile {
             }
             Some(file) => encode(file),
         };
+        let written = written.and_then(|()| shared.map_or(Ok(()), |shared| shared.finish(ranks)));
         let committed = written.and_then(|()| file.map_or(Ok(()), Replacement::commit).map_err(write_failed));
-        context.communicator().agree(committed).map_err(|fault| fault.within(path.display()))
+        ranks.agree(committed).map_err(|fault| fault.within(path.display()))
     }
 }
 

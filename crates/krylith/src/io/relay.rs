@@ -6,6 +6,7 @@ use crate::base::error::{Result, ensure, invalid};
 use crate::comm::communicator::{Communicator, Tag};
 use crate::comm::layout::Layout;
 use bytemuck::Pod;
+use std::ops::Range;
 
 const ENTRIES_PER_BATCH: usize = 1 << 14;
 
@@ -52,15 +53,42 @@ pub(super) struct Destination<'a> {
     pub progress: &'a dyn Fn(usize),
 }
 
-/// Takes a binary file's entries on rank 0, checks them, and passes them to their owners.
+/// Takes a binary file's entries, checks them, and passes them to their owners.
 pub(super) struct Feed<'a> {
     communicator: &'a Communicator,
+    /// Whether each rank reads its own rows, instead of rank 0 all.
+    is_shared: bool,
     to: Destination<'a>,
     batch: Vec<Entry>,
     passed: usize,
 }
 
-impl Feed<'_> {
+impl<'a> Feed<'a> {
+    fn new(communicator: &'a Communicator, is_shared: bool, to: Destination<'a>) -> Self {
+        Feed { communicator, is_shared, to, batch: Vec::with_capacity(ENTRIES_PER_BATCH), passed: 0 }
+    }
+
+    /// Those that this rank is to read.
+    pub fn rows(&self) -> Range<usize> {
+        if self.is_shared { self.to.layout.owned() } else { 0..self.to.layout.global_len() }
+    }
+
+    /// The sum of `count` over the ranks that read earlier rows. Collective over those that read.
+    pub fn sum_of_earlier_readers(&self, count: impl FnOnce() -> Result<usize>) -> Result<usize> {
+        if !self.is_shared {
+            return Ok(0);
+        }
+        let counts = self.communicator.all_gather(self.communicator.agree(count())?)?;
+        Ok(counts.into_iter().take(self.communicator.rank()).fold(0, usize::saturating_add))
+    }
+
+    /// Takes the outcome of reading a matrix or a vector, and gives the fault that comes first in the file. Collective
+    /// over the ranks that read.
+    pub fn end_object(&mut self, read: Result<()>) -> Result<()> {
+        let outcome = self.flush().and(read);
+        if self.is_shared { self.communicator.agree(outcome) } else { outcome }
+    }
+
     #[inline]
     pub fn push(&mut self, entry: Entry) -> Result<()> {
         self.batch.push(entry);
@@ -68,6 +96,14 @@ impl Feed<'_> {
     }
 
     fn flush(&mut self) -> Result<()> {
+        let outcome = self.pass_on();
+        self.passed += self.batch.len();
+        self.batch.clear();
+        let readers = if self.is_shared { self.communicator.size() } else { 1 };
+        outcome.map(|()| (self.to.progress)(self.passed * readers))
+    }
+
+    fn pass_on(&mut self) -> Result<()> {
         let Destination { layout, columns, largest, .. } = self.to;
         let rows = layout.global_len();
         for &Entry { row, column, re, im } in &self.batch {
@@ -79,7 +115,7 @@ impl Feed<'_> {
                 return Err(invalid!("the entry in {place} is {part:e}, which is {why}").at_row(row));
             }
         }
-        if self.communicator.size() == 1 {
+        if self.is_shared || self.communicator.size() == 1 {
             self.to.sink.take(&self.batch)?;
         } else {
             for (owner, parcel) in by_owner(layout, [&self.batch[..]]).into_iter().enumerate() {
@@ -90,11 +126,19 @@ impl Feed<'_> {
                 }
             }
         }
-        self.passed += self.batch.len();
-        self.batch.clear();
-        (self.to.progress)(self.passed);
         Ok(())
     }
+}
+
+/// Runs `produce` on every rank, for its own rows. Collective.
+pub(super) fn read_own<'a>(
+    communicator: &'a Communicator,
+    to: Destination<'a>,
+    produce: &mut dyn FnMut(&mut Feed) -> Result<()>,
+) -> Result<()> {
+    let mut feed = Feed::new(communicator, true, to);
+    let read = produce(&mut feed);
+    feed.end_object(read)
 }
 
 /// Runs `produce` on rank 0, and delivers what it feeds in. Collective.
@@ -105,8 +149,9 @@ pub(super) fn scatter<'a>(
 ) -> Result<()> {
     let mut outcome = Ok(());
     if communicator.rank() == 0 {
-        let mut feed = Feed { communicator, to, batch: Vec::with_capacity(ENTRIES_PER_BATCH), passed: 0 };
-        outcome = produce(&mut feed).and_then(|()| feed.flush());
+        let mut feed = Feed::new(communicator, false, to);
+        let read = produce(&mut feed);
+        outcome = feed.end_object(read);
         (1..communicator.size()).try_for_each(|rank| send::<Entry>(communicator, rank, Vec::new()))?;
     } else {
         // A rank that has failed still listens, or rank 0 would wait for ever.

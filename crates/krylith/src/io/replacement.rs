@@ -1,9 +1,14 @@
 //! Puts a new file in place whole, or not at all.
 
 use super::place::{behind_links, folder_of};
+use super::sharing::{Identity, SharedOutput, keeps_ranges_apart};
+use crate::base::error::Result;
+use crate::comm::communicator::Communicator;
+use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use tempfile::TempPath;
@@ -81,23 +86,46 @@ impl Replacement {
         Ok(Replacement { file, target, draft })
     }
 
-    pub fn commit(self) -> io::Result<()> {
+    /// Gives a nameless draft a hidden name.
+    fn name_draft(&mut self) -> io::Result<()> {
         use rustix::fs::{AtFlags, CWD, linkat};
         use std::os::fd::AsRawFd;
-        if !matches!(self.draft, Draft::None) {
-            // Some file systems report a full disk only now.
-            self.file.sync_data()?;
+        if matches!(self.draft, Draft::Nameless) {
+            let open = open_files().join(self.file.as_raw_fd().to_string());
+            let link = |name: &Path| Ok(linkat(CWD, &open, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+            self.draft = Draft::Named(hidden_names().make_in(folder_of(&self.target), link)?.into_temp_path());
         }
-        let name = match self.draft {
-            Draft::None => return Ok(()),
-            Draft::Named(name) => name,
-            Draft::Nameless => {
-                let open = open_files().join(self.file.as_raw_fd().to_string());
-                let link = |name: &Path| Ok(linkat(CWD, &open, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
-                hidden_names().make_in(folder_of(&self.target), link)?.into_temp_path()
-            }
-        };
-        Ok(name.persist(&self.target)?)
+        Ok(())
+    }
+
+    /// The identity and then the name of an empty draft, if others could write to it.
+    fn publish(&mut self) -> Option<Vec<u8>> {
+        keeps_ranges_apart(&self.file).then(|| self.name_draft().ok())??;
+        let Draft::Named(name) = &self.draft else { return None };
+        Some([bytemuck::bytes_of(&Identity::of(&self.file)?), name.file_name()?.as_bytes()].concat())
+    }
+
+    /// Opens rank 0's `replacement` on every rank, if all find it beside their `path`. Collective.
+    pub fn share(replacement: Option<&mut Self>, path: &Path, ranks: &Communicator) -> Result<Option<SharedOutput>> {
+        let published = ranks.broadcast(replacement.and_then(Self::publish).unwrap_or_default(), 0)?;
+        let Some((identity, name)) = published.split_at_checked(size_of::<Identity>()) else { return Ok(None) };
+        let draft = folder_of(&behind_links(path)).join(OsStr::from_bytes(name));
+        let file = bytemuck::pod_read_unaligned::<Identity>(identity).open(&draft, File::options().write(true));
+        let is_shared = !ranks.any(file.is_none())?;
+        Ok(file.filter(|_| is_shared).map(SharedOutput::new))
+    }
+
+    pub fn commit(mut self) -> io::Result<()> {
+        if matches!(self.draft, Draft::None) {
+            return Ok(());
+        }
+        // Some file systems report a full disk only now.
+        self.file.sync_data()?;
+        self.name_draft()?;
+        if let Draft::Named(name) = self.draft {
+            name.persist(&self.target)?;
+        }
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::limits;
 use super::read_failed;
+use super::sharing::Identity;
 use crate::base::error::{Error, ErrorKind, Result};
 use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
@@ -63,9 +64,14 @@ impl Source {
         Ok(source)
     }
 
+    /// Whether the file on the disk holds the stream's bytes as they are.
+    pub fn is_plain(&self) -> bool {
+        self.plain.is_some()
+    }
+
     /// A bound on the stream's length.
     pub fn most_bytes(&self) -> u64 {
-        let ratio = if self.plain.is_some() { 1 } else { limits::DEFLATE_RATIO };
+        let ratio = if self.is_plain() { 1 } else { limits::DEFLATE_RATIO };
         self.size.map_or(u64::MAX, |size| size.saturating_mul(ratio))
     }
 
@@ -100,6 +106,16 @@ impl Source {
 }
 
 impl Contents {
+    pub fn identity(&self) -> Option<Identity> {
+        Identity::of(&self.file)
+    }
+
+    /// Those of the file at `path`, if it has this identity.
+    pub fn of_same(path: &Path, identity: &Identity) -> Option<Self> {
+        let file = identity.open(path, File::options().read(true))?;
+        Some(Contents { len: file.metadata().ok()?.len(), file: Arc::new(file) })
+    }
+
     pub fn reader(&self, at: u64) -> Reader {
         Reader { contents: self.clone(), at }
     }

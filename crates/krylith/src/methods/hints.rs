@@ -8,6 +8,7 @@ use crate::base::scalar::Scalar;
 use crate::comm::communicator::Communicator;
 use crate::comm::halo::Halo;
 use crate::comm::layout::Layout;
+use crate::comm::numbering::Numbering;
 use crate::data::context::Context;
 use crate::data::matrix::Matrix;
 use crate::data::operator::Node;
@@ -92,6 +93,16 @@ pub(crate) fn distinct_labels(ranks: &Communicator, labels: &[u32]) -> Result<Ve
 }
 
 impl Coordinates {
+    /// From the first `dimension` numbers of each point.
+    pub fn from_points(points: &[[f64; 3]], dimension: usize) -> Self {
+        Coordinates { values: points.iter().flat_map(|point| &point[..dimension]).copied().collect(), dimension }
+    }
+
+    /// One point, padded to three numbers.
+    pub fn point(&self, number: usize) -> [f64; 3] {
+        std::array::from_fn(|axis| self.values[number * self.dimension + axis.min(self.dimension - 1)])
+    }
+
     /// For a point for each unknown: the most unknowns in a row that always share one. Collective.
     pub fn unknowns_per_point(&self, ranks: &Communicator) -> Result<usize> {
         let is_one_point = |node: &[f64]| node.chunks(self.dimension).all(|point| *point == node[..self.dimension]);
@@ -116,17 +127,17 @@ impl Coordinates {
 /// Picks the items of some unknowns, wherever they are owned.
 struct Picker<'a> {
     indices: &'a [usize],
-    owned: std::ops::Range<usize>,
+    numbering: Numbering,
     halo: Halo,
 }
 
 impl Picker<'_> {
     /// `item` gives that of a local row. Collective.
     fn pick<I: Pod + Send>(&self, item: impl Fn(usize) -> I) -> Result<Vec<I>> {
-        let mut ghosts = self.halo.fetch_with(&item)?.into_iter();
-        let picked = self.indices.iter().map(|&index| match self.owned.contains(&index) {
-            true => item(index - self.owned.start),
-            false => ghosts.next().expect("an item for each ghost"),
+        let ghosts = self.halo.fetch_with(&item)?;
+        let picked = self.indices.iter().map(|&index| {
+            let local = self.numbering.local(index) as usize;
+            local.checked_sub(self.numbering.owned).map_or_else(|| item(local), |ghost| ghosts[ghost])
         });
         Ok(picked.collect())
     }
@@ -156,14 +167,13 @@ impl<T: Scalar> Hints<T> {
         unused.map(|(.., note)| note.into()).collect()
     }
 
-    /// Those for the unknowns of `a` with these global indices, which have their own context and layout. Those of
-    /// other ranks rise.
+    /// Those for the unknowns of `a` with these global indices, which have their own context and layout.
     /// Their coordinates are given for each unknown. Collective over the ranks of `a`.
     pub fn restricted(&self, a: &Matrix<T>, indices: &[usize], context: &Context, layout: &Layout) -> Result<Self> {
         let ranks = a.context().communicator();
         let owned = a.layout().owned();
-        let ghosts = indices.iter().copied().filter(|index| !owned.contains(index)).collect();
-        let picker = Picker { indices, owned: owned.clone(), halo: Halo::new(ranks, a.layout(), ghosts)? };
+        let numbering = Numbering::new(a.layout(), indices.iter().copied());
+        let picker = Picker { indices, halo: numbering.halo(ranks)?, numbering };
 
         let vectors = |whole: &[Vector<T>]| {
             let mut parts = Vec::new();
@@ -177,13 +187,9 @@ impl<T: Scalar> Hints<T> {
             }
             Result::<_>::Ok(parts.into())
         };
-        let points = |&Coordinates { ref values, dimension }: &Coordinates| {
-            let point = |row: usize| {
-                let first = row / a.block_size() * dimension;
-                std::array::from_fn::<_, 3, _>(|axis| values[first + axis.min(dimension - 1)])
-            };
-            let values = picker.pick(point)?.iter().flat_map(|point| &point[..dimension]).copied().collect();
-            Result::<_>::Ok(Coordinates { values, dimension })
+        let points = |given: &Coordinates| {
+            let picked = picker.pick(|row| given.point(row / a.block_size()))?;
+            Result::<_>::Ok(Coordinates::from_points(&picked, given.dimension))
         };
         let sizes = |sizes: &Arc<[usize]>| {
             // A block is known by a row that no other has.

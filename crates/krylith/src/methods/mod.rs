@@ -18,6 +18,7 @@ pub(crate) mod maxwell;
 pub(crate) mod multigrid;
 mod ordering;
 pub(crate) mod padding;
+pub(crate) mod partition;
 pub(crate) mod point_block;
 pub(crate) mod pressure;
 pub(crate) mod projection;

@@ -69,6 +69,10 @@ pub struct Options {
     /// On how many earlier solutions a kept solver projects each right-hand side, for a start; up to 64. By default 12
     /// where both the method and the preconditioner are chosen automatically, and else none.
     pub projection: Option<usize>,
+    /// Whether the solver may move the rows of a badly ordered matrix to other ranks; the caller's vectors keep their
+    /// order and layout. By default it may, except for the direct method and for preconditioners whose bits do not
+    /// depend on the ranks.
+    pub repartition: Option<bool>,
     /// The preconditioner. In TOML, `pc = "amg"` is short for `pc.kind = "amg"`.
     #[serde(deserialize_with = "shorthand::one")]
     pub pc: PreconditionerOptions,
@@ -93,6 +97,7 @@ impl Default for Options {
             memory_budget_mb: 4096,
             factor_precision: FactorPrecision::Auto,
             projection: None,
+            repartition: None,
             pc: PreconditionerOptions::default(),
         }
     }

@@ -12,6 +12,7 @@ mod memory;
 mod methods;
 mod options;
 mod outcomes;
+mod partitions;
 mod saddle_points;
 mod sequences;
 mod singular;

@@ -41,7 +41,7 @@ pub(in crate::io) fn npz(writer: &mut Writer, matrix: Option<&Rows>, x: &Columns
         let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
         communicator
             .agree(zip.start_file(format!("{name}.npy"), options).map_err(|cause| write_failed(cause.into())))?;
-        fill(&mut Writer { context, out: &mut zip })
+        fill(&mut Writer { context, out: &mut zip, shared: None })
     };
     if let Some(a) = matrix {
         let (index, width) =

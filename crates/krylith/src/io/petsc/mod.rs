@@ -14,7 +14,7 @@ pub(crate) mod scalar;
 mod triangle;
 mod write;
 
-pub(super) use read::PetscFile;
+pub(super) use read::{Outline, PetscFile};
 pub(super) use write::write;
 
 const MATRIX: i64 = 1_211_216;

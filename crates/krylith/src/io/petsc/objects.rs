@@ -4,6 +4,7 @@ use super::numbers::Encoded;
 use super::{CLASSES, MATRIX, VECTOR, largest_integer};
 use crate::base::error::{Error, Result, ensure, invalid};
 use crate::io::{limits, read_failed};
+use serde::{Deserialize, Serialize};
 use std::io::Read;
 
 const INDEX_SET: i64 = 1_211_218;
@@ -13,7 +14,7 @@ const DM: i64 = 1_211_221;
 const DENSE: i64 = -1;
 
 /// A matrix or a vector.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Object {
     pub class: i64,
     pub rows: usize,

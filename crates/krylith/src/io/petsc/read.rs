@@ -1,7 +1,7 @@
 //! Settles the type of a file's values, and delivers them.
 
-use super::numbers::Encoded;
-use super::objects::Objects;
+use super::numbers::{Encoded, Numbers};
+use super::objects::{Object, Objects};
 use super::plausibility::{self, Finding};
 use super::sample::Sample;
 use super::scalar::PetscScalar::{self, ComplexDouble, ComplexQuad, ComplexSingle, RealDouble, RealQuad, RealSingle};
@@ -10,7 +10,10 @@ use super::triangle;
 use crate::base::error::{Result, ensure, invalid};
 use crate::io::header::Header;
 use crate::io::relay::Feed;
+use crate::io::sharing::Identity;
 use crate::io::source::Contents;
+use serde::{Deserialize, Serialize};
+use std::path::Path;
 
 const HOW_TO_NAME: &str = "(in Rust, `InputFile::open_as`)";
 
@@ -19,6 +22,26 @@ pub(in crate::io) struct PetscFile {
     objects: Objects,
     /// Another type that the values may have.
     rival: Option<PetscScalar>,
+}
+
+/// What rank 0 has found out, for the others to read the same file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(in crate::io) struct Outline {
+    identity: Identity,
+    index_bytes: u64,
+    scalar: String,
+    matrix: Option<Object>,
+    vectors: Vec<Object>,
+}
+
+impl Outline {
+    /// The file at `path`, if it is the one that rank 0 has open.
+    pub fn open(&self, path: &Path) -> Option<PetscFile> {
+        let contents = Contents::of_same(path, &self.identity)?;
+        let file = Encoded { contents, index_bytes: self.index_bytes, scalar: self.scalar.parse().ok()? };
+        let objects = Objects { matrix: self.matrix, vectors: self.vectors.clone(), ..Objects::default() };
+        Some(PetscFile { file, objects, rival: None })
+    }
 }
 
 impl PetscFile {
@@ -141,18 +164,47 @@ impl PetscFile {
         })
     }
 
-    /// The matrix, or the vectors if there is none.
+    pub fn outline(&self) -> Option<Outline> {
+        Some(Outline {
+            identity: self.file.contents.identity()?,
+            index_bytes: self.file.index_bytes,
+            scalar: self.file.scalar.to_string(),
+            matrix: self.objects.matrix,
+            vectors: self.objects.vectors.clone(),
+        })
+    }
+
+    /// An object's values, after the first `skipped`.
+    fn values(&self, object: &Object, skipped: usize) -> Numbers {
+        self.file.many(object.values + skipped as u64 * self.file.scalar.bytes())
+    }
+
+    /// A sparse matrix's lengths and then its columns, after the first `skipped`.
+    fn integers(&self, matrix: &Object, skipped: usize) -> Numbers {
+        self.file.many(matrix.arrays + skipped as u64 * self.file.index_bytes)
+    }
+
+    /// The feed's rows of the matrix, or of the vectors if there is none.
     pub fn feed(&self, feed: &mut Feed) -> Result<()> {
         let Some(matrix) = &self.objects.matrix else { return self.feed_vectors(feed) };
-        let mut values = self.file.many(matrix.values);
+        let rows = feed.rows();
         let Some(entries) = matrix.entries else {
             let width = matrix.columns;
-            return (0..matrix.rows * width).try_for_each(|at| feed.push(values.entry(at / width, at % width)?));
+            let mut values = self.values(matrix, rows.start * width);
+            let mut places = rows.start * width..rows.end * width;
+            return places.try_for_each(|at| feed.push(values.entry(at / width, at % width)?));
         };
-        let mut lengths = self.file.many(matrix.arrays);
-        let mut columns = self.file.many(matrix.arrays + matrix.rows as u64 * self.file.index_bytes);
-        let mut left = entries;
-        for row in 0..matrix.rows {
+        let own_entries = || {
+            let mut lengths = self.integers(matrix, rows.start);
+            rows.clone().try_fold(0usize, |sum, _| Ok(sum.saturating_add(lengths.integer()? as usize)))
+        };
+        // If the earlier rows have too many, their reader says so.
+        let skipped = feed.sum_of_earlier_readers(own_entries)?.min(entries);
+        let mut lengths = self.integers(matrix, rows.start);
+        let mut columns = self.integers(matrix, matrix.rows + skipped);
+        let mut values = self.values(matrix, skipped);
+        let mut left = entries - skipped;
+        for row in rows.clone() {
             let len = lengths.integer()?;
             ensure!(
                 len as usize <= left,
@@ -164,14 +216,20 @@ impl PetscFile {
                 feed.push(values.entry(row, columns.integer()? as usize)?)?;
             }
         }
-        ensure!(left == 0, "the header promises {entries} entries, but the rows' lengths add up to {}", entries - left);
+        ensure!(
+            left == 0 || rows.end < matrix.rows,
+            "the header promises {entries} entries, but the rows' lengths add up to {}",
+            entries - left
+        );
         Ok(())
     }
 
     pub fn feed_vectors(&self, feed: &mut Feed) -> Result<()> {
-        self.objects.vectors.iter().enumerate().try_for_each(|(column, vector)| {
-            let mut values = self.file.many(vector.values);
-            (0..vector.rows).try_for_each(|row| feed.push(values.entry(row, column)?))
-        })
+        for (column, vector) in self.objects.vectors.iter().enumerate() {
+            let mut values = self.values(vector, feed.rows().start);
+            let read = feed.rows().try_for_each(|row| feed.push(values.entry(row, column)?));
+            feed.end_object(read)?;
+        }
+        Ok(())
     }
 }

@@ -4,6 +4,7 @@ mod gallery;
 mod numpy;
 mod precisions;
 mod round_trip;
+mod shared;
 mod text;
 
 use crate::testing::alone;

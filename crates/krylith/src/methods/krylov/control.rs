@@ -34,7 +34,11 @@ pub struct Progress<'a, T> {
     iteration: usize,
     relative_residual: f64,
     iterate: Iterate<'a, T>,
+    view: Option<View<'a, T>>,
 }
+
+/// Gives an iterate as the caller knows it. Collective.
+type View<'a, T> = &'a dyn Fn(&Vector<T>) -> Result<Vector<T>>;
 
 /// `start` + `scale` × the correction, which is formed only on demand.
 #[derive(Clone, Copy)]
@@ -59,7 +63,14 @@ impl<T: Scalar> Progress<'_, T> {
     pub fn iterate(&self) -> Result<Vector<T>> {
         let mut x = self.iterate.start.zeros_like()?;
         self.write_iterate(&mut x)?;
-        Ok(x)
+        match self.view {
+            Some(view) => view(&x),
+            None => Ok(x),
+        }
+    }
+
+    pub(crate) fn seen_through<'b>(&'b self, view: View<'b, T>) -> Progress<'b, T> {
+        Progress { view: Some(view), ..*self }
     }
 
     pub(crate) fn write_iterate(&self, x: &mut Vector<T>) -> Result<()> {
@@ -220,7 +231,7 @@ impl<'a, T: Scalar> Control<'a, T> {
         if self.callback.is_none() && self.interrupt.is_none() {
             return Ok(false);
         }
-        let progress = Progress { iteration: self.iterations, relative_residual, iterate };
+        let progress = Progress { iteration: self.iterations, relative_residual, iterate, view: None };
         let context = iterate.start.context();
         let stops = context.calling_back(|| {
             let breaks = self.callback.as_mut().is_some_and(|callback| callback(&progress).is_break());

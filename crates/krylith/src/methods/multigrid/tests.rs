@@ -127,13 +127,7 @@ fn hard_scalar_problems_converge_quickly() {
 
 #[test]
 fn ranks_badly_ordered_rows_converge_quickly_as_they_are_and_renumbered() {
-    let mut order: Vec<usize> = (0..SIDE * SIDE).collect();
-    order.sort_by_key(|&i| hash(2, i as u64));
-    let mut rows = vec![Vec::new(); order.len()];
-    for (i, row) in grid::<f64>().0.into_iter().enumerate() {
-        rows[order[i]] = row.into_iter().map(|(j, value)| (order[j], value)).collect();
-    }
-    let shuffled = Reference(rows);
+    let shuffled = grid::<f64>().shuffled(2);
     on_ranks(|context| {
         assert_solves(context, &shuffled, CG, 18);
         let a = shuffled.spread(context, &uneven(context, SIDE * SIDE, 2, 1)).with_block_size(2).unwrap();

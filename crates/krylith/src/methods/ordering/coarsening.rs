@@ -15,7 +15,7 @@ pub(super) struct Hierarchy {
 }
 
 /// No graph with fewer vertices is coarsened.
-const COARSEST: usize = 100;
+pub(super) const COARSEST: usize = 100;
 /// Up to so many vertices are joined in pairs. Larger graphs shrink faster, in groups of four.
 const MOST_PAIRED: u32 = 2000;
 /// The most that a group weighs, in mean weights of a vertex.
@@ -107,6 +107,22 @@ fn aggregates(graph: &Graph, strengths: &[u32], heaviest: u32) -> Vec<u32> {
     firsts
 }
 
+/// The vertices of the next coarser copy of a graph whose weights have this `total`.
+pub(super) fn coarse_groups(fine: &Graph, strengths: &[u32], total: u32) -> Groups {
+    // Parts of the graph stop at finer levels, so the weights must be even on each.
+    let heaviest = (HEAVIEST * f64::from(total) / fine.len() as f64) as u32;
+    Groups::new(aggregates(fine, strengths, heaviest))
+}
+
+/// That copy, and the strengths of its edges.
+pub(super) fn coarse_graph(team: &Team, fine: &Graph, strengths: &[u32], groups: &Groups) -> Result<(Graph, Vec<u32>)> {
+    Graph::contracted::<true>(team, groups, |vertex| Adjacency {
+        weight: fine.weight(vertex as usize),
+        neighbours: fine.neighbours(vertex as usize),
+        strengths: strengths.get(fine.span(vertex as usize)).unwrap_or(&[]),
+    })
+}
+
 impl Hierarchy {
     pub fn new(team: &Team, graph: &Graph) -> Result<Self> {
         let total: u32 = graph.vertices.iter().map(|vertex| vertex.weight).sum();
@@ -114,17 +130,11 @@ impl Hierarchy {
         let mut strengths = Vec::new();
         loop {
             let fine = hierarchy.graphs.last().unwrap_or(graph);
-            // Parts of the graph stop at finer levels, so the weights must be even on each.
-            let heaviest = (HEAVIEST * f64::from(total) / fine.len() as f64) as u32;
-            let groups = Groups::new(aggregates(fine, &strengths, heaviest));
+            let groups = coarse_groups(fine, &strengths, total);
             if !hierarchy.graphs.is_empty() && (fine.len() <= COARSEST || groups.len() > fine.len() / 10 * 9) {
                 break;
             }
-            let (coarse, summed) = Graph::contracted::<true>(team, &groups, |vertex| Adjacency {
-                weight: fine.weight(vertex as usize),
-                neighbours: fine.neighbours(vertex as usize),
-                strengths: strengths.get(fine.span(vertex as usize)).unwrap_or(&[]),
-            })?;
+            let (coarse, summed) = coarse_graph(team, fine, &strengths, &groups)?;
             strengths = summed;
             hierarchy.graphs.push(coarse);
             hierarchy.owners.push(groups.group_of);

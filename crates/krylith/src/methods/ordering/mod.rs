@@ -1,7 +1,10 @@
 //! What prepares a matrix for elimination: scalings, a matching, blocks, and orders that reduce fill.
+//! The same graphs serve to cut one into parts, and to order one for the cache.
 //!
 //! An order lists the vertices of a graph from the first eliminated to the last.
 
+pub(crate) mod bisection;
+pub(crate) mod breadth_first;
 mod coarsening;
 pub(crate) mod dissection;
 pub(crate) mod elimination;

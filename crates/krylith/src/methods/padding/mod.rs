@@ -1,7 +1,7 @@
 //! Gives all nodes the same number of unknowns, so that multigrid can work by blocks where some have been condensed
 //! out, as at rollers, or where a node's unknowns do not lie side by side.
 
-mod nodes;
+pub(super) mod nodes;
 
 use super::hints::{Coordinates, Hints};
 use crate::backend::array::Array;

@@ -15,7 +15,7 @@ const SAMPLES: usize = 64;
 const LEAST_COMPLETE: f64 = 0.5;
 const UNKNOWN: u8 = u8::MAX;
 
-pub(super) struct Nodes {
+pub(crate) struct Nodes {
     /// The rows, node by node and rising within each.
     rows: Vec<u32>,
     starts: Vec<usize>,
@@ -92,7 +92,7 @@ impl Nodes {
         self.starts.len() - 1
     }
 
-    fn rows_of(&self, node: usize) -> &[u32] {
+    pub fn rows_of(&self, node: usize) -> &[u32] {
         &self.rows[self.starts[node]..self.starts[node + 1]]
     }
 

@@ -61,3 +61,25 @@ fn only_the_halo_visits_the_host() {
         assert_eq!((second.transfers(), second.transfer_bytes(), second.device_waits()), (2, 2 * 8 * 10, 1));
     });
 }
+
+#[test]
+fn only_a_badly_ordered_matrix_visits_the_host_to_be_repartitioned() {
+    let ordered = Reference::<f64>::laplacian(&[25; 3], 0.0);
+    let shuffled = ordered.shuffled(1);
+    let exact = values::<f64>(ordered.0.len(), 1);
+    on_threads_as_ranks(2, |cpu| {
+        let context = device_of(cpu.communicator());
+        let layout = Layout::even(context.communicator(), exact.len(), 1).unwrap();
+        let a = born_on_device(&context, &ordered, &layout);
+        let before = context.counters();
+        assert!(!crate::methods::partition::has_large_halos(&a).unwrap());
+        assert_eq!(context.counters().since(&before).transfers(), 0);
+
+        let options =
+            Options::from_toml("method = 'cg'\npc = 'jacobi'\nrepartition = true\nerror_test = false").unwrap();
+        let b = spread(&context, &layout, &shuffled.times(&exact));
+        let solution = crate::solve_with(&born_on_device(&context, &shuffled, &layout), &b, &options).unwrap();
+        assert!(solution.report.notes()[0].starts_with("repartitioned"));
+        assert_close(&collect(&solution.x), &exact, 1e-5);
+    });
+}
