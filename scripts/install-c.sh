@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Builds the C library and installs it with its header, Fortran module and pkg-config file.
-#   scripts/install-c.sh PREFIX [--features mpi]
+#   scripts/install-c.sh PREFIX [CARGO OPTIONS]
 # PROFILE names a Cargo profile other than release, and DESTDIR a folder to stage the files in.
 set -euo pipefail
-prefix=$(realpath -ms "${1:?usage: scripts/install-c.sh PREFIX [--features mpi]}")
+prefix=$(realpath -ms "${1:?usage: scripts/install-c.sh PREFIX [CARGO OPTIONS]}")
 shift
 cd "$(dirname "$0")/.."
 profile=${PROFILE:-release}

@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 packages=(
   g++ gfortran libclang-dev pkg-config valgrind
-  libopenmpi-dev openmpi-bin
+  libmpich-dev libopenmpi-dev mpich openmpi-bin
   clang-15 ocl-icd-libopencl1 oclgrind opencl-c-headers pocl-opencl-icd rocm-device-libs
   python3-dev python3-venv
 )

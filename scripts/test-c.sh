@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
 # Installs a debug build of the C library in an empty folder, and builds and runs the examples and tests against it.
-# FEATURES may add to `mpi`, so that the build shares its dependencies with an earlier one.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 source "$root/scripts/environment.sh"
@@ -11,7 +10,7 @@ cd "$scratch"
 
 "$root/scripts/generate-header.sh" --verify
 "$root/scripts/generate-module.sh" --verify
-PROFILE=dev "$root/scripts/install-c.sh" prefix --features "${FEATURES:-mpi}"
+PROFILE=dev "$root/scripts/install-c.sh" prefix
 export PKG_CONFIG_PATH=$scratch/prefix/lib/pkgconfig LD_LIBRARY_PATH=$scratch/prefix/lib
 read -ra shared <<<"$(pkg-config --cflags --libs krylith) -lm"
 read -ra static <<<"$(pkg-config --cflags --static --libs krylith | sed 's/-lkrylith/-l:libkrylith.a/')"
@@ -39,8 +38,10 @@ for test in memory repeated edges; do
   ./$test
 done
 
-mpicc "${strict[@]}" "$crate/tests/ranks.c" "${shared[@]}" -o ranks
-timeout 60 mpirun -n 3 ./ranks
+for mpi in openmpi mpich; do
+  mpicc.$mpi "${strict[@]}" "$crate/tests/ranks.c" "${shared[@]}" -o ranks
+  timeout 60 mpirun.$mpi -n 3 ./ranks
+done
 for test in interface factors rounds; do
   cc -g "${strict[@]}" "$crate/tests/$test.c" "${shared[@]}" -o $test
   valgrind --quiet --error-exitcode=1 --leak-check=full --fair-sched=yes ./$test

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Tests the device code without a GPU, and on any that there is. Run scripts/install-test-tools.sh and
-# `cargo build --features mpi --bins` first.
+# `cargo build --bins` first.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/environment.sh
@@ -29,7 +29,7 @@ selftest --device opencl
 
 echo "$SECONDS s: OpenCL on two ranks"
 for pc in jacobi amg ic0; do
-  POCL_MAX_PTHREAD_COUNT=1 timeout 300 mpirun -n 2 "$krylith" solve diffusion:10 --device opencl --method cg --pc $pc \
+  POCL_MAX_PTHREAD_COUNT=1 timeout 300 mpirun.openmpi -n 2 "$krylith" solve diffusion:10 --device opencl --method cg --pc $pc \
     --json </dev/null | grep '"converged":true.*"device":"opencl".*"ranks":2' >/dev/null
 done
 
@@ -37,6 +37,20 @@ echo "$SECONDS s: the CUDA driver, and NVRTC for sm_90, on a stand-in for NVIDIA
 cc -shared -fPIC -O1 -Wall -Werror crates/krylith-cli/tests/cuda/stand_in.c -l:libOpenCL.so.1 -o "$work/libcuda.so"
 LD_LIBRARY_PATH=$work:$nvrtc KRYLITH_KERNEL_CACHE=$work/cuda selftest --device cuda
 echo "NVRTC compiled $(find "$work/cuda" -name '*.kernel' | wc -l) programs."
+
+echo "$SECONDS s: halos straight from the device, on a stand-in for a CUDA-aware MPI"
+mpicc.openmpi -shared -fPIC -O1 -Wall -Werror crates/krylith-cli/tests/cuda/aware_mpi.c -L"$work" -lcuda -o "$work/aware.so"
+# transfers NAME VARIABLE...: the copies between host and device that the iterations of a solve on two ranks make.
+transfers() {
+  LD_LIBRARY_PATH=$work:$nvrtc KRYLITH_KERNEL_CACHE=$work/cuda POCL_MAX_PTHREAD_COUNT=1 timeout 300 \
+    mpirun.openmpi -n 2 env LD_PRELOAD="$work/aware.so" "${@:2}" \
+    "$krylith" solve diffusion:8 --device cuda --method cg --pc jacobi --json --out "$work/$1.mtx" </dev/null |
+    grep -oP '"name":"iterate"[^}]*"transfers":\K\d+'
+}
+direct=$(transfers direct)
+staged=$(transfers staged KRYLITH_MPI_CUDA=0)
+((direct == 0 && staged > 0)) || { echo "$direct copies without staging, and $staged with it"; exit 1; }
+cmp "$work/direct.mtx" "$work/staged.mtx"
 
 echo "$SECONDS s: the same programs with NVRTC 12 for sm_70, and with clang for an AMD GPU"
 target/venv/bin/python scripts/compile-kernels.py "$work/cuda" --nvrtc "$nvrtc12/libnvrtc.so.12"
@@ -54,7 +68,7 @@ cmp "$work/replayed.npy" "$work/launched.npy"
 for kernels_run in 1 150 400; do
   rm -f "$work"/rank.*
   noting=(bash -c '"${@:2}" >"$1.$OMPI_COMM_WORLD_RANK" 2>&1 || echo "status $?" >>"$1.$OMPI_COMM_WORLD_RANK"' - "$work/rank")
-  POCL_MAX_PTHREAD_COUNT=1 timeout 300 mpirun -n 1 "${noting[@]}" "${on_stand_in[@]}" "${solve[@]}" : \
+  POCL_MAX_PTHREAD_COUNT=1 timeout 300 mpirun.openmpi -n 1 "${noting[@]}" "${on_stand_in[@]}" "${solve[@]}" : \
     -n 1 "${noting[@]}" "${on_stand_in[@]}" STAND_IN_KERNELS=$kernels_run "${solve[@]}" </dev/null
   grep -q CUDA_ERROR_LAUNCH_FAILED "$work/rank.0"
   [[ $(tail -qn 1 "$work"/rank.{0,1}) == $'status 2\nstatus 2' ]]

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds a debug wheel, installs it in a new virtual environment outside the checkout, and tests it there.
-# FEATURES may add to `mpi`, so that the build shares its dependencies with an earlier one. Arguments go to pytest.
+# Arguments go to pytest.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 source "$root/scripts/environment.sh"
@@ -9,7 +9,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 cd "$root"
-"$tools/maturin" build --locked --profile dev --features "${FEATURES:-mpi}" --compression-method stored --out "$scratch"
+"$tools/maturin" build --locked --profile dev --compression-method stored --out "$scratch"
 cd "$scratch"
 "$tools/python" -m venv --without-pip venv
 "$tools/pip" --python venv/bin/python install -q --no-compile --constraint "$root/requirements-dev.txt" \

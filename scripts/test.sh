@@ -17,8 +17,8 @@ step ruff check
 step ruff format --check
 step mypy
 step cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
-step cargo test --locked --features mpi
-step cargo build --locked --features mpi --bins --examples
+step cargo test --locked
+step cargo build --locked --bins --examples
 step scripts/test-docs.sh
 step scripts/test-mpi.sh
 step scripts/test-gpu.sh

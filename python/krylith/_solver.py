@@ -108,7 +108,7 @@ class Solver(SolverBase):
     threads : int, optional
         By default all cores, shared among a node's ranks. No result depends on it.
     comm : mpi4py communicator, optional
-        Needs a build with MPI. The ranks' rows of A follow each other, and have global columns.
+        The ranks' rows of A follow each other, and have global columns.
     **keywords
         Options by name, which replace those in `options`: ``method="cg"``, ``pc="amg"``,
         ``rtol=1e-10``, ``max_iters=500``, ``symmetry="hermitian"``, ``block_size=3``,

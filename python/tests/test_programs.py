@@ -16,10 +16,15 @@ PAGES = [
 ]
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
-def test_ranks_give_the_bits_of_one_and_fail_together(ranks: int) -> None:
-    program = [sys.executable, "-m", "mpi4py", TESTS / "on_ranks.py"]
-    subprocess.run(["mpirun", "--timeout", "100", "-n", str(ranks), *map(str, program)], check=True, cwd=TESTS)
+@pytest.mark.parametrize(("mpi", "ranks"), [("openmpi", 2), ("openmpi", 3), ("mpich", 3)])
+def test_ranks_give_the_bits_of_one_and_fail_together(mpi: str, ranks: int, tmp_path: Path) -> None:
+    # Debian has both side by side, and MPICH under another name than mpi4py's wheel is linked with.
+    mpich = subprocess.check_output(["cc", "-print-file-name=libmpich.so.12"], text=True).strip()
+    (tmp_path / "libmpi.so.12").symlink_to(mpich)
+    library = {"openmpi": "libmpi.so.40", "mpich": "libmpi.so.12"}[mpi]
+    environment = os.environ | {"MPI4PY_LIBMPI": library, "LD_LIBRARY_PATH": str(tmp_path)}
+    job = ["timeout", "100", f"mpirun.{mpi}", "-n", str(ranks), sys.executable, "-m", "mpi4py", "on_ranks.py"]
+    subprocess.run(job, check=True, cwd=TESTS, env=environment)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

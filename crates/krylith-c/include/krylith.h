@@ -114,7 +114,7 @@ extern "C" {
 KrylithStatus krylith_context_create(const char *device, int threads, KrylithContext **out);
 
 // Makes a context on a duplicate of the MPI_Comm that `comm` points to. With 0 `threads` the ranks of a node
-// share its cores. It needs a build with MPI, and MPI_Init before it.
+// share its cores. It needs MPI_Init before it.
 KrylithStatus krylith_context_create_mpi(const void *comm, const char *device, int threads, KrylithContext **out);
 
 // The same for a Fortran communicator: the integer of `use mpi`, or `comm%MPI_VAL` of `use mpi_f08`.

@@ -32,7 +32,7 @@ pub unsafe extern "C" fn krylith_context_create(
 }
 
 /// Makes a context on a duplicate of the MPI_Comm that `comm` points to. With 0 `threads` the ranks of a node
-/// share its cores. It needs a build with MPI, and MPI_Init before it.
+/// share its cores. It needs MPI_Init before it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_context_create_mpi(
     comm: *const c_void,

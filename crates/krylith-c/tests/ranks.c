@@ -2,6 +2,11 @@
 #include "cavity.h"
 #include <mpi.h>
 
+// The standard interface of MPI 5 has this in place of the Fortran conversion.
+#ifdef MPI_ABI_VERSION
+#define MPI_Comm_c2f MPI_Comm_toint
+#endif
+
 // The ranks share the vertices as they like.
 static void with_a_gradient(const KrylithContext *context, int rank) {
     static Cavity cavity;
@@ -19,7 +24,8 @@ static void with_a_gradient(const KrylithContext *context, int rank) {
 int main(void) {
     int rank, cuts[] = {0, 5, 5, N};
     MPI_Init(NULL, NULL);
-    MPI_Comm comm = MPI_COMM_WORLD;
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     MPI_Comm_rank(comm, &rank);
     const char *options = "method = 'cg'\npc = 'jacobi'";
     Rows whole = tridiagonal(0, N, -1, 2.1, -1), own = tridiagonal(cuts[rank], cuts[rank + 1], -1, 2.1, -1);
@@ -28,6 +34,9 @@ int main(void) {
 
     KrylithContext *contexts[3];
     OK(krylith_context_create(NULL, 1, &contexts[0]));
+    MPI_Comm null = MPI_COMM_NULL;
+    INVALID(krylith_context_create_mpi(&null, NULL, 1, &contexts[1]), "MPI_COMM_NULL");
+    INVALID(krylith_context_create_mpi_fortran(MPI_Comm_c2f(null), NULL, 1, &contexts[1]), "MPI_COMM_NULL");
     OK(krylith_context_create_mpi(&comm, NULL, 1, &contexts[1]));
     OK(krylith_context_create_mpi_fortran(MPI_Comm_c2f(comm), NULL, 1, &contexts[2]));
     KrylithSolver *solver = solver_for(contexts[0], &whole, options);
@@ -65,6 +74,7 @@ int main(void) {
     if (rank == 2) own.columns[0] = -1;
     INVALID(try_matrix(contexts[1], &own, &matrix), "row 6");
     for (int k = 0; k < 3; k++) krylith_context_destroy(contexts[k]);
+    MPI_Comm_free(&comm);
     MPI_Finalize();
     if (rank == 0) puts("3 ranks ... ok");
 }

@@ -26,7 +26,7 @@ Examples:
   krylith solve poisson3d:100                      a million unknowns, with no options
   krylith solve a.mtx --rhs b.mtx --out x.mtx      your own system
   krylith info a.mtx                               what the matrix is like, and how it would be solved
-  mpirun -n 8 krylith solve a.petsc                on 8 ranks (in a build with MPI)
+  mpirun -n 8 krylith solve a.petsc                on 8 ranks
 
 Exit status: 0 solved, 1 not solved, 2 bad input or usage, 3 solved to the limit of precision.";
 

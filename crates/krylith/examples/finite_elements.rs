@@ -2,7 +2,7 @@
 //! elements, and adds their entries to whichever rank owns the rows. It prints the same digits on any
 //! number of ranks, and checks them against the known solution.
 //!
-//! `cargo build --release --features mpi --example finite_elements`, then
+//! `cargo build --release --example finite_elements`, then
 //! `mpirun -n 4 target/release/examples/finite_elements`.
 
 use krylith::{Assembly, Context, Layout, Method, Options, PreconditionerKind, Reduce};

@@ -1,7 +1,7 @@
 //! The heat equation on a periodic 3D grid, by explicit steps. It prints the same digits on any
 //! number of ranks, and checks them against the known decay of a sine wave.
 //!
-//! `cargo build --release --features mpi --example heat`, then `mpirun -n 4 target/release/examples/heat`.
+//! `cargo build --release --example heat`, then `mpirun -n 4 target/release/examples/heat`.
 
 use krylith::Context;
 use krylith::grid::{Grid, Statistic::*};

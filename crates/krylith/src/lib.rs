@@ -25,7 +25,7 @@
 //! | talk between ranks | [`Communicator`], [`Layout`], [`grid`] |
 //!
 //! Scalars are `f32`, `f64` and the [`Complex`] of each. A call that is marked collective must be
-//! made by every rank, and fails alike on all. The feature `mpi` needs an MPI library to build.
+//! made by every rank, and fails alike on all. The MPI library is found at run time.
 
 #![deny(missing_docs)]
 

@@ -34,7 +34,7 @@ pub(crate) fn on_threads_as_ranks<R: Send>(ranks: usize, test: impl Fn(&Context)
 /// Runs `test` on the ranks of `mpirun`, if that started the tests; else on 1, 2 and 4 ranks that are
 /// threads. Tests that use it have names that start with `ranks_`, by which `mpirun` is given them.
 pub(crate) fn on_ranks(test: impl Fn(&Context) + Sync) {
-    if std::env::var_os("OMPI_COMM_WORLD_SIZE").is_some() {
+    if crate::comm::launcher::Launch::find().is_some() {
         return test(&Context::builder().build().unwrap());
     }
     for ranks in [1, 2, 4] {

@@ -1,8 +1,8 @@
 //! Repeated calls allocate nothing, on any thread.
 
 use krylith::{
-    Communicator, Context, Layout, Matrix, Op, Operator, Options, PointBlockJacobi, Problem, Reductions, Solver,
-    Triangle, TriangularSolve, Vector,
+    Communicator, Context, Layout, Matrix, Op, Operator, Options, PointBlockJacobi, Problem, Reduce, Reductions,
+    Solver, Triangle, TriangularSolve, Vector,
 };
 
 use std::alloc::{self, GlobalAlloc, System};
@@ -132,6 +132,20 @@ fn solves(a: &Matrix<f64>, options: &str) {
     assert_eq!(repeated(calls), 0, "{options} on {a:?}, {:?}", a.context());
 }
 
+/// Products, and ghost updates of which two are in flight at once.
+fn halos(context: &Context) {
+    let a = "poisson2d:20".parse::<Problem>().unwrap().matrix::<f64>(context).unwrap();
+    let x = Vector::from_columns(&[(); 2].map(|()| a.zero_vector().unwrap())).unwrap();
+    let mut y = x.duplicate().unwrap();
+    let mut ghosted = Vector::<f64>::with_ghosts(context, a.layout(), &[399, 0, 200, 0]).unwrap();
+    let calls = || {
+        a.apply(&x, &mut y).unwrap();
+        let updates = [ghosted.begin_forward().unwrap(), ghosted.begin_reverse(Reduce::Sum).unwrap()];
+        updates.into_iter().rev().for_each(|update| ghosted.end_update(update).unwrap());
+    };
+    assert_eq!(repeated(calls), 0, "{context:?}");
+}
+
 const SOLVERS: [&str; 13] = [
     "",
     "method = 'cg'; pc = 'none'",
@@ -151,6 +165,15 @@ const SOLVERS: [&str; 13] = [
 /// The count covers the whole process, so there is no harness, whose threads allocate when they like.
 fn main() {
     assert_eq!(repeated(|| drop(std::hint::black_box(Box::new(0)))), 3);
+    halos(&Context::builder().threads(1).build().unwrap());
+    // Under a launcher, only the halos are the ranks' common work.
+    if std::env::args().nth(1).is_none_or(|argument| argument != "ranks") {
+        alone();
+    }
+    println!("allocations ... ok");
+}
+
+fn alone() {
     for threads in [1, 2] {
         let context = Context::builder().communicator(Communicator::single()).threads(threads).build().unwrap();
         for rows in [9, 1000, 40_000] {
@@ -165,5 +188,4 @@ fn main() {
             _ => solves(&poisson(130), "method = 'cg'; pc = 'amg'; rtol = 0.1; error_test = false"),
         }
     }
-    println!("allocations ... ok");
 }

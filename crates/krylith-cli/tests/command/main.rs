@@ -4,7 +4,6 @@ mod edges;
 mod faults;
 mod files;
 mod insight;
-#[cfg(feature = "mpi")]
 mod ranks;
 mod solving;
 

@@ -299,29 +299,20 @@ impl<T: Pod + Send + Sync> Array<T> {
         }
     }
 
-    /// Copies out some items, wherever the array is.
-    pub fn read(&self, range: std::ops::Range<usize>) -> Result<Vec<T>> {
-        match self.resident().filter(|_| !self.is_on_host()) {
-            Some((gpu, buffer)) => gpu.downloaded(buffer, range),
-            // It serves the halo in mid-exchange, where one rank must not fail alone.
-            None => Ok(self.host()?[range].to_vec()),
+    /// The same for `len` items that `fill` writes: in place, or into the pinned memory that they travel from.
+    pub fn write_with(&mut self, at: usize, len: usize, fill: impl FnOnce(&mut [T]) -> Result<()>) -> Result<()> {
+        match self.resident().map(|resident| resident.0.clone()) {
+            Some(gpu) => gpu.begin_upload_with(self.device_output(&gpu, 0)?, at..at + len, fill),
+            None => fill(&mut self.host_mut()?[at..][..len]),
         }
     }
 
-    /// Gives the items to `send` and runs `kernels`, in the order that lets the two overlap: a device
-    /// gets its kernels first, and runs them while the host sends from pinned memory.
-    pub fn send_beside<R>(
-        &self,
-        send: impl FnOnce(&[T]) -> Result<R>,
-        kernels: impl FnOnce() -> Result<()>,
-    ) -> Result<R> {
-        let Some((gpu, buffer)) = self.resident() else {
-            let sent = send(self.host()?)?;
-            return kernels().map(|()| sent);
-        };
-        let arrival = gpu.begin_download(buffer, self.len() * size_of::<T>())?;
-        kernels()?;
-        send(arrival.wait()?)
+    /// Copies out the items from `at` on, wherever the array is.
+    pub fn read_into(&self, at: usize, items: &mut [T]) -> Result<()> {
+        match self.resident().filter(|_| !self.is_on_host()) {
+            Some((gpu, buffer)) => gpu.download(buffer, at, items),
+            None => self.host().map(|host| items.copy_from_slice(&host[at..][..items.len()])),
+        }
     }
 
     pub(super) fn into_device(self, gpu: &Arc<Gpu>) -> Result<Buffer> {

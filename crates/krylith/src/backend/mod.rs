@@ -1,7 +1,7 @@
 //! The kernel contract, and its implementations for CPU threads and GPUs.
 //!
 //! Each file beside this one states what a family of kernels does, and sends a call to the
-//! executor's device. Nothing here knows of ranks.
+//! executor's device. Only `halo.rs` knows of ranks.
 
 pub(crate) mod algebra;
 pub(crate) mod array;
@@ -18,6 +18,7 @@ pub(crate) mod field;
 pub(crate) mod foreign;
 pub(crate) mod ghosts;
 pub(crate) mod gpu;
+pub(crate) mod halo;
 pub(crate) mod indexed;
 mod items;
 mod loan;

@@ -1,6 +1,7 @@
 //! The transfers and collectives that the library builds on. They keep the counters.
 
 use super::communicator::{Communicator, Tag};
+use super::movement::PIECE_BYTES;
 use super::request::Request;
 use super::transport::{Done, Merge};
 use crate::base::error::{Result, ensure};
@@ -10,7 +11,7 @@ use bytemuck::Pod;
 impl Communicator {
     /// Counts a collective, and says whether there is anything to send.
     #[inline]
-    fn collective(&self, bytes: usize) -> bool {
+    pub(super) fn collective(&self, bytes: usize) -> bool {
         let needed = self.size() > 1 && bytes > 0;
         if needed {
             self.tally.collectives.add(1);
@@ -19,15 +20,15 @@ impl Communicator {
         needed
     }
 
-    pub(super) fn count_message<T>(&self, to: usize, items: &[T]) {
+    pub(super) fn count_message(&self, to: usize, bytes: usize) {
         if to != self.rank() {
             self.tally.messages.add(1);
-            self.tally.message_bytes.add(size_of_val(items));
+            self.tally.message_bytes.add(bytes);
         }
     }
 
     pub(crate) fn begin_send<T: Pod + Send>(&self, to: usize, tag: u16, buffer: Vec<T>) -> Result<Request<T>> {
-        self.count_message(to, &buffer);
+        self.count_message(to, size_of_val(&buffer[..]));
         Ok(Request::new(self.transport.send(to, tag, Box::new(buffer))?))
     }
 
@@ -90,35 +91,13 @@ impl Communicator {
         Ok(())
     }
 
-    /// Every rank's item, in rank order.
-    pub(crate) fn all_gather<T: Pod>(&self, item: T) -> Result<Vec<T>> {
-        match self.collective(size_of::<T>()) {
-            true => Ok(bytemuck::pod_collect_to_vec(&self.transport.all_gather(bytemuck::bytes_of(&item))?)),
-            false => Ok(vec![item; self.size()]),
-        }
-    }
-
-    /// The items of `root`, whatever the other ranks pass.
-    pub(crate) fn broadcast<T: Pod>(&self, mut items: Vec<T>, root: usize) -> Result<Vec<T>> {
-        let mut len = items.len();
-        if self.collective(size_of::<usize>() + size_of_val(&items[..])) {
-            self.transport.broadcast(bytemuck::bytes_of_mut(&mut len), root)?;
-            items.resize(len, T::zeroed());
-            // Open MPI takes the address of no bytes for MPI_IN_PLACE.
-            if len > 0 {
-                self.transport.broadcast(bytemuck::cast_slice_mut(&mut items), root)?;
-            }
-        }
-        Ok(items)
-    }
-
     /// Delivers at most one parcel to each rank, this one included, and returns the non-empty
     /// parcels that came, by rising sender. Collective; parcels may have any size.
     pub(crate) fn exchange<T: Pod + Send>(
         &self,
         parcels: impl IntoIterator<Item = (usize, Vec<T>)>,
     ) -> Result<Vec<(usize, Vec<T>)>> {
-        let piece = (1 << 30) / size_of::<T>();
+        let piece = (PIECE_BYTES / size_of::<T>()).max(1);
         let mut counts = Vec::new();
         let mut own = None;
         let mut sends = Vec::new();
@@ -154,20 +133,6 @@ impl Communicator {
         Request::wait_all(sends)?;
         arrived.sort_by_key(|parcel| parcel.0);
         Ok(arrived)
-    }
-
-    /// All ranks' items joined in rank order on `root`; empty elsewhere.
-    pub(crate) fn gather<T: Pod + Send>(&self, items: Vec<T>, root: usize) -> Result<Vec<T>> {
-        if self.size() == 1 {
-            return Ok(items);
-        }
-        let parts = self.exchange([(root, items)])?.into_iter().map(|(_, part)| part);
-        Ok(parts
-            .reduce(|mut all, part| {
-                all.extend(part);
-                all
-            })
-            .unwrap_or_default())
     }
 }
 

@@ -1,7 +1,8 @@
 //! A group of ranks.
 
-use super::launcher;
+use super::launcher::{self, Launch};
 use super::mailbox::Mailbox;
+use super::mpi::Mpi;
 use super::transport::Transport;
 use crate::base::counters::Tally;
 use crate::base::error::{Error, ErrorKind, Result, ensure};
@@ -19,7 +20,7 @@ pub(crate) enum Tag {
     Caller = 64,
 }
 
-/// A group of ranks: one process, or an MPI communicator with the `mpi` feature.
+/// A group of ranks: one process, or an MPI communicator.
 ///
 /// Clones are handles to the same group. Its messages never mix with those of the MPI communicator
 /// that it was made from. A collective call must be made by every rank, in the same order. While
@@ -63,58 +64,41 @@ impl Communicator {
 
     /// All the ranks of the job, or this process alone if no launcher started it. Collective.
     ///
-    /// Initialises MPI if a launcher started the process and nobody has yet, and then finalises it
-    /// when the process exits. Without the `mpi` feature, a job of several ranks is an error.
+    /// If a launcher started several ranks and nobody has initialised MPI, it loads the launcher's
+    /// library, initialises it, and finalises it when the process exits.
     pub fn world() -> Result<Self> {
-        let launched = launcher::job_size(launcher::variable);
-        #[cfg(feature = "mpi")]
-        if launched.is_some() || super::mpi::is_initialised() {
-            let world = Self::over(Arc::new(super::mpi::Mpi::world()?));
-            if let (Some(ranks @ 2..), 1) = (launched, world.size()) {
-                let message = format!(
-                    "started on {ranks} ranks, but MPI sees only one: use the launcher of the MPI that Krylith was built with"
-                );
-                return Err(Error::new(ErrorKind::Communication, message));
-            }
-            return Ok(world);
-        }
-        launcher::check_alone(launched).map(|()| Self::single())
+        let world = if launcher::is_ignored() { None } else { Mpi::world(Launch::find().as_ref())? };
+        Ok(world.map_or_else(Self::single, |world| Self::over(Arc::new(world))))
     }
 
     /// A duplicate of a communicator of the `mpi` crate. Collective over it.
     #[cfg(feature = "mpi")]
     pub fn from_mpi(communicator: &impl mpi::topology::Communicator) -> Result<Self> {
+        let handle = communicator.as_raw();
         // SAFETY: the `mpi` crate keeps the handle valid while it is borrowed.
-        Ok(Self::over(Arc::new(unsafe { super::mpi::Mpi::duplicate(communicator.as_raw())? })))
+        unsafe { Self::from_c_handle((&raw const handle).cast()) }
     }
 
-    /// A duplicate of the communicator with this Fortran handle, which C gets from `MPI_Comm_c2f`
-    /// and mpi4py from `py2f`. Collective over it. An error without the `mpi` feature.
+    /// A duplicate of the communicator with this Fortran handle, which C gets from `MPI_Comm_c2f` or
+    /// `MPI_Comm_toint`, and mpi4py from `py2f`. Collective over it.
     ///
     /// # Safety
-    /// `handle` stands for a communicator that has not been freed, in the MPI library that Krylith
-    /// is linked with.
+    /// `handle` stands for a communicator that has not been freed, in the MPI library that the process
+    /// has initialised.
     pub unsafe fn from_fortran_handle(handle: i32) -> Result<Self> {
-        #[cfg(feature = "mpi")]
         // SAFETY: the caller's promise.
-        return Ok(Self::over(Arc::new(unsafe { super::mpi::Mpi::duplicate_fortran(handle)? })));
-        #[cfg(not(feature = "mpi"))]
-        Err(launcher::no_mpi(format_args!("the MPI communicator {handle} was given")))
+        Ok(Self::over(Arc::new(unsafe { Mpi::duplicate_fortran(handle)? })))
     }
 
-    /// A duplicate of the `MPI_Comm` of C at this address, as from `&comm`. Collective over it. An
-    /// error without the `mpi` feature.
+    /// A duplicate of the `MPI_Comm` of C at this address, as from `&comm`. Collective over it.
     ///
     /// # Safety
     /// `address` is null, or points to a communicator that has not been freed, in the MPI library
-    /// that Krylith is linked with.
+    /// that the process has initialised.
     pub unsafe fn from_c_handle(address: *const std::ffi::c_void) -> Result<Self> {
         ensure!(!address.is_null(), "the address of the MPI communicator is null");
-        #[cfg(feature = "mpi")]
         // SAFETY: the caller's promise.
-        return Ok(Self::over(Arc::new(unsafe { super::mpi::Mpi::duplicate(*address.cast())? })));
-        #[cfg(not(feature = "mpi"))]
-        Err(launcher::no_mpi("an MPI communicator was given"))
+        Ok(Self::over(Arc::new(unsafe { Mpi::duplicate_c(address)? })))
     }
 
     /// This process's place in the group, from 0.

@@ -1,10 +1,11 @@
 //! The plan by which ranks send each other the entries that they hold as ghosts.
 
-use super::communicator::{Communicator, Tag};
+use super::communicator::Communicator;
 use super::layout::Layout;
-use super::request::Request;
+use super::messages::{Messages, Side};
 use crate::base::error::Result;
 use bytemuck::Pod;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -40,19 +41,48 @@ impl ColumnRoom {
     }
 }
 
-/// An exchange in flight.
-pub(crate) struct Exchange<T> {
-    sends: Vec<Request<T>>,
-    receives: Vec<Request<T>>,
+/// The memory of an exchange. Whoever keeps it for the next allocates nothing then.
+pub(crate) struct Buffers<T> {
+    pub outgoing: Vec<T>,
+    /// What came, by rising rank.
+    pub incoming: Vec<T>,
+    messages: Messages,
 }
 
-impl<T: Pod> Exchange<T> {
-    /// Waits, and returns what came, by rising rank.
-    pub fn finish(self) -> Result<Vec<T>> {
-        let mut arrived = Request::wait_all(self.receives)?;
-        Request::wait_all(self.sends)?;
-        Ok(if arrived.len() == 1 { arrived.remove(0) } else { arrived.concat() })
+impl<T> Buffers<T> {
+    pub fn new(outgoing: Vec<T>) -> Self {
+        Buffers { outgoing, incoming: Vec::new(), messages: Messages::default() }
     }
+}
+
+/// An exchange in flight. It owns its buffers, and leaks them unless it ends well: MPI may still use them.
+pub(crate) struct Exchange<T> {
+    communicator: Communicator,
+    buffers: ManuallyDrop<Buffers<T>>,
+}
+
+impl<T> Exchange<T> {
+    /// Waits, and gives the buffers back.
+    pub fn wait(mut self) -> Result<Buffers<T>> {
+        // SAFETY: an exchange is made of messages that have begun.
+        unsafe { self.buffers.messages.finish(&self.communicator)? };
+        Ok(ManuallyDrop::into_inner(self.buffers))
+    }
+
+    /// Waits, and returns what came.
+    pub fn finish(self) -> Result<Vec<T>> {
+        Ok(self.wait()?.incoming)
+    }
+}
+
+/// The rows of a packed buffer.
+fn rows(neighbours: &[Neighbour]) -> usize {
+    neighbours.last().map_or(0, |(_, run)| run.end)
+}
+
+/// The same runs, if a row has `each` items.
+fn widened(neighbours: &[Neighbour], each: usize) -> Vec<Neighbour> {
+    neighbours.iter().map(|(rank, run)| (*rank, run.start * each..run.end * each)).collect()
 }
 
 impl Halo {
@@ -82,40 +112,91 @@ impl Halo {
         self.owners.is_empty() && self.readers.is_empty()
     }
 
-    fn begin<T: Pod + Send>(
-        &self,
-        packed: &[T],
-        columns: usize,
-        to: &[Neighbour],
-        from: &[Neighbour],
-    ) -> Result<Exchange<T>> {
+    /// Whether [`forward_at`](Self::forward_at) takes addresses on a CUDA device.
+    pub fn reaches_cuda(&self) -> bool {
+        self.communicator.transport.reaches_cuda()
+    }
+
+    fn begin<T: Pod>(&self, mut buffers: Buffers<T>, to: &[Neighbour], from: &[Neighbour]) -> Result<Exchange<T>> {
         let ranks = &self.communicator;
-        let tag = Tag::Halo as u16;
-        let items = |run: &Range<usize>| run.start * columns..run.end * columns;
-        let receives =
-            from.iter().map(|(rank, run)| ranks.begin_receive(*rank, tag, vec![T::zeroed(); items(run).len()]));
-        let receives = receives.collect::<Result<_>>()?;
-        let sends = to.iter().map(|(rank, run)| ranks.begin_send(*rank, tag, packed[items(run)].to_vec()));
-        Ok(Exchange { sends: sends.collect::<Result<_>>()?, receives })
+        let Buffers { outgoing, incoming, messages } = &mut buffers;
+        assert!(outgoing.len() >= rows(to));
+        incoming.resize(rows(from), T::zeroed());
+        // A rank is its own neighbour for periodic images.
+        let own = |side: &[Neighbour]| side.iter().find(|(rank, _)| *rank == ranks.rank()).map(|(_, run)| run.clone());
+        if let Some((sent, received)) = own(to).zip(own(from)) {
+            incoming[received].copy_from_slice(&outgoing[sent]);
+        }
+        let outgoing = Side { neighbours: to, address: outgoing.as_ptr() as usize };
+        let incoming = Side { neighbours: from, address: incoming.as_mut_ptr() as usize };
+        // SAFETY: both hold their rows, on the heap, where the exchange keeps them to itself until it has ended well.
+        unsafe { messages.begin(ranks, outgoing, incoming, size_of::<T>())? };
+        Ok(Exchange { communicator: ranks.clone(), buffers: ManuallyDrop::new(buffers) })
     }
 
     /// Sends an item for each of `shared`; one arrives for each ghost.
-    pub fn begin_forward<T: Pod + Send>(&self, packed: &[T]) -> Result<Exchange<T>> {
-        self.begin_forward_rows(packed, 1)
-    }
-
-    /// The same for rows of several items, still in one message for each neighbour.
-    pub fn begin_forward_rows<T: Pod + Send>(&self, packed: &[T], columns: usize) -> Result<Exchange<T>> {
-        self.begin(packed, columns, &self.readers, &self.owners)
+    pub fn begin_forward_in<T: Pod>(&self, buffers: Buffers<T>) -> Result<Exchange<T>> {
+        self.begin(buffers, &self.readers, &self.owners)
     }
 
     /// Sends an item for each ghost; one arrives for each of `shared`.
-    pub fn begin_reverse<T: Pod + Send>(&self, ghost_items: &[T]) -> Result<Exchange<T>> {
-        self.begin_reverse_rows(ghost_items, 1)
+    pub fn begin_reverse_in<T: Pod>(&self, buffers: Buffers<T>) -> Result<Exchange<T>> {
+        self.begin(buffers, &self.owners, &self.readers)
     }
 
-    pub fn begin_reverse_rows<T: Pod + Send>(&self, ghost_items: &[T], columns: usize) -> Result<Exchange<T>> {
-        self.begin(ghost_items, columns, &self.owners, &self.readers)
+    /// [`begin_forward_in`](Self::begin_forward_in) for an exchange that is not repeated.
+    pub fn begin_forward<T: Pod>(&self, packed: &[T]) -> Result<Exchange<T>> {
+        self.begin_forward_in(Buffers::new(packed.to_vec()))
+    }
+
+    /// [`begin_reverse_in`](Self::begin_reverse_in) for an exchange that is not repeated.
+    pub fn begin_reverse<T: Pod>(&self, ghost_items: &[T]) -> Result<Exchange<T>> {
+        self.begin_reverse_in(Buffers::new(ghost_items.to_vec()))
+    }
+
+    /// Sends `each` items for each of `shared`, and waits for those of the ghosts.
+    pub fn forward_rows<T: Pod>(&self, packed: Vec<T>, each: usize) -> Result<Vec<T>> {
+        self.begin(Buffers::new(packed), &widened(&self.readers, each), &widened(&self.owners, each))?.finish()
+    }
+
+    /// The other way round.
+    pub fn reverse_rows<T: Pod>(&self, ghost_items: Vec<T>, each: usize) -> Result<Vec<T>> {
+        self.begin(Buffers::new(ghost_items), &widened(&self.owners, each), &widened(&self.readers, each))?.finish()
+    }
+
+    /// Sends a row of `packed` for each of `shared` and receives those of `ghosts`, in place, while `work` runs. No
+    /// ghost is this rank's own.
+    pub fn forward_beside<T: Pod>(
+        &self,
+        messages: &mut Messages,
+        packed: &[T],
+        ghosts: &mut [T],
+        columns: usize,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        assert!(packed.len() >= self.shared.len() * columns && ghosts.len() >= self.ghosts.len() * columns);
+        let row_bytes = columns * size_of::<T>();
+        // SAFETY: both hold their rows, and are borrowed.
+        unsafe { self.forward_at(messages, packed.as_ptr() as usize, ghosts.as_mut_ptr() as usize, row_bytes, work) }
+    }
+
+    /// The same by address.
+    ///
+    /// # Safety
+    /// Both addresses hold their rows, in memory that the transport reaches. Until this returns, nothing else
+    /// writes `packed` or touches `ghosts`.
+    pub unsafe fn forward_at(
+        &self,
+        messages: &mut Messages,
+        packed: usize,
+        ghosts: usize,
+        row_bytes: usize,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let outgoing = Side { neighbours: &self.readers, address: packed };
+        let incoming = Side { neighbours: &self.owners, address: ghosts };
+        // SAFETY: the caller's promise.
+        unsafe { messages.beside(&self.communicator, outgoing, incoming, row_bytes, work) }
     }
 
     /// The owners' items for this rank's ghosts.
@@ -126,7 +207,7 @@ impl Halo {
     /// The same, where `item` gives that of an owned index.
     pub fn fetch_with<T: Pod + Send>(&self, item: impl Fn(usize) -> T) -> Result<Vec<T>> {
         let packed: Vec<T> = self.shared.iter().map(|&index| item(index as usize)).collect();
-        self.begin_forward(&packed)?.finish()
+        self.begin_forward_in(Buffers::new(packed))?.finish()
     }
 
     /// The owners' lists for this rank's ghosts, such as matrix rows, as offsets and items. `list`
@@ -149,9 +230,8 @@ impl Halo {
             lengths.push(packed.len() - before);
         }
         let starts = offsets(&self.begin_forward(&lengths)?.finish()?);
-        let items = self
-            .begin(&packed, 1, &items_of(&self.readers, &offsets(&lengths)), &items_of(&self.owners, &starts))?
-            .finish()?;
+        let readers = items_of(&self.readers, &offsets(&lengths));
+        let items = self.begin(Buffers::new(packed), &readers, &items_of(&self.owners, &starts))?.finish()?;
         Ok((starts, items))
     }
 }

@@ -65,7 +65,7 @@ impl Layout {
         if communicator.size() == 1 {
             return Self::from_counts([local_len], 0);
         }
-        Self::from_counts(communicator.all_gather(local_len)?, communicator.rank())
+        Self::from_counts(communicator.all_gather_alike(local_len)?, communicator.rank())
     }
 
     pub(crate) fn from_counts(counts: impl IntoIterator<Item = usize>, rank: usize) -> Result<Self> {

@@ -1,7 +1,7 @@
 //! Messages within one process: the communicator of size one, and ranks on threads in tests.
 
 use super::node::Node;
-use super::transport::{Done, Merge, Parcel, Transfer, Transport};
+use super::transport::{Direction, Done, Merge, Parcel, Posting, Transfer, Transport};
 use crate::base::error::{Error, ErrorKind, Result, ensure};
 use crate::base::lock;
 use std::collections::HashMap;
@@ -48,7 +48,7 @@ impl Mailbox {
         (0..size).map(move |rank| Mailbox { office: office.clone(), group: 0, rank, size })
     }
 
-    fn post(&self, to: usize, tag: u32, bytes: &[u8]) {
+    fn deliver(&self, to: usize, tag: u32, bytes: &[u8]) {
         let mut letters = lock(&self.office.letters);
         let key = next(&mut letters.sent, (self.group, self.rank, to, tag));
         letters.waiting.insert(key, bytes.to_vec());
@@ -68,8 +68,20 @@ impl Mailbox {
     }
 
     fn share(&self, message: &[u8]) -> Result<Vec<Vec<u8>>> {
-        (0..self.size).for_each(|to| self.post(to, COLLECTIVE_TAG, message));
+        (0..self.size).for_each(|to| self.deliver(to, COLLECTIVE_TAG, message));
         (0..self.size).map(|from| self.collect(self.expect(from, COLLECTIVE_TAG))).collect()
+    }
+
+    /// Merges the messages of the first `ranks`, if there are any.
+    fn merge_first(&self, ranks: usize, message: &mut [u8], merge: &Merge) -> Result<()> {
+        let merged = self.share(message)?.into_iter().take(ranks).reduce(|lower, mut higher| {
+            merge(&lower, &mut higher);
+            higher
+        });
+        if let Some(merged) = merged {
+            message.copy_from_slice(&merged);
+        }
+        Ok(())
     }
 }
 
@@ -107,7 +119,7 @@ impl Transport for Mailbox {
     }
 
     fn send(&self, to: usize, tag: u16, mut parcel: Box<dyn Parcel>) -> Result<Box<dyn Transfer>> {
-        self.post(to, tag.into(), parcel.bytes());
+        self.deliver(to, tag.into(), parcel.bytes());
         Ok(Box::new(Done(parcel)))
     }
 
@@ -115,13 +127,41 @@ impl Transport for Mailbox {
         Ok(Box::new(Awaited(self.clone(), self.expect(from, tag.into()), parcel)))
     }
 
-    fn merge(&self, message: &mut [u8], _root: Option<usize>, merge: &Merge) -> Result<()> {
-        let merged = self.share(message)?.into_iter().reduce(|lower, mut higher| {
-            merge(&lower, &mut higher);
-            higher
-        });
-        message.copy_from_slice(&merged.unwrap_or_default());
+    unsafe fn post(&self, tag: u16, postings: &mut [Posting]) -> Result<()> {
+        for posting in postings {
+            match posting.direction {
+                Direction::Receive => posting.ticket = self.expect(posting.peer, tag.into()).1 as usize,
+                Direction::Send => {
+                    // SAFETY: the caller's promise.
+                    let letter = unsafe { std::slice::from_raw_parts(posting.address as *const u8, posting.bytes) };
+                    self.deliver(posting.peer, tag.into(), letter);
+                }
+            }
+        }
         Ok(())
+    }
+
+    unsafe fn complete(&self, tag: u16, postings: &[Posting]) -> Result<()> {
+        let receive = |posting: &Posting| {
+            let letter = self.collect(((self.group, posting.peer, self.rank, tag.into()), posting.ticket as u64))?;
+            posting.check(letter.len())?;
+            // SAFETY: the caller's promise, and the letter fits.
+            unsafe { (posting.address as *mut u8).copy_from_nonoverlapping(letter.as_ptr(), letter.len()) };
+            Ok(())
+        };
+        postings.iter().filter(|posting| posting.direction == Direction::Receive).map(receive).fold(Ok(()), Result::and)
+    }
+
+    fn reaches_cuda(&self) -> bool {
+        false
+    }
+
+    fn merge(&self, message: &mut [u8], _root: Option<usize>, merge: &Merge) -> Result<()> {
+        self.merge_first(self.size, message, merge)
+    }
+
+    fn merge_earlier(&self, message: &mut [u8], merge: &Merge) -> Result<()> {
+        self.merge_first(self.rank, message, merge)
     }
 
     fn begin_merge(&self, mut message: Box<dyn Parcel>, merge: Box<Merge<'static>>) -> Result<Box<dyn Transfer>> {

@@ -3,10 +3,11 @@
 pub(crate) mod collectives;
 pub(crate) mod communicator;
 pub(crate) mod halo;
-mod launcher;
+pub(crate) mod launcher;
 pub(crate) mod layout;
 mod mailbox;
-#[cfg(feature = "mpi")]
+pub(crate) mod messages;
+mod movement;
 mod mpi;
 mod node;
 pub(crate) mod numbering;

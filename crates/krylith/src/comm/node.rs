@@ -1,6 +1,6 @@
 //! The ranks that share a machine, and each one's share of its cores.
 
-use super::launcher;
+use super::launcher::Environment;
 use std::cell::Cell;
 use std::fs::read_to_string;
 use std::ops::Range;
@@ -33,7 +33,7 @@ impl Node {
     /// From what one communicator sees. A part of the job shares the node with the other parts, of
     /// which only the launcher knows.
     pub fn new(ranks: (usize, usize), sharers: usize) -> Self {
-        let all = launcher::place_on_node(launcher::variable);
+        let all = Environment::OWN.place_on_node();
         Node { ranks: all.filter(|all| all.1 > ranks.1).unwrap_or(ranks), sharers }
     }
 

@@ -50,6 +50,76 @@ fn ranks_reduce_slices_of_any_equal_length() {
 }
 
 #[test]
+fn ranks_broadcast_and_gather_from_and_to_any_root() {
+    on_ranks(|context| {
+        let comm = context.communicator();
+        let items_of = |rank: usize| vec![Complex::new(rank as f32, 1.0); [3, 0, 40_000][rank % 3]];
+        let own = items_of(comm.rank());
+        let all: Vec<_> = (0..comm.size()).flat_map(items_of).collect();
+        for root in 0..comm.size() {
+            assert!(comm.broadcast(own.clone(), root).unwrap() == items_of(root));
+            assert!(comm.gather(own.clone(), root).unwrap() == if comm.rank() == root { &all[..] } else { &[] });
+        }
+        assert!(comm.all_gather_slice(&own).unwrap() == all);
+        let pairs = comm.all_gather([comm.rank() as u8, 7]).unwrap();
+        assert!(pairs.into_iter().eq((0..comm.size() as u8).map(|rank| [rank, 7])));
+    });
+}
+
+#[test]
+fn ranks_scan_values_and_slices() {
+    on_ranks(|context| {
+        let comm = context.communicator();
+        let rank = comm.rank();
+        let sum_below = |end: usize| (0..end).sum::<usize>();
+        assert_eq!(comm.scan(Reduce::Sum, rank).unwrap(), sum_below(rank + 1));
+        assert_eq!(comm.exclusive_scan(Reduce::Maximum, rank as i32).unwrap(), (rank > 0).then(|| rank as i32 - 1));
+        assert_eq!(comm.scan(Reduce::Minimum, if rank == 1 { f64::NAN } else { 1.0 }).unwrap().is_nan(), rank >= 1);
+        assert!(comm.scan(Reduce::Minimum, Complex::new(1.0, 0.0)).is_err());
+        for len in [0, 1, 20_000] {
+            let up_to = |end: usize| (0..len).map(|i| i * end + sum_below(end)).collect::<Vec<_>>();
+            let mut values: Vec<usize> = (0..len).map(|i| i + rank).collect();
+            assert!(comm.exclusive_scan_slice(Reduce::Sum, &values).unwrap() == (rank > 0).then(|| up_to(rank)));
+            comm.scan_slice(Reduce::Sum, &mut values).unwrap();
+            assert!(values == up_to(rank + 1));
+        }
+    });
+}
+
+#[test]
+fn ranks_that_disagree_on_a_collective_all_fail() {
+    on_ranks(|context| {
+        let comm = context.communicator();
+        let is_first = comm.rank() == 0;
+        let refused = |outcome: crate::Result<()>, words: &str| {
+            assert_eq!(outcome.is_err_and(|fault| fault.to_string().contains(words)), comm.size() > 1, "{words}");
+        };
+        refused(comm.broadcast(vec![1], comm.rank()).map(drop), "the root of a broadcast");
+        refused(comm.gather(vec![1], if is_first { 0 } else { comm.size() }).map(drop), "the root of a gather");
+        let mixed = if is_first { comm.all_gather(1u64).map(drop) } else { comm.all_gather(1f64).map(drop) };
+        refused(mixed, "the type of a gather");
+        refused(comm.scan_slice(Reduce::Sum, &mut vec![1; comm.rank()]), "0 items on one rank");
+        assert!(comm.broadcast(vec![1], comm.size()).unwrap_err().to_string().contains("there is no rank"));
+        assert!(comm.gather(vec![()], 0).unwrap_err().to_string().contains("no bytes"));
+    });
+}
+
+#[test]
+fn ranks_go_on_after_a_forgotten_ghost_update() {
+    on_ranks(|context| {
+        let layout = Layout::even(context.communicator(), 30_000, 1).unwrap();
+        let all: Vec<usize> = (0..30_000).collect();
+        let mut x = Vector::<f64>::with_ghosts(context, &layout, &all).unwrap();
+        for value in [1.0, 2.0] {
+            std::mem::forget(x.begin_forward().unwrap());
+            x.fill(value).unwrap();
+            x.end_update(x.begin_forward().unwrap()).unwrap();
+            assert!(x.as_ghosted_slice().unwrap().iter().all(|&entry| entry == value));
+        }
+    });
+}
+
+#[test]
 fn ranks_exchange_parcels_in_quick_succession() {
     on_ranks(|context| {
         let comm = context.communicator();
@@ -139,6 +209,23 @@ fn ranks_fetch_ghost_items_and_lists() {
         for (k, ghost) in ghosts.into_iter().enumerate() {
             assert_eq!(items[starts[k]..starts[k + 1]], vec![ghost; ghost % 4]);
         }
+    });
+}
+
+#[test]
+fn ranks_refuse_a_halo_of_another_width() {
+    on_ranks(|context| {
+        let comm = context.communicator();
+        let layout = Layout::even(comm, comm.size(), 1).unwrap();
+        let others = (0..comm.size()).filter(|&rank| rank != comm.rank()).collect();
+        let halo = Halo::new(comm, &layout, others).unwrap();
+        let mut messages = super::messages::Messages::default();
+        let mut forward = |columns: usize| {
+            let items = (comm.size() - 1) * columns;
+            halo.forward_beside(&mut messages, &vec![1.0; items], &mut vec![0.0; items], columns, || Ok(()))
+        };
+        assert_eq!(forward(if comm.rank() == 0 { 2 } else { 1 }).is_err(), comm.size() > 1);
+        forward(3).unwrap();
     });
 }
 

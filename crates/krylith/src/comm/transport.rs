@@ -1,7 +1,7 @@
 //! What a communicator needs from MPI, or from its stand-in within one process.
 
 use super::node::Node;
-use crate::base::error::Result;
+use crate::base::error::{Result, ensure};
 use std::sync::Arc;
 
 /// Folds the message of the lower ranks (first) into that of the higher ranks (second). It must be
@@ -35,13 +35,55 @@ impl Transfer for Done {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Send,
+    Receive,
+}
+
+/// A message from or into memory that the caller keeps.
+pub(crate) struct Posting {
+    pub direction: Direction,
+    pub peer: usize,
+    pub address: usize,
+    pub bytes: usize,
+    /// The transport's name for it while it is in flight.
+    pub ticket: usize,
+}
+
+impl Posting {
+    /// Fails unless the message that came fills the memory exactly.
+    pub fn check(&self, arrived: usize) -> Result<()> {
+        let Posting { peer, bytes, .. } = *self;
+        ensure!(
+            arrived == bytes,
+            "rank {peer} sent a halo of {arrived} bytes, not {bytes}: the ranks differ in their vectors or their calls"
+        );
+        Ok(())
+    }
+}
+
 pub(crate) trait Transport: Send + Sync {
     fn rank(&self) -> usize;
     fn size(&self) -> usize;
     fn send(&self, to: usize, tag: u16, parcel: Box<dyn Parcel>) -> Result<Box<dyn Transfer>>;
     fn receive(&self, from: usize, tag: u16, parcel: Box<dyn Parcel>) -> Result<Box<dyn Transfer>>;
+    /// Begins all these messages, or after an error none.
+    ///
+    /// # Safety
+    /// Their memory is left to the transport until `complete` returns, on this thread or with success.
+    unsafe fn post(&self, tag: u16, postings: &mut [Posting]) -> Result<()>;
+    /// Waits for them all, even after one has failed.
+    ///
+    /// # Safety
+    /// They were posted with this tag, and are completed once.
+    unsafe fn complete(&self, tag: u16, postings: &[Posting]) -> Result<()>;
+    /// Whether a posting may have the address of a CUDA device's memory.
+    fn reaches_cuda(&self) -> bool;
     /// Merges all ranks' messages in rank order, for `root` or for all.
     fn merge(&self, message: &mut [u8], root: Option<usize>, merge: &Merge) -> Result<()>;
+    /// Merges the messages of the ranks before this one. The first rank is left with any bytes.
+    fn merge_earlier(&self, message: &mut [u8], merge: &Merge) -> Result<()>;
     fn begin_merge(&self, message: Box<dyn Parcel>, merge: Box<Merge<'static>>) -> Result<Box<dyn Transfer>>;
     /// Every rank's equally long message, in rank order.
     fn all_gather(&self, message: &[u8]) -> Result<Vec<u8>>;

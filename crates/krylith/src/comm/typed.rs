@@ -1,4 +1,4 @@
-//! The communicator's typed reductions, sends and receives.
+//! The communicator's typed reductions, scans, sends and receives.
 
 use super::collectives::{combine_bytes, widest};
 use super::communicator::{Communicator, Tag};
@@ -106,11 +106,53 @@ impl Communicator {
         })
     }
 
+    /// Combines the values of the ranks up to and including this one, in their order. Collective.
+    pub fn scan<T: Message>(&self, how: Reduce, mut value: T) -> Result<T> {
+        self.scan_slice(how, std::slice::from_mut(&mut value))?;
+        Ok(value)
+    }
+
+    /// Combines the values of the ranks before this one, of which rank 0 has none. Collective.
+    ///
+    /// ```
+    /// use krylith::{Communicator, Reduce};
+    ///
+    /// let world = Communicator::world()?;
+    /// let first_cell = world.exclusive_scan(Reduce::Sum, 100usize)?.unwrap_or(0);
+    /// assert_eq!(first_cell, 100 * world.rank());
+    /// # Ok::<(), krylith::Error>(())
+    /// ```
+    pub fn exclusive_scan<T: Message>(&self, how: Reduce, value: T) -> Result<Option<T>> {
+        Ok(self.exclusive_scan_slice(how, &[value])?.map(|earlier| earlier[0]))
+    }
+
+    /// [`scan`](Self::scan) for equally long slices, element by element and in place. Collective.
+    pub fn scan_slice<T: Message>(&self, how: Reduce, values: &mut [T]) -> Result<()> {
+        let combine = combiner(how)?;
+        let earlier = self.exclusive_scan_slice(how, values)?.unwrap_or_default();
+        values.iter_mut().zip(earlier).for_each(|(value, earlier)| *value = combine(earlier, *value));
+        Ok(())
+    }
+
+    /// [`exclusive_scan`](Self::exclusive_scan) for equally long slices, element by element. Collective.
+    pub fn exclusive_scan_slice<T: Message>(&self, how: Reduce, values: &[T]) -> Result<Option<Vec<T>>> {
+        let combine = combiner::<T>(how)?;
+        let [least, most] = self.agree_on_call::<T>("scan", 0, values.len())?;
+        ensure!(least == most, "a slice to scan has {least} items on one rank and {most} on another");
+        let mut earlier = values.to_vec();
+        for piece in earlier.chunks_mut(PIECE).map(bytemuck::cast_slice_mut::<T, u8>) {
+            if self.collective(piece.len()) {
+                self.transport.merge_earlier(piece, &|lower, higher| combine_bytes(lower, higher, combine))?;
+            }
+        }
+        Ok((self.rank() > 0).then_some(earlier))
+    }
+
     /// Begins to send `buffer`, of at most 2 GiB, to rank `to`. Tags go up to 32,000. Messages with
     /// the same sender and tag arrive in order.
     pub fn send<T: Message>(&self, to: usize, tag: u16, buffer: Vec<T>) -> Result<Request<T>> {
         let tag = self.callers_tag(to, tag)?;
-        self.count_message(to, &buffer);
+        self.count_message(to, size_of_val(&buffer[..]));
         Ok(unsealing(self.transport.send(to, tag, sealed(buffer))?, self.rank()))
     }
 

@@ -8,10 +8,10 @@ use crate::comm::halo::Halo;
 use bytemuck::Pod;
 
 /// Gives `send` the items, or as many zeros.
-fn sent<T: Pod>(items: Result<Vec<T>>, len: usize, send: impl FnOnce(&[T]) -> Result<Vec<T>>) -> Result<Vec<T>> {
+fn sent<T: Pod>(items: Result<Vec<T>>, len: usize, send: impl FnOnce(Vec<T>) -> Result<Vec<T>>) -> Result<Vec<T>> {
     match items {
-        Ok(items) => send(&items),
-        Err(error) => send(&vec![T::zeroed(); len]).and(Err(error)),
+        Ok(items) => send(items),
+        Err(error) => send(vec![T::zeroed(); len]).and(Err(error)),
     }
 }
 
@@ -21,9 +21,7 @@ impl Halo {
         if self.is_idle() {
             return Ok(Vec::new());
         }
-        sent(array.pick(&self.shared, each), self.shared.len() * each, |packed| {
-            self.begin_forward_rows(packed, each)?.finish()
-        })
+        sent(array.pick(&self.shared, each), self.shared.len() * each, |packed| self.forward_rows(packed, each))
     }
 
     /// Appends those to an array of the owned items.
@@ -49,8 +47,9 @@ impl Halo {
             return Ok(());
         }
         let len = self.ghosts.len() * each;
-        let ghosts = array.read(array.len() - len..array.len());
-        let arrived = sent(ghosts, len, |ghosts| self.begin_reverse_rows(ghosts, each)?.finish())?;
+        let mut ghosts = vec![T::zeroed(); len];
+        let ghosts = array.read_into(array.len() - len, &mut ghosts).map(|()| ghosts);
+        let arrived = sent(ghosts, len, |ghosts| self.reverse_rows(ghosts, each))?;
         array.merge(&self.shared, &arrived, each, merge)
     }
 }

@@ -167,6 +167,23 @@ impl Gpu {
         self.queue.tolerate(self.queue.run(command)).map(drop)
     }
 
+    /// Queues `kernels`, and runs `other` once the commands before them have ended. In it, another library may
+    /// use the device's addresses. Says whether it ran, which it does not once the device has failed.
+    pub fn share_beside(
+        &self,
+        kernels: impl FnOnce() -> Result<()>,
+        mut other: impl FnMut() -> Result<()>,
+    ) -> Result<bool> {
+        let mark = self.mark();
+        kernels()?;
+        let is_sound =
+            self.queue.tolerate(mark.and_then(|mark| self.reach(&mark)).and_then(|()| self.check()))?.is_some();
+        if is_sound {
+            self.driver.share(&mut other)?;
+        }
+        Ok(is_sound)
+    }
+
     pub fn stream(&self) -> Handle {
         self.driver.stream()
     }

@@ -12,6 +12,7 @@ use std::sync::{Arc, OnceLock};
 pub(super) const CHUNK_BYTES: usize = 4 << 20;
 /// The uploads of one size that may be under way before the host waits for the first.
 const MOST_UNDER_WAY: usize = 4;
+const MOST_HALOS_UNDER_WAY: usize = 16;
 
 /// Pinned host memory. Pinning is slow, so the device keeps it for reuse.
 pub(super) struct Pinned {
@@ -27,6 +28,14 @@ pub(super) struct Pinned {
 unsafe impl Send for Pinned {}
 // SAFETY: nothing is written through a shared reference.
 unsafe impl Sync for Pinned {}
+
+impl Pinned {
+    fn room(&mut self) -> &mut [u8] {
+        assert!(self.idle_from.is_none());
+        // SAFETY: it has these bytes, and no copy uses them.
+        unsafe { std::slice::from_raw_parts_mut(self.address, self.bytes) }
+    }
+}
 
 impl Drop for Pinned {
     fn drop(&mut self) {
@@ -126,6 +135,27 @@ impl Gpu {
         self.begin_store(bytes, to, offset)
     }
 
+    /// The same for items that `fill` writes straight into pinned memory.
+    pub fn begin_upload_with<T: Pod>(
+        &self,
+        to: &Buffer,
+        items: std::ops::Range<usize>,
+        fill: impl FnOnce(&mut [T]) -> Result<()>,
+    ) -> Result<()> {
+        let bytes = items.len() * size_of::<T>();
+        if bytes == 0 {
+            return fill(&mut []);
+        }
+        self.count_transfer(bytes);
+        let to = to.holding::<T>(items.end).handle();
+        // `fill` may be an exchange, for which other ranks wait even if this device has failed.
+        let Some(mut pinned) = self.queue.tolerate(self.writable_stage(bytes, MOST_HALOS_UNDER_WAY))? else {
+            return fill(&mut vec![T::zeroed(); items.len()]);
+        };
+        fill(bytemuck::cast_slice_mut(&mut pinned.room()[..bytes]))?;
+        self.queue.tolerate(self.send_stage(pinned, to, items.start * size_of::<T>(), bytes)).map(drop)
+    }
+
     /// The same for a kernel's few parameters.
     pub(super) fn begin_store(&self, bytes: &[u8], to: &Buffer, offset: usize) -> Result<()> {
         let to = to.holding::<u8>(offset + bytes.len()).handle();
@@ -135,14 +165,20 @@ impl Gpu {
     }
 
     fn store_chunk(&self, chunk: &[u8], to: Handle, offset: usize) -> Result<()> {
-        let mut pinned = self.stage(chunk.len(), MOST_UNDER_WAY)?;
-        pinned.idle_from.iter().try_for_each(|mark| self.reach(mark))?;
-        // SAFETY: both ranges fit, no copy uses the memory now, and the mark keeps the host from it until
-        // this one has run.
-        unsafe {
-            pinned.address.copy_from_nonoverlapping(chunk.as_ptr(), chunk.len());
-            self.queue.run(|driver| driver.upload(pinned.address, to, offset, chunk.len()))?;
-        }
+        let mut pinned = self.writable_stage(chunk.len(), MOST_UNDER_WAY)?;
+        pinned.room()[..chunk.len()].copy_from_slice(chunk);
+        self.send_stage(pinned, to, offset, chunk.len())
+    }
+
+    fn writable_stage(&self, bytes: usize, enough: usize) -> Result<Pinned> {
+        let mut pinned = self.stage(bytes, enough)?;
+        pinned.idle_from.take().iter().try_for_each(|mark| self.reach(mark))?;
+        Ok(pinned)
+    }
+
+    fn send_stage(&self, mut pinned: Pinned, to: Handle, offset: usize, bytes: usize) -> Result<()> {
+        // SAFETY: the callers check both ranges, and the mark keeps the host from the memory until the copy has run.
+        self.queue.run(|driver| unsafe { driver.upload(pinned.address, to, offset, bytes) })?;
         pinned.idle_from = Some(self.mark()?);
         lock(&self.stages).push(pinned);
         Ok(())

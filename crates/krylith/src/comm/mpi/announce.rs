@@ -3,9 +3,10 @@
 //! Each rank listens until a barrier ends, which it joins once its own announcements have been
 //! heard (Hoefler, Siebert and Lumsdaine's non-blocking consensus).
 
+use super::abi::Handle;
+use super::search::library;
 use super::session::{Entered, byte, call, poll, test};
 use crate::base::error::Result;
-use ::mpi::ffi;
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 
@@ -18,14 +19,17 @@ const WORD: c_int = size_of::<usize>() as c_int;
 /// # Safety
 /// `ranks` is a valid communicator.
 pub(super) unsafe fn announce(
-    ranks: ffi::MPI_Comm,
+    ranks: Handle,
     round: usize,
     counts: &[[usize; 2]],
     guard: Entered,
 ) -> Result<Vec<[usize; 2]>> {
     // After a failure, sends may still be in flight.
-    let (counts, tag) = (ManuallyDrop::new(counts.to_vec()), TAGS[round % 2]);
-    let (mut unheard, mut barrier, mut heard) = (Vec::new(), None, Vec::new());
+    let counts = ManuallyDrop::new(counts.to_vec());
+    let tag = TAGS[round % 2];
+    let mut unheard = Vec::new();
+    let mut barrier = None;
+    let mut heard = Vec::new();
     // SAFETY: every buffer holds one word, and those of the sends are freed only after they end.
     unsafe {
         for [to, count] in counts.iter() {
@@ -34,11 +38,13 @@ pub(super) unsafe fn announce(
         }
         let listen = || {
             loop {
-                let (mut found, mut count) = (0, 0usize);
-                let from = call!(MPI_Iprobe(ffi::RSMPI_ANY_SOURCE, tag, ranks, &mut found; out))?.MPI_SOURCE;
+                let mut found = 0;
+                let status = call!(MPI_Iprobe(library().constants.any_source, tag, ranks, &mut found; out))?;
                 if found == 0 {
                     break;
                 }
+                let from = library().abi.source(&status);
+                let mut count = 0usize;
                 call!(MPI_Recv((&raw mut count).cast(), WORD, byte(), from, tag, ranks; out))?;
                 heard.push([from as usize, count]);
             }

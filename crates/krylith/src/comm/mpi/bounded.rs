@@ -7,7 +7,6 @@ use super::session::{byte, call, count, enter};
 use super::{Cargo, Flight, Mpi};
 use crate::base::error::{Result, ensure};
 use crate::comm::transport::{Parcel, Transfer};
-use ::mpi::ffi;
 use std::ffi::c_int;
 
 /// The first byte goes to place 0, and the others follow from this place.
@@ -20,15 +19,16 @@ struct Gapped {
 
 pub(super) fn receive(mpi: &Mpi, from: usize, tag: u16, mut parcel: Box<dyn Parcel>) -> Result<Box<dyn Transfer>> {
     let rest = parcel.bytes().len().max(1);
-    let (lengths, places) = ([1, count(rest)?], [0, REST as c_int]);
-    let (mut room, _guard) = (vec![0u8; REST + rest], enter()?);
+    let lengths = [1, count(rest)?];
+    let places = [0, REST as c_int];
+    let mut room = vec![0u8; REST + rest];
+    let _guard = enter()?;
     // SAFETY: the type lies within `room`, which the flight keeps; MPI keeps a freed type while it is in use.
     let request = unsafe {
         let mut gapped = call!(MPI_Type_indexed(2, lengths.as_ptr(), places.as_ptr(), byte(); out))?;
         call!(MPI_Type_commit(&mut gapped))?;
-        let request =
-            call!(MPI_Irecv(room.as_mut_ptr().cast(), 1, gapped, from as c_int, tag.into(), mpi.handle.0; out));
-        ffi::MPI_Type_free(&mut gapped);
+        let request = call!(MPI_Irecv(room.as_mut_ptr().cast(), 1, gapped, from as c_int, tag.into(), mpi.handle; out));
+        call!(MPI_Type_free(&mut gapped)).ok();
         request?
     };
     let flight = Flight::boxed(request, Cargo { parcel: Box::new(room), merge: None }, true);

@@ -1,8 +1,10 @@
 //! What MPI has once per process: its start and end, and the right to call it.
 
+use super::abi::{Abi, Handle, Status};
+use super::library::Library;
+use super::search::{library, running};
 use crate::base::error::{Error, ErrorKind, Result, ensure};
 use crate::base::lock;
-use ::mpi::ffi;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, Once, OnceLock, TryLockError};
@@ -22,52 +24,39 @@ static CALLS: Mutex<()> = Mutex::new(());
 static MEMBERSHIPS: AtomicUsize = AtomicUsize::new(0);
 
 /// A duplicate of the world, on which the ranks meet as they exit.
-static FAREWELL: OnceLock<Anywhere<ffi::MPI_Comm>> = OnceLock::new();
+static FAREWELL: OnceLock<Handle> = OnceLock::new();
 
 pub(super) type Entered = MutexGuard<'static, ()>;
-
-/// MPI handles, which are pointers in some implementations.
-pub(super) struct Anywhere<T>(pub T);
-// SAFETY: handles are only passed to MPI under `CALLS`, on a thread that `enter` allows.
-unsafe impl<T> Send for Anywhere<T> {}
-// SAFETY: as above.
-unsafe impl<T> Sync for Anywhere<T> {}
 
 fn failure(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Communication, message)
 }
 
-/// Calls an MPI function and turns its status into an error. `out` marks a last argument to return.
+/// Calls an MPI function. `out` marks a last argument to return.
 macro_rules! call {
     ($function:ident($($argument:expr),*)) => {
-        match ffi::$function($($argument),*) {
-            0 => Ok(()),
-            code => Err($crate::comm::mpi::session::describe(stringify!($function), code)),
-        }
+        $crate::comm::mpi::search::library().$function($($argument),*)
     };
     ($function:ident($($argument:expr),*; out)) => {{
-        let mut out = std::mem::MaybeUninit::zeroed();
-        call!($function($($argument,)* out.as_mut_ptr())).map(|()| out.assume_init())
+        let mut out = Default::default();
+        call!($function($($argument,)* &raw mut out)).map(|()| out)
     }};
 }
 pub(super) use call;
 
-pub(super) fn describe(function: &str, code: c_int) -> Error {
-    let (mut text, mut len) = ([0u8; 1024], 0);
-    // SAFETY: the buffer is longer than MPI_MAX_ERROR_STRING.
-    unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut len) };
-    failure(format!("{function} failed: {}", String::from_utf8_lossy(&text[..len as usize])))
-}
-
 /// Takes the right to call MPI from this thread.
 pub(super) fn enter() -> Result<Entered> {
     let guard = lock(&CALLS);
+    let library = running().ok_or_else(|| {
+        failure("MPI is not initialised, or is no shared library with the interface of Open MPI, MPICH or MPI 5")
+    })?;
     // SAFETY: these queries may be made at any time, or from any thread once MPI runs.
     unsafe {
-        if call!(MPI_Initialized(; out))? == 0 || call!(MPI_Finalized(; out))? != 0 {
+        if !library.is_initialised() || call!(MPI_Finalized(; out))? != 0 {
             return Err(failure("MPI is not initialised, or is already finalised"));
         }
-        if call!(MPI_Query_thread(; out))? < ffi::RSMPI_THREAD_SERIALIZED && call!(MPI_Is_thread_main(; out))? == 0 {
+        let is_funnelled = call!(MPI_Query_thread(; out))? < library.constants.thread_serialized;
+        if is_funnelled && call!(MPI_Is_thread_main(; out))? == 0 {
             return Err(failure("MPI was initialised for its main thread only, but another thread called Krylith"));
         }
     }
@@ -79,9 +68,8 @@ pub(super) fn count(len: usize) -> Result<c_int> {
     Ok(len as c_int)
 }
 
-pub(super) fn byte() -> ffi::MPI_Datatype {
-    // SAFETY: the handle is a constant.
-    unsafe { ffi::RSMPI_UINT8_T }
+pub(super) fn byte() -> Handle {
+    library().constants.uint8_t
 }
 
 /// Repeats `attempt` until it gives a result. Other threads may call MPI in between: the other rank
@@ -109,53 +97,57 @@ pub(super) fn poll<R>(mut guard: Entered, mut attempt: impl FnMut() -> Result<Op
 ///
 /// # Safety
 /// The caller has entered, the request is active, and its memory is alive.
-pub(super) unsafe fn test(request: &mut ffi::MPI_Request) -> Result<Option<ffi::MPI_Status>> {
+pub(super) unsafe fn test(request: &mut Handle) -> Result<Option<Status>> {
     let mut done = 0;
     // SAFETY: the caller's promise; a status is plain integers.
     let status = unsafe { call!(MPI_Test(request, &mut done; out))? };
     Ok((done != 0).then_some(status))
 }
 
-/// Waits for a request.
+/// Runs `test` of a receive so that a message that is too long is an error, and does not end the job. MPICH 4.0 and
+/// Intel MPI raise that on the world, whose handler is the program's, instead of on the request's communicator.
 ///
 /// # Safety
-/// The request is active, and its memory outlives this call.
-pub(super) unsafe fn complete(mut request: ffi::MPI_Request, guard: Entered) -> Result<(ffi::MPI_Status, Entered)> {
-    // SAFETY: the caller's promise.
-    poll(guard, || unsafe { test(&mut request) })
-}
-
-/// Waits for a collective on borrowed memory. After a failure MPI may still use it, so the job ends.
-///
-/// # Safety
-/// As for [`complete`].
-pub(super) unsafe fn complete_or_abort(request: ffi::MPI_Request, guard: Entered) -> Entered {
-    // SAFETY: the caller's promise.
-    match unsafe { complete(request, guard) } {
-        Ok((_, guard)) => guard,
-        Err(fault) => {
-            eprintln!("krylith: {fault}; ending the job");
-            abort(1)
-        }
+/// The caller has entered.
+pub(super) unsafe fn returning_errors<R>(test: impl FnOnce() -> Result<R>) -> Result<R> {
+    let Library { abi: Abi::Mpich | Abi::Standard, constants, .. } = library() else { return test() };
+    // SAFETY: the caller's promise; the handler is put back before its handle is freed.
+    unsafe {
+        let mut theirs = call!(MPI_Comm_get_errhandler(constants.comm_world; out))?;
+        call!(MPI_Comm_set_errhandler(constants.comm_world, constants.errors_return))?;
+        let outcome = test();
+        call!(MPI_Comm_set_errhandler(constants.comm_world, theirs))?;
+        call!(MPI_Errhandler_free(&mut theirs))?;
+        outcome
     }
 }
 
-pub(in crate::comm) fn is_initialised() -> bool {
-    // SAFETY: this query may be made at any time.
-    unsafe { call!(MPI_Initialized(; out)).is_ok_and(|flag| flag != 0) }
+/// Waits for a collective on borrowed memory.
+///
+/// # Safety
+/// The request is active, and its memory outlives this call.
+pub(super) unsafe fn complete_or_abort(mut request: Handle, guard: Entered) -> Entered {
+    // SAFETY: the caller's promise.
+    poll(guard, || unsafe { test(&mut request) }).unwrap_or_else(|fault| end_job(&fault)).1
+}
+
+/// For a failure after which MPI may still use borrowed memory.
+pub(super) fn end_job(fault: &Error) -> ! {
+    eprintln!("krylith: {fault}; ending the job");
+    abort(1)
 }
 
 /// If nobody has initialised MPI, does so until the process exits.
-pub(super) fn initialise() -> Result<()> {
+pub(super) fn initialise(library: &Library) -> Result<()> {
     let _guard = lock(&CALLS);
-    if is_initialised() {
+    if library.is_initialised() {
         return Ok(());
     }
     // SAFETY: MPI is not initialised, and takes null for the program's arguments.
     unsafe {
-        call!(MPI_Init_thread(std::ptr::null_mut(), std::ptr::null_mut(), ffi::RSMPI_THREAD_SERIALIZED; out))?;
-        let world = call!(MPI_Comm_dup(ffi::RSMPI_COMM_WORLD; out))?;
-        FAREWELL.get_or_init(|| Anywhere(world));
+        call!(MPI_Init_thread(std::ptr::null_mut(), std::ptr::null_mut(), library.constants.thread_serialized; out))?;
+        let world = call!(MPI_Comm_dup(library.constants.comm_world; out))?;
+        FAREWELL.get_or_init(|| world);
     }
     finalise_at_exit();
     Ok(())
@@ -201,12 +193,12 @@ fn finalise(status: c_int) {
     let (Ok(_guard), Some(world)) = (enter(), FAREWELL.get()) else { return };
     // SAFETY: MPI runs, and this library initialised it.
     unsafe {
-        if let Ok(mut barrier) = call!(MPI_Ibarrier(world.0; out)) {
+        if let Ok(mut barrier) = call!(MPI_Ibarrier(*world; out)) {
             while let Ok(None) = test(&mut barrier) {
                 wait();
             }
         }
-        ffi::MPI_Finalize();
+        call!(MPI_Finalize()).ok();
     }
 }
 
@@ -215,7 +207,7 @@ pub(super) fn abort(status: c_int) -> ! {
     // SAFETY: the process ends here. `CALLS` is not taken, as a panicking thread may hold it.
     unsafe {
         if call!(MPI_Finalized(; out)).is_ok_and(|flag| flag == 0) {
-            ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, status);
+            call!(MPI_Abort(library().constants.comm_world, status)).ok();
         }
         libc::_exit(status)
     }

@@ -5,6 +5,7 @@
 use super::Shape;
 use crate::backend::array::Array;
 use crate::backend::entries::{Entries, SomeRows};
+use crate::backend::halo::forward_beside;
 use crate::backend::indexed::{gather, scatter};
 use crate::backend::product::{Extent, Finish, Product, product};
 use crate::base::csr::Csr;
@@ -12,6 +13,7 @@ use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::scalar::Scalar;
 use crate::comm::halo::ColumnRoom;
+use crate::comm::messages::Messages;
 use crate::data::vector::Vector;
 use std::sync::{Arc, Mutex};
 
@@ -36,6 +38,7 @@ struct Buffers<T> {
     outgoing: Array<T>,
     inputs: Array<T>,
     sums: Array<T>,
+    messages: Messages,
 }
 
 impl<T: Scalar> Buffers<T> {
@@ -66,6 +69,7 @@ impl<T: Scalar> Boundary<T> {
                 outgoing: zeros(shape.halo.shared.len())?,
                 inputs: zeros(width)?,
                 sums: zeros(rows.len())?,
+                messages: Messages::default(),
             }),
             rows: Array::from_vec(executor, rows),
             owned_inputs: Array::from_vec(executor, owned_inputs),
@@ -128,14 +132,10 @@ impl<T: Scalar> DistributedProduct<T> {
         let Some(boundary) = &self.boundary else { return self.interior.apply(x, finish, y) };
         let mut buffers = lock(&boundary.buffers);
         buffers.set_columns(columns)?;
-        let Buffers { outgoing, inputs, sums } = &mut *buffers;
+        let Buffers { outgoing, inputs, sums, messages } = &mut *buffers;
         gather(x, &boundary.shared, outgoing)?;
-        let exchange = outgoing.send_beside(
-            |packed| self.shape.halo.begin_forward_rows(packed, columns),
-            || self.interior.apply(x, finish, y),
-        )?;
         gather(x, &boundary.owned_inputs, inputs)?;
-        inputs.write_at(boundary.owned_inputs.len() * columns, &exchange.finish()?)?;
+        forward_beside(&self.shape.halo, messages, outgoing, inputs, || self.interior.apply(x, finish, y))?;
         boundary.product.apply(inputs, Finish::Store, sums)?;
         scatter(sums, &boundary.rows, finish, x, y)
     }

@@ -37,7 +37,7 @@ pub struct Vector<T> {
     layout: Layout,
     /// The owned entries, then the ghosts.
     array: Array<T>,
-    ghosts: Option<Arc<Ghosts>>,
+    ghosts: Option<Arc<Ghosts<T>>>,
 }
 
 /// A vector around a borrowed array, which the lender can reach.

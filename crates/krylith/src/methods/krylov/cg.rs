@@ -8,7 +8,6 @@
 use super::monitor::End;
 use super::system::{Pointwise, System, begin_products};
 use super::{Definite, Leg, ONE, ZERO};
-use crate::backend::executor::Device;
 use crate::base::error::Result;
 use crate::base::report::Reason;
 use crate::base::scalar::{Field, Scalar};
@@ -67,7 +66,7 @@ pub(super) async fn run<T: Scalar>(leg: Leg<'_, '_, '_, '_, T>, form: Form) -> R
         system.apply(p, q).await?;
 
         // α = ρ / pᴴq;  r = r − α q
-        let step = descend(system, form, rho, [p, q], r, &mut z).await?;
+        let step = descend(system, form, rho, [p, q], r, &mut z, !monitor.is_about_to_end()).await?;
         if let Some(end) = form.failure(step.curvature, &mut matrix_sign, Reason::IndefiniteMatrix) {
             return Ok(end);
         }
@@ -128,7 +127,8 @@ impl<T: Scalar> Preconditioned<'_, T> {
     }
 }
 
-/// On a GPU, α stays there, and z is queued before the host knows that it is needed. So an iteration waits once.
+/// On a GPU, α stays there, and z is queued before the host knows that it is needed, if that `is_likely`. So an
+/// iteration waits once.
 async fn descend<T: Scalar>(
     system: &System<'_, T>,
     form: Form,
@@ -136,12 +136,13 @@ async fn descend<T: Scalar>(
     [p, q]: [&Vector<T>; 2],
     r: &mut Vector<T>,
     z: &mut Preconditioned<'_, T>,
+    is_likely: bool,
 ) -> Result<Step> {
     let mut curvature = form.begin_dots([[p, q]])?;
     system.lane.overlap().await;
     let mut sizes = begin_residual(system, form, r, curvature.quotient(-rho, 0)?, q, z)?;
     let mut dots = None;
-    if matches!(z, Preconditioned::Stored(_)) && r.context().device() != Device::Cpu {
+    if matches!(z, Preconditioned::Stored(_)) && r.context().has_gpu() && is_likely {
         dots = Some(z.update(system, form, r, q).await?);
     }
     system.lane.overlap().await;

@@ -36,13 +36,15 @@ pub(super) struct Monitor<'a, 'c, T: Scalar> {
     /// The last estimate and the least, as shares of the first.
     pub estimate: f64,
     pub best: f64,
+    /// The factor by which the last iteration changed the estimate.
+    rate: f64,
     steps: usize,
     best_step: usize,
 }
 
 impl<'a, 'c, T: Scalar> Monitor<'a, 'c, T> {
     pub fn new(goal: Goal<'a, T>, control: &'a mut Control<'c, T>) -> Self {
-        Monitor { goal, control, estimate: 1.0, best: 1.0, steps: 0, best_step: 0 }
+        Monitor { goal, control, estimate: 1.0, best: 1.0, rate: 1.0, steps: 0, best_step: 0 }
     }
 
     /// The measure of the last residual.
@@ -54,9 +56,15 @@ impl<'a, 'c, T: Scalar> Monitor<'a, 'c, T> {
         norm / self.goal.norm <= self.goal.reduction
     }
 
+    /// Whether a quickly falling residual is likely to reach the target in the next iteration.
+    pub fn is_about_to_end(&self) -> bool {
+        self.rate < 0.5 && self.would_end(0.5 * self.rate * self.last_norm())
+    }
+
     /// Records an iteration that left a residual of this measure.
     pub fn step(&mut self, norm: f64, correction: Correction<T>) -> Result<Option<End>> {
         let Goal { start, scale, relative, excess, drifts, .. } = self.goal;
+        self.rate = norm / self.last_norm();
         self.estimate = norm / self.goal.norm;
         self.steps += 1;
         if self.estimate < self.best {

@@ -17,6 +17,7 @@ mod placement;
 mod precision;
 mod relaxation;
 mod reordering;
+mod revisits;
 mod settings;
 mod setup;
 mod skew;

@@ -6,8 +6,8 @@ use super::cycle::{Cycle, Level, Smoother, Work};
 use super::hierarchy::Hierarchy;
 use super::level::{Noise, SetupLevel};
 use super::nodes::{Nodes, Role};
-use super::placement::holders;
 use super::relaxation::Relaxation;
+use super::revisits;
 use super::settings::Symmetry;
 use super::skew::is_nearly_symmetric;
 use super::smoother::{Chebyshev, Richardson};
@@ -24,8 +24,6 @@ use crate::data::operator::Node;
 use crate::data::vector::Vector;
 use std::sync::Arc;
 
-/// From this level on, one with under a third of the entries of the level above is visited twice.
-const FIRST_REVISITED: usize = 2;
 /// Single precision harms convergence if the scaled diagonal leaves this range, or a relative pivot of the
 /// last level is smaller than this.
 const SINGLE_RANGE: [f64; 2] = [1e-10, 1e10];
@@ -127,9 +125,8 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
             coarse_matrix = Some(step.coarse_matrix(context, a)?);
         }
         self.coarsening.finish();
-        if !context.has_gpu() {
-            revisit_cheap_levels(&mut cycle, &sizes, &vectors);
-        }
+        let measures = self.task.symmetry == Symmetry::Hermitian && !self.nodes.is_any_given();
+        revisits::choose(&mut cycle, &sizes, &mut vectors, measures)?;
         let factor = (self.storage != Storage::Unscaled).then_some(factor);
         Ok(Some(Hierarchy::new(cycle, vectors, sizes, factor)))
     }
@@ -195,14 +192,5 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
             return Ok(Treatment::NeedsDoublePrecision);
         }
         Ok(Treatment::Solved(Box::new(inverse)))
-    }
-}
-
-/// Only levels on one rank: each visit to another costs messages, as each on a device costs launches.
-fn revisit_cheap_levels<S: Scalar>(cycle: &mut Cycle<S>, sizes: &[report::Level], vectors: &[Work<S>]) {
-    for number in FIRST_REVISITED..cycle.levels.len() {
-        if 3 * sizes[number].entries < sizes[number - 1].entries && holders(vectors[number].b.layout()) == 1 {
-            cycle.levels[number - 1].gamma = 2;
-        }
     }
 }

@@ -313,6 +313,10 @@ impl Driver for Cuda {
         // SAFETY: as in `follow`.
         unsafe { self.order(self.stream, stream as sys::CUstream) }
     }
+
+    fn share(&self, call: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        self.within(|| Ok(call()))?
+    }
 }
 
 impl Drop for Cuda {

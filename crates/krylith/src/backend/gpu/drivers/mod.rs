@@ -107,6 +107,8 @@ pub(crate) trait Driver: Send + Sync {
     unsafe fn follow(&self, stream: Handle) -> Result<()>;
     /// Makes the later commands of the caller's stream wait for all commands so far.
     unsafe fn precede(&self, stream: Handle) -> Result<()>;
+    /// Runs `call` so that another library, such as MPI, can use this device's memory in it.
+    fn share(&self, call: &mut dyn FnMut() -> Result<()>) -> Result<()>;
 }
 
 pub(super) fn fault(message: impl Into<String>) -> Error {

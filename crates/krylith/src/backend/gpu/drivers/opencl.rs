@@ -298,6 +298,10 @@ impl Driver for OpenCl {
         self.queue.finish().map_err(failed)
     }
 
+    fn share(&self, call: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        call()
+    }
+
     unsafe fn follow(&self, stream: Handle) -> Result<()> {
         // SAFETY: the trait's contract.
         unsafe { order(pointer(stream), self.queue.get()) }

@@ -83,3 +83,47 @@ fn only_a_badly_ordered_matrix_visits_the_host_to_be_repartitioned() {
         assert_close(&collect(&solution.x), &exact, 1e-5);
     });
 }
+
+#[test]
+fn a_rank_with_nothing_to_send_does_not_wait_for_its_device() {
+    on_threads_as_ranks(2, |cpu| {
+        let context = device_of(cpu.communicator());
+        let layout = Layout::even(context.communicator(), 8, 1).unwrap();
+        // Each row reads itself and the first, so only rank 0 sends.
+        let mut assembly = crate::Assembly::new(&context, &layout);
+        for row in layout.owned() {
+            assembly.add(row, row, 2.0);
+            assembly.add(row, 0, 1.0);
+        }
+        let a = assembly.into_matrix().unwrap();
+        let [mut x, mut y] = [(); 2].map(|()| a.zero_vector().unwrap());
+        x.fill(1.0).unwrap();
+        a.apply(&x, &mut y).unwrap();
+        let before = context.counters();
+        for _ in 0..2 {
+            a.apply(&y, &mut x).unwrap();
+            a.apply(&x, &mut y).unwrap();
+        }
+        let waits = context.counters().since(&before).device_waits();
+        assert_eq!(waits, if context.communicator().rank() == 0 { 4 } else { 0 });
+        assert_eq!(y.as_slice().unwrap(), [243.0; 4]);
+    });
+}
+
+#[test]
+fn ghosts_update_on_devices_in_kept_arrays() {
+    on_threads_as_ranks(3, |cpu| {
+        let context = device_of(cpu.communicator());
+        let layout = Layout::even(context.communicator(), 6, 1).unwrap();
+        let mut x = crate::Vector::<f64>::with_ghosts(&context, &layout, &[5, 0, 5]).unwrap();
+        let [_, again] = [(); 2].map(|()| {
+            let before = context.counters();
+            x.fill(1.0).unwrap();
+            x.end_update(x.begin_forward().unwrap()).unwrap();
+            x.end_update(x.begin_reverse(crate::Reduce::Sum).unwrap()).unwrap();
+            context.counters().since(&before)
+        });
+        assert_eq!(again.arrays(), 0);
+        assert_eq!(collect(&x), [4.0, 1.0, 1.0, 1.0, 1.0, 7.0]);
+    });
+}

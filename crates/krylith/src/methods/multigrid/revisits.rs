@@ -1,0 +1,53 @@
+//! Which levels a cycle visits twice.
+//!
+//! That costs next to nothing for a small level on one rank's host. Across ranks each visit costs messages, and on a
+//! device launches, whose numbers would double with each level. There a level is revisited only if one visit solves it
+//! poorly.
+
+use super::cycle::{Cycle, Guess, Work};
+use super::placement::holders;
+use crate::backend::product::Finish;
+use crate::base::error::Result;
+use crate::base::report::Level;
+use crate::base::scalar::Scalar;
+
+/// From this level on, one with under a third of the entries of the level above may be visited twice.
+const FIRST_REVISITED: usize = 2;
+/// The factor by which a cycle reduces the error, from which it solves poorly.
+const POOR: f64 = 0.5;
+
+/// That factor for a Hermitian level, in the energy norm. The error starts as a cycle's answer to a random load, which
+/// is as smooth as what the finer level leaves. Collective.
+fn contraction<S: Scalar>(cycle: &Cycle<S>, level: usize, work: &mut [Work<S>]) -> Result<f64> {
+    let Work { b, residual, .. } = &mut work[0];
+    b.fill_random(1)?;
+    residual.fill_random(2)?;
+    b.axpy(-S::ONE, residual)?;
+    cycle.run(level, work, Guess::Zero)?;
+    work[0].b.fill(S::ZERO)?;
+    let mut energy_after_cycle = || -> Result<f64> {
+        cycle.run(level, work, Guess::Current)?;
+        let Work { x, residual, .. } = &mut work[0];
+        cycle.levels[level].a.apply(x, Finish::Store, residual)?;
+        Ok(x.dot(residual)?.modulus())
+    };
+    let first = energy_after_cycle()?;
+    Ok((energy_after_cycle()? / first).sqrt())
+}
+
+/// It `measures` only cycles that are Hermitian and linear. Collective.
+pub(super) fn choose<S: Scalar>(
+    cycle: &mut Cycle<S>,
+    sizes: &[Level],
+    work: &mut [Work<S>],
+    measures: bool,
+) -> Result<()> {
+    for level in (FIRST_REVISITED..cycle.levels.len()).rev() {
+        let is_small = 3 * sizes[level].entries < sizes[level - 1].entries;
+        let is_free = !work[level].b.context().has_gpu() && holders(work[level].b.layout()) == 1;
+        if is_small && (is_free || (measures && contraction(cycle, level, &mut work[level..])? > POOR)) {
+            cycle.levels[level - 1].gamma = 2;
+        }
+    }
+    Ok(())
+}
