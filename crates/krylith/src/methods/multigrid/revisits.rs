@@ -14,7 +14,9 @@ use crate::base::scalar::Scalar;
 /// From this level on, one with under a third of the entries of the level above may be visited twice.
 const FIRST_REVISITED: usize = 2;
 /// The factor by which a cycle reduces the error, from which it solves poorly.
-const POOR: f64 = 0.5;
+const POOR: f64 = 0.33;
+/// A few slow modes, as of stiff islands, show only once these have removed the others.
+const CYCLES: usize = 4;
 
 /// That factor for a Hermitian level, in the energy norm. The error starts as a cycle's answer to a random load, which
 /// is as smooth as what the finer level leaves. Collective.
@@ -25,6 +27,7 @@ fn contraction<S: Scalar>(cycle: &Cycle<S>, level: usize, work: &mut [Work<S>]) 
     b.axpy(-S::ONE, residual)?;
     cycle.run(level, work, Guess::Zero)?;
     work[0].b.fill(S::ZERO)?;
+    (2..CYCLES).try_for_each(|_| cycle.run(level, work, Guess::Current))?;
     let mut energy_after_cycle = || -> Result<f64> {
         cycle.run(level, work, Guess::Current)?;
         let Work { x, residual, .. } = &mut work[0];
@@ -42,10 +45,14 @@ pub(super) fn choose<S: Scalar>(
     work: &mut [Work<S>],
     measures: bool,
 ) -> Result<()> {
-    for level in (FIRST_REVISITED..cycle.levels.len()).rev() {
-        let is_small = 3 * sizes[level].entries < sizes[level - 1].entries;
+    let mut may_be_poor = measures;
+    for level in
+        (FIRST_REVISITED..cycle.levels.len()).filter(|&level| 3 * sizes[level].entries < sizes[level - 1].entries)
+    {
         let is_free = !work[level].b.context().has_gpu() && holders(work[level].b.layout()) == 1;
-        if is_small && (is_free || (measures && contraction(cycle, level, &mut work[level..])? > POOR)) {
+        // Below a level that is solved well, all are.
+        may_be_poor = may_be_poor && !is_free && contraction(cycle, level, &mut work[level..])? > POOR;
+        if is_free || may_be_poor {
             cycle.levels[level - 1].gamma = 2;
         }
     }
