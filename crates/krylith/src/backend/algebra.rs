@@ -174,6 +174,26 @@ impl<T: Scalar> Entries<T> {
         self.host_result(product::multiply(self.team(), self.host()?, &b.host()?, columns, count)?, columns.target)
     }
 
+    /// The diagonal of A Bᵀ. The maps are as for [`sum`](Self::sum).
+    pub fn multiply_rows(&self, columns: &ColumnMap, b: &Self, b_columns: &ColumnMap) -> Result<Array<T>> {
+        if self.has_device() {
+            let second = b.on_device()?.renumbered(&b_columns.renumbering()?)?;
+            return self.on_device()?.renumbered(&columns.renumbering()?)?.multiply_rows(&second);
+        }
+        Ok(Array::from_vec(
+            self.executor(),
+            product::multiply_rows(self.team(), self.host()?, columns, b.host()?, b_columns)?,
+        ))
+    }
+
+    /// With a shift for each row added to the stored diagonal.
+    pub fn shifted(&self, shifts: &Array<T>) -> Result<Self> {
+        match self.on_executor()? {
+            Device(a) => Ok(self.with_device_values(a.shifted(shifts)?)),
+            Host(_) => self.with_values(values::shifted(self.team(), self.host()?, shifts.host()?)?),
+        }
+    }
+
     /// A + αB on the union of the patterns. Both maps have one target, and keep the columns' order.
     pub fn sum(&self, columns: &ColumnMap, alpha: T, b: &Self, b_columns: &ColumnMap) -> Result<LocalRows<T>> {
         if self.has_device() {

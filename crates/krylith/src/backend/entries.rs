@@ -65,6 +65,8 @@ pub(crate) enum RowSummary {
     StrongDiagonal,
     /// The number of stored entries.
     Length,
+    /// The sum of the entries, in their order.
+    Sum,
 }
 
 /// An entry of at least this share of its row's largest can tie two unknowns together. `rows.c` has it too.
@@ -323,6 +325,23 @@ impl<T: Scalar> Entries<T> {
         }
         let (team, x) = (&self.executor.team, &x.host()?[..owned]);
         cpu::rows::magnitude_product(team, self.host()?, x, ghosts.host()?, out.host_mut()?);
+        Ok(())
+    }
+
+    /// Lowers each `wanted` column's item of `least` to the least of its rows' `tops` over the modulus of their entry.
+    pub fn lower_to_quotients(&self, tops: &Array<T>, wanted: &[bool], least: &mut [f64]) -> Result<()> {
+        let mut lower = |column: usize, quotient: f64| least[column] = least[column].min(quotient);
+        if self.executor.gpu.is_some() {
+            let quotients = self.on_device()?.least_quotients(tops)?.into_iter().enumerate();
+            quotients.filter(|found| wanted[found.0]).for_each(|(column, quotient)| lower(column, quotient));
+            return Ok(());
+        }
+        let a = self.host()?;
+        for (row, top) in tops.host()?.iter().enumerate().take(a.rows()) {
+            for (column, value) in a.pairs(row).filter(|entry| wanted[entry.0 as usize]) {
+                lower(column as usize, top.real() / value.modulus());
+            }
+        }
         Ok(())
     }
 

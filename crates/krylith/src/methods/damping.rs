@@ -4,7 +4,7 @@
 //! A stiffness matrix K does nothing to a constant, so the rows of K − k²M sum to −k² times the
 //! lumped mass. Neither k nor M has to be given, and k may vary.
 
-use crate::backend::cpu::memory;
+use crate::backend::entries::RowSummary;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
@@ -26,23 +26,23 @@ impl Damping {
     /// Collective.
     pub fn of<T: Scalar>(self, a: &Matrix<T>) -> Result<Matrix<T>> {
         let ranks = a.context().communicator();
-        let local = ranks.agree(a.local())?;
-        // The diagonal's place and the sum of each row whose sum opposes its diagonal.
-        let waves = (0..local.rows()).filter_map(|row| {
-            let at = local.span(row).find(|&at| local.columns()[at] as usize == row)?;
-            let sum = local.row(row).1.iter().fold(T::ZERO, |sum, &value| sum + value);
-            (sum.real() * local.values()[at].real().signum() < 0.0).then_some((at, sum))
-        });
+        let diagonal = a.diagonal()?;
+        let mut shifts = a.summarise(RowSummary::Sum)?;
+        let diagonal = ranks.agree(diagonal.as_slice())?;
+        let sums = ranks.agree(shifts.as_mut_slice())?;
+        // A wave's row has a sum that opposes its diagonal.
+        for (sum, _) in sums.iter_mut().zip(diagonal).filter(|(sum, entry)| sum.real() * entry.real().signum() >= 0.0) {
+            *sum = T::ZERO;
+        }
         let mut factor = T::from_real(self.strength);
         if self.imaginary {
-            let loss = |(at, sum): (usize, T)| sum.imag() / local.values()[at].real();
             let vote = |loss: f64| i64::from(loss > ROUNDING) - i64::from(loss < -ROUNDING);
-            let votes = ranks.fold(waves.clone().map(loss).map(vote).sum::<i64>(), |a, b| a + b)?;
-            factor = T::from_parts(0.0, if votes > 0 { self.strength } else { -self.strength });
+            let votes = sums.iter().zip(diagonal).map(|(sum, entry)| vote(sum.imag() / entry.real())).sum::<i64>();
+            factor =
+                T::from_parts(0.0, if ranks.fold(votes, |a, b| a + b)? > 0 { self.strength } else { -self.strength });
         }
-        let mut values = ranks.agree(memory::collected(local.values().iter().copied()))?;
-        waves.for_each(|(at, sum)| values[at] -= factor * sum);
-        a.refilled(values)
+        shifts.scale(-factor)?;
+        a.shifted(&shifts)
     }
 }
 

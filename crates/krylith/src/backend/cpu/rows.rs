@@ -52,6 +52,7 @@ pub(crate) fn summarise<T: Scalar>(team: &Team, a: &Csr<T>, summary: RowSummary,
             let size = diagonal(a, row).modulus();
             T::from_real(if size > STRONG * largest(a.row(row).1) { size } else { 0.0 })
         }),
+        RowSummary::Sum => team.fill(out, |row| a.row(row).1.iter().fold(T::ZERO, |sum, &value| sum + value)),
         RowSummary::Length => team.fill(out, |row| T::from_real(a.span(row).len() as f64)),
     }
 }

@@ -138,6 +138,38 @@ impl DeviceBsr {
         }
     }
 
+    /// The values with a shift for each row added to the stored diagonal.
+    pub fn shifted<T: Scalar>(&self, shifts: &Array<T>) -> Result<Buffer> {
+        // SAFETY: there is a shift for each row.
+        unsafe {
+            self.map_entries("shift_diagonal", &arguments![self.input(shifts, self.pattern.rows)?], self.kind.bytes())
+        }
+    }
+
+    /// The sum of the products of each scalar row with the same row of the other. The columns of both rise.
+    pub fn multiply_rows<T: Scalar>(&self, other: &Self) -> Result<Array<T>> {
+        let rows = self.pattern.rows;
+        assert!(other.pattern.rows == rows && [self.tile, other.tile] == [Tile::SCALAR; 2]);
+        let out = self.scalars(rows)?;
+        let [first, second] = [self, other].map(|a| arguments![a.pattern.starts, a.pattern.columns, a.values]);
+        let arguments = [&arguments![rows][..], &first, &second, &arguments![out]].concat();
+        // SAFETY: both have these rows.
+        unsafe { self.gpu().launch(ALGEBRA.of(self.kind), "multiply_rows", rows, &arguments) }?;
+        Ok(self.output(out))
+    }
+
+    /// For each column, the least of its rows' `tops` over the modulus of their entry; infinite if there is none.
+    pub fn least_quotients<T: Scalar>(&self, tops: &Array<T>) -> Result<Vec<f64>> {
+        let DevicePattern { rows, width, starts, columns, .. } = &*self.pattern;
+        let complements = self.gpu().zeroed::<u64>(*width)?;
+        let arguments =
+            arguments![self.len(), rows, starts, columns, self.values, self.input(tops, *rows)?, complements];
+        // SAFETY: there is an item for each row and each column.
+        unsafe { self.gpu().launch(ALGEBRA.of(self.kind), "find_least_quotients", self.len(), &arguments) }?;
+        let complements = self.gpu().downloaded::<u64>(&complements, 0..*width)?;
+        Ok(complements.into_iter().map(|word| f64::from_bits(!word).min(f64::INFINITY)).collect())
+    }
+
     /// It keeps those on the diagonal.
     pub fn without_zeros(&self) -> Result<Self> {
         // SAFETY: the kernel reads the matrix alone.

@@ -4,6 +4,7 @@ use super::Gpu;
 use super::csr::DevicePattern;
 use super::launch::{ABSENT, Kind, Source, arguments, source};
 use super::memory::Buffer;
+use crate::backend::algebra::ColumnMap;
 use crate::backend::renumbering::Renumbering;
 use crate::base::error::Result;
 
@@ -48,9 +49,11 @@ impl DevicePattern {
         if map.is_identity() {
             return Ok(self.with_columns(map.width, self.columns.clone()));
         }
-        let others = gpu.uploaded(&map.others)?;
+        let keeps_others = map.others.iter().any(|&column| column != ColumnMap::DROPPED);
+        let others = keeps_others.then(|| gpu.uploaded(&map.others)).transpose()?;
         let columns = gpu.allocate::<u32>(self.entries())?;
-        let arguments = arguments![self.entries(), map.run.start, map.run.len(), map.to, others, self.columns, columns];
+        let arguments =
+            arguments![self.entries(), map.run.start, map.run.len(), map.to, others.as_ref(), self.columns, columns];
         // SAFETY: the map covers the columns.
         unsafe { gpu.launch(ARRANGE, "renumber_columns", self.entries(), &arguments) }?;
         Ok(self.with_columns(map.width, columns.into()))

@@ -189,6 +189,7 @@ impl DevicePattern {
             RowSummary::FixingInverse => 5,
             RowSummary::StrongDiagonal => 6,
             RowSummary::Length => 7,
+            RowSummary::Sum => 8,
         };
         // SAFETY: a summary reads no vector.
         unsafe { self.by_rows(gpu, kind, values, arguments![what, ABSENT, 0, ABSENT], out) }

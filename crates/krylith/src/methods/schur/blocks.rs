@@ -102,23 +102,8 @@ impl<T: Scalar> Blocks<T> {
     }
 
     fn diagonal_of_product(&self) -> Result<Matrix<T>> {
-        let context = self.corner.context();
-        let ranks = context.communicator();
-        let mirrored = self.scaled_gradient()?.transpose()?;
-        let left = ranks.agree(self.divergence.local())?;
-        let right = ranks.agree(mirrored.local())?;
-        let mut sums = vec![T::ZERO; left.rows()];
-        context.team().fill(&mut sums, |row| {
-            let mut others = right.pairs(row).map(|(column, value)| (mirrored.global_column(column), value)).peekable();
-            left.pairs(row).fold(T::ZERO, |sum, (column, value)| {
-                let column = self.divergence.global_column(column);
-                while others.next_if(|other| other.0 < column).is_some() {}
-                others.next_if(|other| other.0 == column).map_or(sum, |other| sum - value * other.1)
-            })
-        });
-        let whole = self
-            .corner
-            .add(T::ONE, &Matrix::from_diagonal(&Vector::from_local(context, self.corner.layout(), sums))?)?;
+        let terms = self.divergence.multiply_rows(&self.scaled_gradient()?.transpose()?)?;
+        let whole = self.corner.add(-T::ONE, &Matrix::from_diagonal(&terms)?)?;
         let mut diagonal = missing_diagonal(&whole)?;
         diagonal.axpy(T::ONE, &whole.diagonal()?)?;
         Matrix::from_diagonal(&diagonal)
@@ -129,9 +114,9 @@ impl<T: Scalar> Blocks<T> {
 /// its own complement, taking the matrix to be Hermitian.
 fn missing_diagonal<T: Scalar>(s: &Matrix<T>) -> Result<Vector<T>> {
     let ranks = s.context().communicator();
-    let local = ranks.agree(s.local())?;
     let diagonal = s.diagonal()?;
     let owned = ranks.agree(diagonal.as_slice())?;
+    let local = ranks.agree(s.entries().excerpt((0..owned.len()).filter(|&row| owned[row] == T::ZERO)))?;
     let diagonal = [owned, &s.halo().fetch(owned)?].concat();
     let missing = |row: usize| {
         let known = local.pairs(row).filter(|entry| diagonal[entry.0 as usize] != T::ZERO);

@@ -21,25 +21,35 @@ pub(super) fn permutation<T: Scalar>(like: &Matrix<T>, sources: &[usize]) -> Res
     Matrix::from_rows(like.context(), like.layout(), like.layout(), &starts, sources, vec![T::ONE; sources.len()])
 }
 
-/// This rank's rows without a diagonal, among a sample of all.
-fn lacking_diagonal<T: Scalar>(a: &Matrix<T>) -> Result<usize> {
+fn largest_column<T: Scalar>(row: impl Iterator<Item = (u32, T)>) -> Option<u32> {
+    row.max_by(|one, other| one.1.modulus().total_cmp(&other.1.modulus())).map(|entry| entry.0)
+}
+
+/// This rank's rows without a diagonal, among a sample of all, and those of them whose largest entry is in the column
+/// of a row that has its own largest there.
+fn lacking_diagonal<T: Scalar>(a: &Matrix<T>) -> Result<[usize; 2]> {
     let rows = || a.layout().sample(8, SAMPLES, 1);
-    let local = a.entries().excerpt(rows())?;
+    let mut local = a.entries().excerpt(rows())?;
     let has_diagonal = |row: usize| local.pairs(row).any(|entry| entry.0 as usize == row && entry.1 != T::ZERO);
-    Ok(rows().filter(|&row| !has_diagonal(row)).count())
+    let wanted: Vec<_> = rows().filter(|&row| !has_diagonal(row)).map(|row| largest_column(local.pairs(row))).collect();
+    let owners = || wanted.iter().flatten().map(|&column| column as usize).filter(|&row| row < a.layout().local_len());
+    local.fetch(owners())?;
+    Ok([wanted.len(), owners().filter(|&row| largest_column(local.pairs(row)) == Some(row as u32)).count()])
 }
 
 /// The permutation P for which P A has large entries on its diagonal, if A has not. Collective.
 pub(super) fn of_rows<T: Scalar>(a: &Matrix<T>) -> Result<Option<Matrix<T>>> {
     let ranks = a.context().communicator();
-    let lacking = ranks.total(ranks.agree(lacking_diagonal(a))?)?;
-    if lacking == 0 {
+    let [lacking, contested] = ranks.fold(ranks.agree(lacking_diagonal(a))?, |a, b| [a[0] + b[0], a[1] + b[1]])?;
+    // A saddle point's constraints are fewer.
+    let may_match = ranks.size() == 1 && 4 * lacking >= 3 * SAMPLES;
+    if lacking == 0 || (contested > 0 && !may_match) {
         return Ok(None);
     }
     let local = ranks.agree(a.local())?;
     let mut is_taken: Vec<bool> = ranks.agree(memory::zeroed(local.width()))?;
     let place = |row: usize| {
-        let (column, _) = local.pairs(row).max_by(|one, other| one.1.modulus().total_cmp(&other.1.modulus()))?;
+        let column = largest_column(local.pairs(row))?;
         (!std::mem::replace(&mut is_taken[column as usize], true)).then(|| a.global_column(column))
     };
 
@@ -49,8 +59,7 @@ pub(super) fn of_rows<T: Scalar>(a: &Matrix<T>) -> Result<Option<Matrix<T>>> {
         let starts = ranks.agree(order.local())?.starts();
         return Ok((!ranks.any(!starts.iter().copied().eq(0..starts.len()))?).then_some(order));
     }
-    // A saddle point's constraints are fewer.
-    if ranks.size() > 1 || 4 * lacking < 3 * SAMPLES {
+    if !may_match {
         return Ok(None);
     }
     let Matching { rows, is_complete, .. } = Matching::new(a.context().team(), local);

@@ -72,23 +72,18 @@ fn telling_sizes<'a, T: Scalar>(shelf: &'a Shelf, a: &Matrix<T>, magnitudes: &Ve
     let ranks = a.context().communicator();
     let rows = a.layout().local_len();
     let mut sizes = ranks.agree(shelf.filled(rows + a.halo().ghosts.len(), f64::INFINITY))?;
-    let magnitudes = ranks.agree(magnitudes.as_slice())?;
+    let terms = ranks.agree(magnitudes.as_slice())?;
     let diagonal = ranks.agree(a.strong_diagonal()?.as_slice())?;
     a.context().team().fill(&mut sizes[..rows], |row| match diagonal[row].real() {
         0.0 => f64::INFINITY,
-        diagonal => magnitudes[row].real() / diagonal,
+        diagonal => terms[row].real() / diagonal,
     });
     if !ranks.any(sizes[..rows].contains(&f64::INFINITY))? {
         return Ok(sizes);
     }
-    let local = ranks.agree(a.local())?;
     let is_open = ranks.agree(memory::collected(sizes.iter().map(|size| size.is_infinite())))?;
-    for (row, terms) in magnitudes.iter().enumerate() {
-        for (column, value) in local.pairs(row).filter(|entry| is_open[entry.0 as usize]) {
-            sizes[column as usize] = sizes[column as usize].min(terms.real() / value.modulus());
-        }
-    }
-    let from_others = a.halo().begin_reverse(&sizes[local.rows()..])?.finish()?;
+    ranks.agree(a.entries().lower_to_quotients(magnitudes.array(), &is_open, &mut sizes))?;
+    let from_others = a.halo().begin_reverse(&sizes[rows..])?.finish()?;
     for (&column, size) in a.halo().shared.iter().zip(from_others).filter(|(column, _)| is_open[**column as usize]) {
         sizes[column as usize] = sizes[column as usize].min(size);
     }

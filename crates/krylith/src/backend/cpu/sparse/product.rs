@@ -88,3 +88,23 @@ pub fn multiply<T: Scalar>(
     })?;
     Ok(product.into_csr())
 }
+
+/// The sum of the products of each row of A with the same row of B.
+pub fn multiply_rows<T: Scalar>(
+    team: &Team,
+    a: &Csr<T>,
+    a_map: &ColumnMap,
+    b: &Csr<T>,
+    b_map: &ColumnMap,
+) -> Result<Vec<T>> {
+    let mut sums = memory::zeroed(a.rows())?;
+    team.fill(&mut sums, |row| {
+        let mut others = b.pairs(row).map(|(column, value)| (b_map.positions[column as usize], value)).peekable();
+        a.pairs(row).fold(T::ZERO, |sum, (column, value)| {
+            let position = a_map.positions[column as usize];
+            while others.next_if(|other| other.0 < position).is_some() {}
+            others.next_if(|other| other.0 == position).map_or(sum, |other| sum + value * other.1)
+        })
+    });
+    Ok(sums)
+}

@@ -80,6 +80,10 @@ pub fn with_columns_cleared<T: Scalar>(team: &Team, a: &Csr<T>, marks: &[T]) -> 
     mapped(team, a, |row, column, value| if column != row && marks[column] != T::ZERO { T::ZERO } else { value })
 }
 
+pub fn shifted<T: Scalar>(team: &Team, a: &Csr<T>, shifts: &[T]) -> Result<Vec<T>> {
+    mapped(team, a, |row, column, value| if column == row { value + shifts[row] } else { value })
+}
+
 pub fn first_not_finite<T: Scalar>(team: &Team, a: &Csr<T>) -> Option<usize> {
     let tidy = team.map(a.values().chunks(1 << 16), |part| part.iter().fold(true, |all, value| all & value.finite()));
     let suspect = if tidy.contains(&false) { a.values() } else { &[] };

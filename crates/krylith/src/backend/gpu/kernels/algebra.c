@@ -84,6 +84,34 @@ KERNEL clear_columns(u64 entries, u64 rows, IN(u64) starts, IN(u32) columns, IN(
     out[ITEM] = is_cleared ? ZERO : values[ITEM];
 }
 
+KERNEL shift_diagonal(u64 entries, u64 rows, IN(u64) starts, IN(u32) columns, IN(scalar) values, IN(scalar) shifts,
+                      OUT(scalar) out) {
+    if (ITEM >= entries) return;
+    u64 row = row_holding(starts, rows, ITEM);
+    out[ITEM] = columns[ITEM] == row ? plus(values[ITEM], shifts[row]) : values[ITEM];
+}
+
+// The columns of both matrices rise.
+KERNEL multiply_rows(u64 rows, IN(u64) starts, IN(u32) columns, IN(scalar) values, IN(u64) other_starts,
+                     IN(u32) other_columns, IN(scalar) other_values, OUT(scalar) out) {
+    if (ITEM >= rows) return;
+    scalar sum = ZERO;
+    u64 at = other_starts[ITEM], end = other_starts[ITEM + 1];
+    for (u64 k = starts[ITEM]; k < starts[ITEM + 1]; k++) {
+        while (at < end && other_columns[at] < columns[k]) at++;
+        if (at < end && other_columns[at] == columns[k]) sum = plus(sum, times(values[k], other_values[at]));
+    }
+    out[ITEM] = sum;
+}
+
+// Numbers that are not negative are in the order of their bits. So the greatest complement is that of the least.
+KERNEL find_least_quotients(u64 entries, u64 rows, IN(u64) starts, IN(u32) columns, IN(scalar) values, IN(scalar) tops,
+                            GLOBAL u64 *complements) {
+    if (ITEM >= entries) return;
+    double quotient = re(tops[row_holding(starts, rows, ITEM)]) / modulus(values[ITEM]);
+    if (quotient < INFINITE) ATOMIC_MAX_LONG(complements + columns[ITEM], ~TO_BITS(fabs(quotient)));
+}
+
 // Drops the columns of the zeros off the diagonal.
 KERNEL drop_zeros(u64 entries, u64 rows, IN(u64) starts, IN(u32) columns, IN(scalar) values, OUT(u32) kept) {
     if (ITEM >= entries) return;

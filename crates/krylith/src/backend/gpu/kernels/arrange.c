@@ -18,11 +18,12 @@ KERNEL terms_pattern(u64 rows, u64 count, u64 first, IN(u32) targets, OUT(u64) s
     for (u64 j = below; j < count && (targets ? targets[j] : j) == row; j++) columns[row + j + 1] = (u32)(first + j);
 }
 
-// See `Renumbering` in backend/renumbering.rs.
+// See `Renumbering` in backend/renumbering.rs. Absent `others` are all dropped.
 KERNEL renumber_columns(u64 entries, u64 first, u64 count, u64 to, IN(u32) others, IN(u32) from, OUT(u32) columns) {
     if (ITEM >= entries) return;
     u64 column = from[ITEM];
-    columns[ITEM] = column - first < count ? (u32)(column - first + to) : others[column < first ? column : column - count];
+    if (column - first < count) columns[ITEM] = (u32)(column - first + to);
+    else columns[ITEM] = others ? others[column < first ? column : column - count] : DROPPED;
 }
 
 // Marks the columns from `first` on that the first rows have.

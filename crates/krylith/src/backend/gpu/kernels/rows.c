@@ -9,20 +9,23 @@
 #define FIXING_INVERSE 5
 #define STRONG_DIAGONAL 6
 #define LENGTH 7
+#define SUM 8
 #define STRONG 1e-4
 
 // The summaries from DETACHMENT on. One thread reads the row, however long: its parts do not join into a single number.
-FUNCTION scalar compare_with_diagonal(u64 what, u64 row, u64 begin, u64 end, GLOBAL const u32 *columns,
+FUNCTION scalar read_whole_row(u64 what, u64 row, u64 begin, u64 end, GLOBAL const u32 *columns,
                                       GLOBAL const scalar *values) {
     if (what == LENGTH) return from_parts((double)(end - begin), 0.0);
-    scalar entry = ZERO;
+    scalar entry = ZERO, sum = ZERO;
     double diagonal = -1.0, before = 0.0, after = 0.0;
     for (u64 k = begin; k < end; k++) {
         double size = modulus(values[k]);
+        sum = plus(sum, values[k]);
         if (columns[k] == row) diagonal = size, entry = values[k];
         else if (diagonal < 0.0) before = fmax(before, size);
         else after = fmax(after, size);
     }
+    if (what == SUM) return sum;
     double others = fmax(before, after), strong = STRONG * fmax(others, diagonal);
     if (what == ISOLATION) return from_parts(others > 0.0 ? 0.0 : diagonal > 0.0 ? 1.0 : 2.0, 0.0);
     if (what == FIXING_INVERSE) return others == 0.0 && diagonal > 0.0 ? over(ONE, entry) : ZERO;
@@ -65,7 +68,7 @@ KERNEL summarise_rows(u64 rows, IN(u64) starts, IN(u32) columns, IN(scalar) valu
     BARRIER();
     if (ITEM < rows) {
         u64 row = ITEM, begin = starts[row], end = starts[row + 1];
-        if (what >= DETACHMENT) out[row] = compare_with_diagonal(what, row, begin, end, columns, values);
+        if (what >= DETACHMENT) out[row] = read_whole_row(what, row, begin, end, columns, values);
         else if (end - begin > GROUP) long_rows[ATOMIC_ADD(&long_count, 1u)] = (u32)row;
         else out[row] = summary(what, measure(what, row, begin, end, 1, columns, values, x, owned, ghosts), values);
     }

@@ -26,9 +26,9 @@ fn work_of_factors(a: &Matrix<f64>, block: Option<usize>) -> Counters {
 }
 
 /// The list of the levels' starts, which is all that the host needs to see.
-/// On two ranks the device is also told which columns are ghosts.
 fn assert_only_levels_cross(work: Counters) {
-    assert!(work.transfers() <= 2 && work.transfer_bytes() as usize <= 4 * (2 * SIDES[0] + SIDES[1]));
+    assert_eq!(work.transfers(), 1);
+    assert!(work.transfer_bytes() as usize <= 4 * (SIDES[0] + SIDES[1]));
 }
 
 fn on_one_device_and_two(test: impl Fn(&Context) + Sync) {

@@ -67,6 +67,7 @@ fn algebra_gives_the_hosts_matrices() {
                 b.without_zeros(),
                 a.with_columns_cleared(&b.diagonal().unwrap()),
                 Matrix::from_diagonal(&a.diagonal().unwrap()),
+                a.multiply_rows(&b).and_then(|sums| a.shifted(&sums)),
                 Ok(fixed),
             ];
             assert!(a.multiply_within(&b, 100).unwrap().is_none());
@@ -168,6 +169,56 @@ fn with_no_options_a_matrix_stays_on_the_device() {
             assert!(matches!(report.preconditioner(), "amg" | "ilu0") && stays(&a), "{report}");
         });
     }
+}
+
+#[test]
+fn saddle_points_and_waves_stay_on_the_device_too() {
+    let grid = Reference::<f64>::laplacian(&[24, 24], 0.0);
+    let mut saddle_point = mapped(&grid, |i, j, value| if i < 24 { f64::from(i == j) } else { value });
+    for first in (48..576).step_by(4) {
+        let constraint = saddle_point.0.len();
+        saddle_point.0[first].push((constraint, 1.0));
+        saddle_point.0[first + 1].push((constraint, -1.0));
+        saddle_point.0.push(vec![(first, 1.0), (first + 1, -1.0)]);
+    }
+    let wave = mapped(&grid, |i, j, value| if i == j { value - 0.05 } else { value });
+    let inner = "schur = { primary = 'amg', complement = 'jacobi' }";
+    let cases = [
+        (&saddle_point, format!("method = 'fgmres'\n[pc]\nkind = 'schur'\n{inner}")),
+        (&wave, "method = 'gmres'\npc = { kind = 'amg', damping = 2.0 }".into()),
+    ];
+    on_both_sides(|cpu, device| {
+        for (case, options) in &cases {
+            let layout = Layout::even(cpu.communicator(), case.0.len(), 1).unwrap();
+            let a = born_on_device(device, case, &layout);
+            let [found, expected] = [&a, &case.spread(cpu, &layout)].map(|a| solved(a, options));
+            assert!(4 * found.iterations() <= 5 * expected.iterations() && stays(&a), "{found}\n{expected}");
+        }
+    });
+}
+
+#[test]
+fn least_quotients_and_exact_residuals_are_the_hosts() {
+    let case = mapped(&Reference::<f64>::random(300, 4, 1), |_, j, value| if j == 7 { 0.0 } else { value });
+    on_both_sides(|cpu, device| {
+        let layout = uneven(cpu, 300, 1, 2);
+        let results = |a: Matrix<f64>| {
+            let x = spread(
+                a.context(),
+                &layout,
+                &values::<f64>(300, 2).iter().map(|value| value.abs()).collect::<Vec<_>>(),
+            );
+            let mut least = vec![f64::INFINITY; a.column_numbering().len()];
+            let wanted: Vec<bool> = (0..least.len()).map(|column| column % 5 > 0).collect();
+            a.entries().lower_to_quotients(x.array(), &wanted, &mut least).unwrap();
+            let [mut b, mut r] = [(); 2].map(|()| a.zero_vector().unwrap());
+            b.copy_from(&spread(a.context(), &layout, &case.times(&collect(&x)))).unwrap();
+            a.compensated_residual(Some(&b), &x, &mut r).unwrap();
+            (least, collect(&r))
+        };
+        let (least, residual) = results(born_on_device(device, &case, &layout));
+        assert!(residual.iter().any(|&entry| entry != 0.0) && (least, residual) == results(case.spread(cpu, &layout)));
+    });
 }
 
 #[test]

@@ -74,25 +74,38 @@ impl<T: Scalar> Matrix<T> {
         self.layout().check_same(b.layout(), "the second term")?;
         self.column_layout().check_same(b.column_layout(), "the second term's column layout")?;
         let ranks = self.context().communicator();
-        let ghosts = self.halo().ghosts.iter().chain(&b.halo().ghosts).copied();
-        let union = Numbering::new(self.column_layout(), ghosts);
         let has_same_pattern = || Ok(self.halo().ghosts == b.halo().ghosts && self.entries.same_pattern(&b.entries)?);
         let sum = if ranks.any(!ranks.agree(has_same_pattern())?)? {
-            let map = |term: &Self| {
-                let global = |column| Some(term.global_column(column));
-                ColumnMap::new(
-                    self.context().team(),
-                    term.column_layout().local_len() + term.halo().ghosts.len(),
-                    &union,
-                    global,
-                )
-            };
-            let local = || union.check_len().and_then(|()| self.entries.sum(&map(self)?, alpha, b.entries(), &map(b)?));
-            self.result(self.layout(), self.column_layout(), local())?
+            let local = self.with_joint_columns(b, |own, other| self.entries.sum(own, alpha, b.entries(), other));
+            self.result(self.layout(), self.column_layout(), local)?
         } else {
             self.result_on_pattern(self.entries.sum_on_pattern(alpha, b.entries()))?
         };
         sum.finite("the sum")?.with_block_size(if self.block_size > 1 { self.block_size } else { b.block_size })
+    }
+
+    /// Gives `work` the maps of both matrices' columns into the union of them.
+    fn with_joint_columns<R>(&self, b: &Self, work: impl FnOnce(&ColumnMap, &ColumnMap) -> Result<R>) -> Result<R> {
+        let ghosts = self.halo().ghosts.iter().chain(&b.halo().ghosts).copied();
+        let union = Numbering::new(self.column_layout(), ghosts);
+        union.check_len()?;
+        let map = |term: &Self| {
+            let width = union.owned + term.halo().ghosts.len();
+            ColumnMap::new(self.context().team(), width, &union, |column| Some(term.global_column(column)))
+        };
+        work(&map(self)?, &map(b)?)
+    }
+
+    /// The diagonal of A Bᵀ, for matrices in the same layouts. Collective.
+    pub(crate) fn multiply_rows(&self, b: &Self) -> Result<Vector<T>> {
+        let sums = self.with_joint_columns(b, |own, other| self.entries.multiply_rows(own, b.entries(), other));
+        Ok(Vector::from_array(self.context(), self.layout(), self.context().communicator().agree(sums)?))
+    }
+
+    /// With these added to the diagonal, where it is stored. Collective.
+    pub(crate) fn shifted(&self, shifts: &Vector<T>) -> Result<Self> {
+        Ok(self
+            .with_entries(self.context().communicator().agree(self.entries.shifted(shifts.array()))?, self.template()))
     }
 
     /// diag(`left`) A diag(`right`), on the same pattern. Collective.
