@@ -182,7 +182,7 @@ fn saddle_points_and_waves_stay_on_the_device_too() {
         saddle_point.0.push(vec![(first, 1.0), (first + 1, -1.0)]);
     }
     let wave = mapped(&grid, |i, j, value| if i == j { value - 0.05 } else { value });
-    let inner = "schur = { primary = 'amg', complement = 'jacobi' }";
+    let inner = "schur = { primary = 'amg', complement = 'jacobi', approximation = 'diagonal' }";
     let cases = [
         (&saddle_point, format!("method = 'fgmres'\n[pc]\nkind = 'schur'\n{inner}")),
         (&wave, "method = 'gmres'\npc = { kind = 'amg', damping = 2.0 }".into()),
