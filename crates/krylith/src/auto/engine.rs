@@ -5,7 +5,7 @@ use super::inputs::Inputs;
 use super::options::{DEFAULT_SHADOW_VECTORS, InnerOptions, PreconditionerKind as Kind, PreconditionerOptions};
 use super::plan::Plan;
 use super::spec::{Site, Spec};
-use crate::backend::entries::RowSummary;
+use crate::backend::rows::RowSummary;
 use crate::base::error::{ErrorKind, Result, invalid};
 use crate::base::report::StageName;
 use crate::base::scalar::{Op, Scalar};

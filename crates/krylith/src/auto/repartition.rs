@@ -113,7 +113,8 @@ impl<T: Scalar> Given<T> {
         self.block_size.is_multiple_of(matrix.block_size())
     }
 
-    /// Takes a new matrix and a new preconditioner's matrix, and gives them as they follow the `moved` ones. Collective.
+    /// Takes a new matrix and a new preconditioner's matrix, and gives them as they follow the `moved` ones.
+    /// Collective.
     pub fn follow(&mut self, new: [Option<&Matrix<T>>; 2], moved: &Inputs<T>) -> Result<[Option<Matrix<T>>; 2]> {
         let migration = &self.repartition.migration;
         let given_before = [self.inputs.matrix(), self.inputs.pc_matrix.as_ref()];

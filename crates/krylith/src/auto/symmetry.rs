@@ -3,7 +3,7 @@
 use super::options::Symmetry;
 use crate::backend::array::Array;
 use crate::backend::cpu::memory;
-use crate::backend::entries::RowSummary;
+use crate::backend::rows::RowSummary;
 use crate::backend::survey::{Asymmetry, NAMELESS, Probe, RowSurvey};
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;

@@ -40,7 +40,8 @@ impl<'a, T: Scalar> Excerpt<'a, T> {
         Ok(())
     }
 
-    /// Brings these runs of `size` rows, and the runs that they have columns in, unless the first row is longer than `longest`.
+    /// Brings these runs of `size` rows, and the runs that they have columns in, unless the first row is longer than
+    /// `longest`.
     pub fn fetch_around(&mut self, runs: impl IntoIterator<Item = usize>, size: usize, longest: usize) -> Result<()> {
         if self.is_whole() {
             return Ok(());

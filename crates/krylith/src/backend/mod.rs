@@ -27,6 +27,7 @@ pub(crate) mod program;
 pub(crate) mod reduction;
 pub(crate) mod renumbering;
 mod replica;
+pub(crate) mod rows;
 pub(crate) mod step;
 pub(crate) mod survey;
 pub(crate) mod triangle;

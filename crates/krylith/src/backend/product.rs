@@ -1,8 +1,8 @@
 //! The sparse product.
 //!
 //! On one device, the order in which a row is summed depends on that row alone: never on the
-//! storage format, its neighbours, the block size or the threads. Multigrid's own matrices are the exception. Each of several columns gets
-//! the bits that it would get alone.
+//! storage format, its neighbours, the block size or the threads. Multigrid's own matrices are the exception. Each of
+//! several columns gets the bits that it would get alone.
 
 use super::array::Array;
 use super::columns::same_columns;

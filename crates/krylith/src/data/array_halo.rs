@@ -1,6 +1,7 @@
 //! A halo's exchanges for the arrays of a set-up, wherever they lie. An index has `each` elements.
 //!
-//! A rank whose array fails still sends its messages, so that no neighbour waits for it. The caller agrees on the outcome.
+//! A rank whose array fails still sends its messages, so that no neighbour waits for it. The caller agrees on the
+//! outcome.
 
 use crate::backend::array::Array;
 use crate::base::error::Result;

@@ -4,7 +4,7 @@
 //! A stiffness matrix K does nothing to a constant, so the rows of K − k²M sum to −k² times the
 //! lumped mass. Neither k nor M has to be given, and k may vary.
 
-use crate::backend::entries::RowSummary;
+use crate::backend::rows::RowSummary;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;

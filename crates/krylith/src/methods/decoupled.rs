@@ -3,7 +3,7 @@
 //! Codes often fix an unknown by replacing its row and leaving its column. Such rows are solved by
 //! a division; a symmetric method then works on the matrix with their columns cleared.
 
-use crate::backend::entries::RowSummary;
+use crate::backend::rows::RowSummary;
 use crate::base::error::Result;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::fused::Fused;

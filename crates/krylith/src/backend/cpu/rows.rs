@@ -1,7 +1,7 @@
 //! Kernels that set-up and verification run once over plain CSR.
 
 use super::team::Team;
-use crate::backend::entries::{RowSummary, STRONG};
+use crate::backend::rows::{RowSummary, STRONG};
 use crate::base::csr::Csr;
 use crate::base::scalar::Scalar;
 

@@ -30,7 +30,8 @@ impl DevicePattern {
         Ok(Self::new(rows * each, starts, columns))
     }
 
-    /// Row i has column i, and `first` + j for each j whose target it is. The targets rise; by default they are all rows.
+    /// Row i has column i, and `first` + j for each j whose target it is. The targets rise; by default they are all
+    /// rows.
     pub(super) fn terms(gpu: &Gpu, rows: usize, first: usize, targets: Option<&[u32]>) -> Result<Self> {
         assert!(rows <= first && targets.is_none_or(|all| all.is_sorted() && all.last() < Some(&(rows as u32))));
         let count = targets.map_or(rows, <[u32]>::len);

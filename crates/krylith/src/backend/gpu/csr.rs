@@ -3,7 +3,7 @@
 use super::Gpu;
 use super::launch::{ABSENT, Kind, Source, arguments, first_flagged, source};
 use super::memory::Buffer;
-use crate::backend::entries::RowSummary;
+use crate::backend::rows::RowSummary;
 use crate::base::csr::Pattern;
 use crate::base::error::{Result, ensure, invalid};
 use std::sync::Arc;

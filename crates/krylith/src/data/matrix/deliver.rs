@@ -70,7 +70,8 @@ impl<T: Scalar> Parcel<T> {
 
 impl<'a, T: Scalar> DistributedBsr<'a, T> {
     /// Sums the contributions to each row at its owner: its own first, and then the others' in rank order. `partial`
-    /// has a row for each node of `rows`, sorted by local column on the host and by global column on a device. Collective.
+    /// has a row for each node of `rows`, sorted by local column on the host and by global column on a device.
+    /// Collective.
     pub fn deliver(
         context: &Context,
         partial: BlockEntries<'a, T>,

@@ -3,7 +3,7 @@
 use crate::backend::cpu::memory;
 use crate::backend::cpu::rows::largest;
 use crate::backend::cpu::team::{Team, pieces};
-use crate::backend::entries::STRONG;
+use crate::backend::rows::STRONG;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;

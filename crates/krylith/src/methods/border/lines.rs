@@ -1,6 +1,6 @@
 //! Finds the few dense rows and columns that a normalisation, a multiplier or a well adds to a sparse matrix.
 
-use crate::backend::entries::RowSummary;
+use crate::backend::rows::RowSummary;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;

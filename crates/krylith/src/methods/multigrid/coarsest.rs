@@ -60,7 +60,8 @@ fn dense_rows<D: Scalar>(level: &SetupLevel<D>, layout: &Layout) -> Result<(Vec<
 }
 
 impl<D: Scalar> DenseInverse<D> {
-    /// For op(A) as it is stored, in this layout. The first rank with rows inverts it, and deals out the rows. Collective.
+    /// For op(A) as it is stored, in this layout. The first rank with rows inverts it, and deals out the rows.
+    /// Collective.
     pub fn new(level: &SetupLevel<D>, layout: &Layout, op: Op) -> Result<Self> {
         let context = level.context;
         let ranks = context.communicator();

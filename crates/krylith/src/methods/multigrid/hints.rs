@@ -5,7 +5,7 @@ use crate::backend::array::Array;
 use crate::backend::cpu::coarsening::dense::{add_outer_product, orthonormaliser};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::sparse::bsr::size;
-use crate::backend::entries::RowSummary;
+use crate::backend::rows::RowSummary;
 use crate::base::error::{Result, ensure};
 use crate::base::random::uniform;
 use crate::base::scalar::{Scalar, power_of_two_near};

@@ -1,7 +1,7 @@
 //! The products that lead to the next level and back.
 //!
-//! Each rank multiplies its own fine rows, with a *slot* for every coarse unknown that they reach. Only slots travel, so
-//! the messages have the size of the coarse level, wherever that lies.
+//! Each rank multiplies its own fine rows, with a *slot* for every coarse unknown that they reach. Only slots travel,
+//! so the messages have the size of the coarse level, wherever that lies.
 
 use crate::backend::block_entries::BlockEntries;
 use crate::backend::product::{Extent, Finish, Product, product};

@@ -75,9 +75,9 @@ impl WeightedGraph {
         part
     }
 
-    /// Fiduccia and Mattheyses's pass: each step moves the vertex with the greatest gain off the side that is too heavy,
-    /// and the best state on the way is kept. A side without a border gives its next vertex from `origin` on, so from
-    /// an empty first side this grows one greedily.
+    /// Fiduccia and Mattheyses's pass: each step moves the vertex with the greatest gain off the side that is too
+    /// heavy, and the best state on the way is kept. A side without a border gives its next vertex from `origin` on, so
+    /// from an empty first side this grows one greedily.
     fn pass(&self, sides: &mut [u8], target: Target, origin: usize) -> Cost {
         let mut gains = vec![0; self.len()];
         let mut queues = [BinaryHeap::new(), BinaryHeap::new()];

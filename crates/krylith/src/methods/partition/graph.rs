@@ -132,7 +132,8 @@ impl Graph {
         Self::new(context, vertices, weights, edges)
     }
 
-    /// Whether each edge has its reverse: then a sum of hashes that changes sign with the direction is zero. Collective.
+    /// Whether each edge has its reverse: then a sum of hashes that changes sign with the direction is zero.
+    /// Collective.
     fn is_symmetric(&self) -> Result<bool> {
         let keys = |vertex: u32| [1, 2].map(|seed| hash(seed, self.vertices.global(vertex) as u64));
         let skew = |vertex: usize| {

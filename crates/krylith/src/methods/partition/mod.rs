@@ -37,7 +37,8 @@ const COARSEST_PER_RANK: usize = 48;
 const COARSEST: usize = 4096;
 /// The most vertices of a cluster, on average. Larger ones have borders too rough for refinement to mend.
 const CLUSTER: usize = 32;
-/// The clusters of a mesh have a few dozen neighbours, on any level. Those of a graph without a good cut have ever more.
+/// The clusters of a mesh have a few dozen neighbours, on any level. Those of a graph without a good cut have ever
+/// more.
 const MOST_MEAN_DEGREE: f64 = 128.0;
 /// A partition is used if it shrinks the halos so many times, and no rank gets more than so many times its share.
 const LEAST_GAIN: usize = 2;

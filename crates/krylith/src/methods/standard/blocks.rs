@@ -6,6 +6,7 @@ use crate::base::random::hash;
 use crate::base::scalar::Scalar;
 use crate::data::matrix::Matrix;
 use bytemuck::{Pod, Zeroable};
+use std::ops::Range;
 
 const LARGEST: usize = 8;
 const SAMPLES: usize = 400;
@@ -35,11 +36,11 @@ impl Counts {
 /// The first rows of this rank's part of the sample for nodes of this size.
 #[inline(always)]
 fn picks<T: Scalar>(a: &Matrix<T>, size: usize) -> impl Iterator<Item = usize> + Clone {
-    let owned = a.layout().owned();
+    let Range { start, end } = a.layout().owned();
     let nodes = a.shape().0 / size;
     let count = if nodes < 2 || !a.layout().has_whole_blocks(size) { 0 } else { nodes.min(SAMPLES) };
     let picks = (0..count).map(move |k| if nodes <= SAMPLES { k } else { hash(0, k as u64) as usize % nodes });
-    picks.filter_map(move |node| owned.contains(&(node * size)).then(|| node * size - owned.start))
+    picks.map(move |node| node * size).filter(move |row| (start..end).contains(row)).map(move |row| row - start)
 }
 
 /// What those show. `reached` is scratch space.

@@ -2,7 +2,7 @@
 
 use super::conditioning::Conditioning;
 use super::probe::probe;
-use crate::backend::entries::RowSummary;
+use crate::backend::rows::RowSummary;
 use crate::base::error::{Error, Result};
 use crate::base::report::Reason;
 use crate::base::scalar::{Op, Scalar};

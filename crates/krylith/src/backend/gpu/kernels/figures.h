@@ -3,5 +3,6 @@
 #define FIGURES u64 threads, OUT(double) partials
 #define EACH(row, rows) for (u64 row = ITEM; row < (rows) && ITEM < threads; row += threads)
 #define REPORT(figures, count) \
-    for (u32 figure = 0; figure < (count) && ITEM < threads; figure++) partials[figure * threads + ITEM] = figures[figure]
+    for (u32 figure = 0; figure < (count) && ITEM < threads; figure++) \
+        partials[figure * threads + ITEM] = figures[figure]
 

@@ -90,7 +90,8 @@ KERNEL sum_by_aggregate(SQUARE, u64 blocks, u64 count, IN(float) weights, IN(flo
             is_kept = is_kept || kept[other] == aggregate;
         if (is_kept && aggregate != kept[block]) continue;
         scalar term = ZERO;
-        for (u64 j = 0; j < n; j++) term = plus(term, times(values[line + j], candidates[(column * n + j) * count + c]));
+        for (u64 j = 0; j < n; j++)
+            term = plus(term, times(values[line + j], candidates[(column * n + j) * count + c]));
         if (is_kept) sum = plus(sum, term);
         else dropped = plus(dropped, term);
     }

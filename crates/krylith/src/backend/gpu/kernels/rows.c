@@ -59,7 +59,7 @@ FUNCTION scalar summary(u64 what, double size, GLOBAL const scalar *values) {
     return from_parts(size, 0.0);
 }
 
-// See `RowSummary` and `magnitude_product` in backend/entries.rs.
+// See `RowSummary` and `magnitude_product` in backend/rows.rs.
 KERNEL summarise_rows(u64 rows, IN(u64) starts, IN(u32) columns, IN(scalar) values, u64 what, IN(scalar) x, u64 owned,
                       IN(scalar) ghosts, OUT(scalar) out) {
     SHARED u32 long_count, long_rows[GROUP];
@@ -92,7 +92,7 @@ FUNCTION void add_exactly(double *sum, double *lost, double a, double b) {
     *sum = next;
 }
 
-// See `compensated_residual` in backend/entries.rs.
+// See `compensated_residual` in backend/rows.rs.
 KERNEL compensate_rows(u64 rows, IN(u64) starts, IN(u32) columns, IN(scalar) values, IN(scalar) b, IN(scalar) x,
                        u64 owned, IN(scalar) ghosts, OUT(scalar) out) {
     if (ITEM >= rows) return;
