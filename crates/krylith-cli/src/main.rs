@@ -18,8 +18,16 @@ use krylith::Communicator;
 use outcome::{Failure, Status};
 use std::process::ExitCode;
 
-fn run(console: &Console) -> Result<Status, Failure> {
-    let arguments = match Arguments::try_parse() {
+/// Whether it only shows a text. A rank may ask for that alone, and still join its job later.
+fn needs_no_job(parsed: &Result<Arguments, clap::Error>) -> bool {
+    match parsed {
+        Ok(arguments) => matches!(arguments.command, Command::Completions { .. }),
+        Err(usage) => !usage.use_stderr(),
+    }
+}
+
+fn run(parsed: Result<Arguments, clap::Error>, console: &Console) -> Result<Status, Failure> {
+    let arguments = match parsed {
         Ok(arguments) => arguments,
         Err(usage) => return console.usage(&usage),
     };
@@ -41,9 +49,11 @@ fn run(console: &Console) -> Result<Status, Failure> {
 
 fn main() -> ExitCode {
     process::signals::install();
-    let job = Communicator::world().and_then(process::Job::join);
+    let parsed = Arguments::try_parse();
+    let world = if needs_no_job(&parsed) { Ok(Communicator::single()) } else { Communicator::world() };
+    let job = world.and_then(process::Job::join);
     let console = Console::new(job.as_ref().map_or_else(|_| Communicator::single(), |job| job.world().clone()));
-    let outcome = job.as_ref().map_err(|fault| fault.clone().into()).and_then(|_| run(&console));
+    let outcome = job.as_ref().map_err(|fault| fault.clone().into()).and_then(|_| run(parsed, &console));
     if let Err(failure) = &outcome {
         console.note(failure);
     }

@@ -1,5 +1,5 @@
-//! Ends the process promptly and with a message. Output files need no cleaning up: a new one has
-//! no name until it is complete.
+//! Ends the process promptly and with a message. Output files need no cleaning up: a new one gets
+//! its name only once it is complete.
 
 use super::allocator;
 use crate::outcome::Status;
@@ -40,8 +40,8 @@ extern "C" fn on_signal(signal: c_int) {
             say("krylith: out of memory: allow more, use more nodes, or choose a lighter solver such as --pc jacobi\n");
             exit_now(Status::NotSolved as i32)
         }
-        libc::SIGINT if !QUIET.load(Relaxed) => say("\nkrylith: interrupted; no partial output is left\n"),
-        libc::SIGTERM if !QUIET.load(Relaxed) => say("krylith: terminated; no partial output is left\n"),
+        libc::SIGINT if !QUIET.load(Relaxed) => say("\nkrylith: interrupted; each output file is whole or untouched\n"),
+        libc::SIGTERM if !QUIET.load(Relaxed) => say("krylith: terminated; each output file is whole or untouched\n"),
         _ => (),
     }
     // SAFETY: both calls may be made in a signal handler. Dying of the signal tells a shell to stop its script.

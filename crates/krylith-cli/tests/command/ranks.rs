@@ -26,6 +26,13 @@ fn ranks_share_a_gradient_as_they_do_the_matrix() {
 }
 
 #[test]
+fn one_rank_may_ask_for_the_version_before_all_solve() {
+    let folder = Folder::new();
+    folder.write("job.sh", "[ $OMPI_COMM_WORLD_RANK != 0 ] || krylith --version >&2; krylith solve poisson2d:5 --json");
+    assert_eq!(folder.run(&format!("{MPIRUN} sh job.sh"), 0).json()["ranks"], 3);
+}
+
+#[test]
 fn a_fault_on_the_last_rank_is_reported_once() {
     let folder = Folder::new();
     folder.write("zero.mtx", &MATRIX.replace("3 3 4", "3 3 0"));

@@ -99,7 +99,7 @@ impl Costs {
         let bytes = |[products, passes]: [f64; 2]| (products * product + passes * pass) / self.ranks;
         let gain = if self.is_on_device { DEVICE_GAIN } else { 1.0 };
         Effort {
-            setup: bytes(setup) / if matches!(pc, Pc::Ilut | Pc::Cpr | Pc::Ams | Pc::Schur) { 1.0 } else { gain },
+            setup: bytes(setup) / if matches!(pc, Pc::Ilut | Pc::Cpr | Pc::Ams) { 1.0 } else { gain },
             iteration: per_iteration * (bytes(application) + bytes([1.0, passes])) / (gain * CACHE_GAIN),
             iterations: applications / per_iteration,
         }

@@ -34,7 +34,7 @@ impl<T: Scalar> Whole<'_, T> {
 
     fn stage_in(&self, space: Subspace<T>, hints: &Hints<T>, solver: &Spec<T>, name: &str) -> Result<Stage<T>> {
         let solver = (self.child)(solver, &space.matrix(self.a)?, hints);
-        let solver = solver.map_err(|error| error.within(format_args!("{name}, counting its own rows")))?;
+        let solver = solver.map_err(|error| error.within_part(&name))?;
         Ok(Stage::new(self.a, Some(space), solver))
     }
 
@@ -109,12 +109,12 @@ impl<T: Scalar> Whole<'_, T> {
                 _ => (Approximation::Product { is_split }, Kind::Amg),
             };
         let solver = self.nested(&primary.solver, chosen.primary, &blocks.primary, &primary_hints);
-        let solver = solver.map_err(|error| error.within(IN_PRIMARY))?;
+        let solver = solver.map_err(|error| error.within_part(IN_PRIMARY))?;
         let matrix = blocks.complement(approximation)?;
         let primary = Side::new(a, primaries, solver);
         let _headroom = a.context().communicator().agree(matrix.headroom())?;
         let solver = self.nested(&complement.solver, by_default, &matrix, &complement_hints);
-        let complement = Side::new(a, constraints, solver.map_err(|error| error.within(IN_COMPLEMENT))?);
+        let complement = Side::new(a, constraints, solver.map_err(|error| error.within_part(IN_COMPLEMENT))?);
         Ok(Box::new(Schur::new(a, blocks, triangles, approximation, [primary, complement])?))
     }
 
@@ -126,7 +126,7 @@ impl<T: Scalar> Whole<'_, T> {
         }
         let interior = |a: &Matrix<T>, hints: &Hints<T>| {
             let solver = (self.child)(for_interior, a, hints);
-            solver.map_err(|error| error.within("the matrix without its border, counting its own rows"))
+            solver.map_err(|error| error.within_part("the matrix without its border"))
         };
         let border = |complement: &Matrix<T>| (self.child)(for_border, complement, &Hints::default());
         Ok(Box::new(Bordered::new(self.a, self.hints, &lines, interior, border)?))

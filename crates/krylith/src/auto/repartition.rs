@@ -14,6 +14,7 @@ use crate::methods::krylov::control::{Callback, Progress};
 use crate::methods::krylov::null_space::NullSpace;
 use crate::methods::partition::{MatrixMigration, Migration, Repartition, has_large_halos, node_groups};
 use crate::methods::standard::blocks::detect_block_size;
+use crate::methods::standard::has_rows_out_of_order;
 use std::sync::Arc;
 
 /// What the caller gave, while the solver works in another partition.
@@ -47,7 +48,7 @@ pub(super) fn is_wanted<T: Scalar>(inputs: &Inputs<T>, a: &Matrix<T>) -> Result<
     let Options { repartition, method, pc, .. } = &*inputs.options;
     let is_allowed = repartition.unwrap_or_else(|| *method != Method::Direct && depends_on_partition(pc));
     // The caller's own preconditioner knows only the caller's order.
-    Ok(is_allowed && inputs.custom.is_none() && has_large_halos(a)?)
+    Ok(is_allowed && inputs.custom.is_none() && has_large_halos(a)? && !has_rows_out_of_order(a)?)
 }
 
 /// The least that holds whole blocks of all declared sizes, or else the one that the pattern shows. Collective.

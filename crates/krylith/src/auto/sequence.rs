@@ -2,7 +2,7 @@
 
 use super::choose;
 use super::columns::{Call, Columns};
-use super::fallbacks::Fallbacks;
+use super::fallbacks::{Fallbacks, is_of_the_plan};
 use super::inputs::Inputs;
 use super::lane::Record;
 use super::ledger::Ledger;
@@ -123,7 +123,7 @@ impl<T: Scalar> Sequence<T> {
         self.watch.pause();
         match outcome {
             // In the caller's order a pivot may be sound, and the first fault is the one that the caller expects.
-            Err(error) if self.given.is_some() && error.row().is_some() => {
+            Err(error) if self.given.is_some() && (error.row().is_some() || is_of_the_plan(&error)) => {
                 self.forget_partition();
                 self.set_up()
             }

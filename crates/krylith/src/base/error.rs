@@ -4,6 +4,9 @@ use super::report::{Reason, Report};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
+/// After these words, a line's rows are those of a part of the matrix.
+pub(crate) const OWN_ROWS: &str = "counting its own rows";
+
 /// The result of anything in Krylith that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -102,6 +105,11 @@ impl Error {
     pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
         self.0.message = format!("{place}: {}", self.0.message);
         self
+    }
+
+    /// The same for a part of a matrix, whose rows have other numbers than the whole's.
+    pub(crate) fn within_part(self, part: impl fmt::Display) -> Self {
+        self.within(format_args!("{part}, {OWN_ROWS}"))
     }
 }
 

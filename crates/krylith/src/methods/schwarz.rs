@@ -199,7 +199,7 @@ impl<T: Scalar> Schwarz<T> {
         } else {
             String::new()
         };
-        let error = error.within(format_args!("subdomain {}{rank}, counting its own rows", number + 1));
+        let error = error.within_part(format_args!("subdomain {}{rank}", number + 1));
         match error.row().filter(|&row| row < rows.len()) {
             Some(row) => error.at_row(rows.index(row)),
             None => error,

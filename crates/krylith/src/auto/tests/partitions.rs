@@ -156,3 +156,24 @@ fn faults_name_the_callers_rows() {
         assert_eq!(run(context, &a, &b, &Options::default()).unwrap_err().row(), Some(12_000));
     });
 }
+
+#[test]
+fn incomplete_factors_that_need_the_callers_order_get_it() {
+    // Every eighth unknown is fixed by a multiplier, whose row follows its own.
+    let grid = Reference::<f64>::laplacian(&SIDES, 0.0).shuffled(1);
+    let place = |row: usize| row + row.div_ceil(8);
+    let mut rows: Vec<Vec<(usize, f64)>> = Vec::new();
+    for (row, entries) in grid.0.iter().enumerate() {
+        rows.push(entries.iter().map(|&(column, value)| (place(column), value)).collect());
+        if row % 8 == 0 {
+            rows[place(row)].push((place(row) + 1, 1.0));
+            rows[place(row)].sort_by_key(|entry| entry.0);
+            rows.push(vec![(place(row), 1.0)]);
+        }
+    }
+    let b = values(rows.len(), 1);
+    let a = Reference(rows);
+    on_threads_as_ranks(2, |context| {
+        assert!(run(context, &a, &b, &options("pc = 'ilu0'; rtol = 1e-3; error_test = false")).is_ok());
+    });
+}

@@ -3,6 +3,7 @@
 use super::Vector;
 use crate::backend::array::Array;
 use crate::backend::executor::Executor;
+use crate::backend::gpu::scope::carrying_on;
 use crate::backend::indexed::{gather, scatter};
 use crate::backend::product::Finish;
 use crate::base::error::{Result, ensure};
@@ -154,7 +155,7 @@ impl<T: Scalar> Vector<T> {
         if let Some(on_device) = &ghosts.on_device {
             let Selection { indices, entries } = &mut lock(on_device).packed;
             gather(&self.array, indices, entries)?;
-            entries.read_into(0, &mut buffers.outgoing)?;
+            carrying_on(|| entries.read_into(0, &mut buffers.outgoing))?;
         } else {
             let entries = self.array.host()?;
             buffers.outgoing.iter_mut().zip(shared).for_each(|(packed, &index)| *packed = entries[index as usize]);
@@ -174,7 +175,7 @@ impl<T: Scalar> Vector<T> {
             &self.array.host()?[first..]
         } else {
             room.resize(ghosts.indices.len(), T::zeroed());
-            self.array.read_into(first, room)?;
+            carrying_on(|| self.array.read_into(first, room))?;
             room
         };
         for ((&entry, &place), &is_repeat) in entries.iter().zip(&ghosts.sorted_places).zip(&ghosts.is_repeat) {

@@ -1,11 +1,8 @@
 //! Puts the given rows in place of the new ones, in what the methods say.
 
 use super::Migration;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, OWN_ROWS, Result};
 use crate::comm::numbering::Numbering;
-
-/// After these words, a line's rows are those of a part of the matrix.
-const OWN_ROWS: &str = "counting its own rows";
 
 /// The number that a text starts with, and the rest.
 fn leading_number(text: &str) -> Option<(usize, &str)> {
@@ -33,7 +30,7 @@ pub(super) fn renumbered(text: &str, mut given: impl FnMut(usize) -> usize) -> S
             }
         }
         out += rest;
-        out += &of_part.replace(OWN_ROWS, "counting its own rows as repartitioned");
+        out += &of_part.replace(OWN_ROWS, &format!("{OWN_ROWS} as repartitioned"));
     }
     out
 }

@@ -14,8 +14,8 @@ use crate::methods::jacobi::Jacobi;
 const MOST_FILL: usize = 50;
 const FEW_ENTRIES: usize = 1 << 20;
 
-pub(crate) const IN_PRIMARY: &str = "the primary block, counting its own rows";
-pub(crate) const IN_COMPLEMENT: &str = "the Schur complement, counting its own rows";
+pub(crate) const IN_PRIMARY: &str = "the primary block";
+pub(crate) const IN_COMPLEMENT: &str = "the Schur complement";
 
 /// With Q = diag(F):
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +53,7 @@ impl<T: Scalar> Blocks<T> {
 
     /// Q⁻¹. Collective.
     pub(super) fn jacobi(&self) -> Result<Jacobi<T>> {
-        Jacobi::new(&self.primary, false).map_err(|error| error.within(IN_PRIMARY))
+        Jacobi::new(&self.primary, false).map_err(|error| error.within_part(IN_PRIMARY))
     }
 
     /// y = op(C − D M G) x, where M is the product of the `middle` ones, which reads the same from both ends.

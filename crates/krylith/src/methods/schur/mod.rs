@@ -127,11 +127,11 @@ impl<T: Scalar> Operator<T> for Schur<T> {
 
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {
         self.blocks = Blocks::new(a, &self.primary.field, &self.complement.field)?;
-        self.primary.solver.refresh(&self.blocks.primary).map_err(|error| error.within(IN_PRIMARY))?;
+        self.primary.solver.refresh(&self.blocks.primary).map_err(|error| error.within_part(IN_PRIMARY))?;
         self.jacobi = self.jacobi.as_ref().map(|_| self.blocks.jacobi()).transpose()?;
         let complement = self.blocks.complement(self.approximation)?;
         let _headroom = a.context().communicator().agree(complement.headroom())?;
-        self.complement.solver.refresh(&complement).map_err(|error| error.within(IN_COMPLEMENT))
+        self.complement.solver.refresh(&complement).map_err(|error| error.within_part(IN_COMPLEMENT))
     }
 
     fn varies(&self) -> bool {

@@ -10,6 +10,7 @@ mod symmetriser;
 mod units;
 
 pub(crate) use node::Standardised;
+pub(crate) use order::has_rows_out_of_order;
 pub(crate) use symmetriser::may_be_symmetrised;
 
 use super::hints::Hints;

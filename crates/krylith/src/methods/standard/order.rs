@@ -37,12 +37,22 @@ fn lacking_diagonal<T: Scalar>(a: &Matrix<T>) -> Result<[usize; 2]> {
     Ok([wanted.len(), owners().filter(|&row| largest_column(local.pairs(row)) == Some(row as u32)).count()])
 }
 
+/// Whether few rows have a diagonal entry, as when only the equations were shuffled. Collective.
+pub(crate) fn has_rows_out_of_order<T: Scalar>(a: &Matrix<T>) -> Result<bool> {
+    let ranks = a.context().communicator();
+    Ok(are_most(ranks.total(ranks.agree(lacking_diagonal(a))?[0])?))
+}
+
+/// Of the sample. A saddle point's constraints are fewer.
+fn are_most(rows: usize) -> bool {
+    4 * rows >= 3 * SAMPLES
+}
+
 /// The permutation P for which P A has large entries on its diagonal, if A has not. Collective.
 pub(super) fn of_rows<T: Scalar>(a: &Matrix<T>) -> Result<Option<Matrix<T>>> {
     let ranks = a.context().communicator();
     let [lacking, contested] = ranks.fold(ranks.agree(lacking_diagonal(a))?, |a, b| [a[0] + b[0], a[1] + b[1]])?;
-    // A saddle point's constraints are fewer.
-    let may_match = ranks.size() == 1 && 4 * lacking >= 3 * SAMPLES;
+    let may_match = ranks.size() == 1 && are_most(lacking);
     if lacking == 0 || (contested > 0 && !may_match) {
         return Ok(None);
     }

@@ -112,7 +112,7 @@ fn so_does_one_among_columns_in_step() {
 
 #[test]
 fn so_does_one_in_a_set_up() {
-    for toml in ["method = 'cg'\npc = 'chebyshev'", "method = 'cg'\npc = 'amg'"] {
+    for toml in ["method = 'cg'\npc = 'chebyshev'", "method = 'cg'\npc = 'amg'", "block_size = 2\npc = 'amg'"] {
         every_rank_hears(2, 8, system, |(a, b)| Ok(crate::solve_with(a, b, &options(toml)).map(drop)?));
         every_rank_hears(2, 8, system, |(a, _)| Solver::new(a, &options(toml)).map(drop));
     }
@@ -129,6 +129,21 @@ fn one_in_a_product_or_a_triangle_comes_with_the_next_reduction() {
     every_rank_hears(3, 12, set_up, |(triangle, a, x, y)| {
         a.apply(x, y)?;
         triangle.apply(y, x)?;
+        x.norm2().map(drop)
+    });
+}
+
+#[test]
+fn so_does_one_in_a_ghost_update() {
+    let set_up = |context: &Context| {
+        let layout = Layout::even(context.communicator(), 6, 1).unwrap();
+        let mut x = crate::Vector::<f64>::with_ghosts(context, &layout, &[5, 0]).unwrap();
+        x.fill(1.0).unwrap();
+        x
+    };
+    every_rank_hears(2, 12, set_up, |x| {
+        x.end_update(x.begin_forward()?)?;
+        x.end_update(x.begin_reverse(crate::Reduce::Sum)?)?;
         x.norm2().map(drop)
     });
 }
