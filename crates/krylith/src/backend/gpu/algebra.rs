@@ -4,6 +4,7 @@ use super::bsr::DeviceBsr;
 use super::csr::DevicePattern;
 use super::launch::{Source, arguments, first_flagged, source};
 use super::memory::Buffer;
+use super::symbolic::LONGEST_SEARCHED;
 use crate::backend::array::Array;
 use crate::backend::cpu::sparse::bsr::Tile;
 use crate::base::error::Result;
@@ -23,10 +24,14 @@ impl DeviceBsr {
         assert!(values.is_none_or(|left| left.tile.width == inner && left.kind == self.kind));
         let tile = Tile { height: values.map_or(inner, |left| left.tile.height), width: self.tile.width };
         let out = self.scalars(pattern.entries() * tile.area())?;
+        let terms = left.long_rows_terms(self.gpu(), &self.pattern, &pattern)?;
+        let (blocks, sources) = terms.as_ref().map(|terms| (&terms.keys, &terms.origins)).unzip();
+        let longest = if terms.is_some() { LONGEST_SEARCHED } else { usize::MAX };
         let factors = [
             &arguments![pattern.entries(), pattern.rows, pattern.starts, pattern.columns][..],
             &arguments![left.starts, left.columns, values.map(|left| &*left.values)],
             &arguments![self.pattern.starts, self.pattern.columns, self.values, out],
+            &arguments![longest, blocks.map_or(0, |blocks| blocks.bytes() / 4), blocks, sources],
         ]
         .concat();
         let (kernel, arguments) = match tile.area() * inner {

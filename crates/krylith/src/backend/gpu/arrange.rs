@@ -1,4 +1,4 @@
-//! Patterns from patterns: regular ones, renumbered, joined and selected rows, and that of a product.
+//! Patterns from patterns: regular ones, and renumbered, joined, selected and sorted rows.
 
 use super::Gpu;
 use super::csr::DevicePattern;
@@ -9,16 +9,8 @@ use crate::backend::renumbering::Renumbering;
 use crate::base::error::Result;
 
 pub(super) const ARRANGE: Source = source!("offsets.h", "bsr.h", "arrange.c");
-pub(super) const SYMBOLIC: Source = source!("offsets.h", "figures.h", "exchange.h", "symbolic.c");
 /// Sorting by counting takes the square of a row's length.
 const LONGEST_RANKED: usize = 2048;
-
-/// The hash tables of a product's rows, before they are filled.
-pub(super) struct Tables {
-    slots: Buffer,
-    /// The product has at least so many entries.
-    pub least_entries: usize,
-}
 
 impl DevicePattern {
     /// Row i has the `each` columns from i × `each` on.
@@ -129,40 +121,6 @@ impl DevicePattern {
             }
         }
         Ok((self.with_columns(self.width, columns.into()), moved))
-    }
-
-    /// The first step toward its product with `right`, whose columns count as one in runs of `divisor`.
-    pub(super) fn tables(&self, gpu: &Gpu, right: &Self, divisor: usize) -> Result<Tables> {
-        assert!(self.width <= right.rows);
-        let slots = gpu.zeroed::<u64>(self.rows + 1)?;
-        let width = right.width.div_ceil(divisor);
-        let arguments = arguments![self.rows, width, self.starts, self.columns, right.starts, slots];
-        // SAFETY: its columns are rows of `right`.
-        let [least] = unsafe { gpu.figures(SYMBOLIC, "size_tables", self.rows, 1, &arguments) }?;
-        Ok(Tables { slots, least_entries: least as usize })
-    }
-
-    /// The second step, with the same arguments. The rows are not sorted.
-    pub(super) fn unsorted_product(&self, gpu: &Gpu, right: &Self, divisor: usize, sized: Tables) -> Result<Self> {
-        let table_starts = sized.slots;
-        let tables = gpu.zeroed::<u32>(gpu.offsets_from_counts(&table_starts)?)?;
-        let starts = gpu.zeroed::<u64>(self.rows + 1)?;
-        let factors =
-            arguments![self.entries(), self.rows, divisor, self.starts, self.columns, right.starts, right.columns];
-        let arguments = [&factors[..], &arguments![table_starts, tables, starts]].concat();
-        // SAFETY: each table has a slot for every column that its row can have.
-        unsafe { gpu.launch(SYMBOLIC, "insert_columns", self.entries(), &arguments) }?;
-        let columns = gpu.allocate::<u32>(gpu.offsets_from_counts(&starts)?)?;
-        let arguments = arguments![self.rows, table_starts, tables, starts, columns];
-        // SAFETY: the filled slots were counted.
-        unsafe { gpu.launch(SYMBOLIC, "collect_columns", self.rows, &arguments) }?;
-        Ok(Self::new(right.width.div_ceil(divisor), starts, columns))
-    }
-
-    /// Both steps, with sorted rows.
-    pub(super) fn product(&self, gpu: &Gpu, right: &Self, divisor: usize) -> Result<Self> {
-        let unsorted = self.unsorted_product(gpu, right, divisor, self.tables(gpu, right, divisor)?)?;
-        Ok(unsorted.sorted(gpu, None)?.0)
     }
 }
 

@@ -4,7 +4,8 @@ use super::memory::Buffer;
 use super::programs::{Kernel, Program};
 use super::queue::Launch;
 use super::{
-    GROUP, Gpu, algebra, arrange, coarsening, csr, figures, indexed, product, program, scope, sort, survey, wide_rows,
+    GROUP, Gpu, algebra, arrange, coarsening, csr, figures, indexed, product, program, scope, sort, survey, symbolic,
+    wide_rows,
 };
 use crate::base::error::Result;
 use crate::base::lock;
@@ -150,7 +151,7 @@ impl Gpu {
     pub fn prepare_multigrid(&self, stored: Kind) {
         let double = Kind { single: false, ..stored };
         self.prepare(&[coarsening::COARSENING.of(double), coarsening::aggregation::AGGREGATION, csr::PATTERNS]);
-        self.prepare(&[arrange::SYMBOLIC, algebra::ALGEBRA.of(double), product::PRODUCT.of(stored)]);
+        self.prepare(&[symbolic::SYMBOLIC, algebra::ALGEBRA.of(double), product::PRODUCT.of(stored)]);
         self.prepare(&[stored, double].map(|kind| wide_rows::WIDE_ROWS.of(kind)));
     }
 

@@ -30,6 +30,7 @@ pub(crate) mod scope;
 mod sort;
 pub(super) mod staging;
 pub(super) mod survey;
+mod symbolic;
 pub(crate) mod ties;
 pub(super) mod triangle;
 pub(super) mod wide_rows;

@@ -189,10 +189,10 @@ impl<T: Scalar> Vector<T> {
         let GhostUpdate { ghosts, exchange, reverse } = update;
         let buffers = exchange.wait()?;
         ensure!(Arc::ptr_eq(&ghosts, &self.plan()?), "the update was begun on a vector with other ghosts");
-        match reverse {
-            None => self.store_ghosts(&ghosts, &buffers.incoming)?,
-            Some(how) => self.combine_shared(&ghosts, how, &buffers.incoming)?,
-        }
+        carrying_on(|| match reverse {
+            None => self.store_ghosts(&ghosts, &buffers.incoming),
+            Some(how) => self.combine_shared(&ghosts, how, &buffers.incoming),
+        })?;
         lock(&ghosts.spare).push(buffers);
         Ok(())
     }

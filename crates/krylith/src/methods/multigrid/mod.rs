@@ -85,6 +85,7 @@ impl<T: Scalar> Multigrid<T> {
         let mut builder = HierarchyBuilder {
             coarsening: SmoothedAggregation::new(candidates, settings.strength),
             nodes: Nodes::new(settings.smoother.clone(), settings.coarse.clone(), finest_hints),
+            revisited: None,
             settings,
         };
         let hierarchies = Some(Forms::new(builder.build(&reordered(a, &reordering)?, Op::Plain)?));

@@ -50,6 +50,7 @@ pub(super) struct HierarchyBuilder<T: Scalar> {
     pub settings: Settings<T>,
     pub coarsening: SmoothedAggregation<T::Double>,
     pub nodes: Nodes<T>,
+    pub revisited: Option<Vec<usize>>,
 }
 
 /// Those of an earlier plain hierarchy, in its scalar.
@@ -94,6 +95,7 @@ impl<T: Scalar> HierarchyBuilder<T> {
                 storage: Storage::Unscaled,
                 finest_times: &|_| Ok(a.clone()),
                 coarsening: &mut self.coarsening,
+                revisited: &mut self.revisited,
                 nodes: &mut self.nodes,
                 kept_transfers: kept.native,
             };
@@ -118,6 +120,7 @@ impl<T: Scalar> HierarchyBuilder<T> {
             storage: if S::IS_SINGLE { Storage::ScaledIfHarmless } else { Storage::Scaled },
             finest_times: &finest_times,
             coarsening: &mut self.coarsening,
+            revisited: &mut self.revisited,
             nodes: &mut Nodes::new(None, None, None),
             kept_transfers,
         };

@@ -18,9 +18,16 @@ const POOR: f64 = 0.33;
 /// A few slow modes, as of stiff islands, show only once these have removed the others.
 const CYCLES: usize = 4;
 
-/// That factor for a Hermitian level, in the energy norm. The error starts as a cycle's answer to a random load, which
-/// is as smooth as what the finer level leaves. Collective.
-fn contraction<S: Scalar>(cycle: &Cycle<S>, level: usize, work: &mut [Work<S>]) -> Result<f64> {
+/// How the error is measured.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Norm {
+    Energy,
+    Euclidean,
+}
+
+/// That factor for a level. The error starts as a cycle's answer to a random load, which is as smooth as what the finer
+/// level leaves. Collective.
+fn contraction<S: Scalar>(cycle: &Cycle<S>, level: usize, work: &mut [Work<S>], norm: Norm) -> Result<f64> {
     let Work { b, residual, .. } = &mut work[0];
     b.fill_random(1)?;
     residual.fill_random(2)?;
@@ -28,33 +35,36 @@ fn contraction<S: Scalar>(cycle: &Cycle<S>, level: usize, work: &mut [Work<S>]) 
     cycle.run(level, work, Guess::Zero)?;
     work[0].b.fill(S::ZERO)?;
     (2..CYCLES).try_for_each(|_| cycle.run(level, work, Guess::Current))?;
-    let mut energy_after_cycle = || -> Result<f64> {
+    let mut error_after_cycle = || {
         cycle.run(level, work, Guess::Current)?;
         let Work { x, residual, .. } = &mut work[0];
+        if norm == Norm::Euclidean {
+            return x.norm2();
+        }
         cycle.levels[level].a.apply(x, Finish::Store, residual)?;
-        Ok(x.dot(residual)?.modulus())
+        Ok(x.dot(residual)?.modulus().sqrt())
     };
-    let first = energy_after_cycle()?;
-    Ok((energy_after_cycle()? / first).sqrt())
+    let before = error_after_cycle()?;
+    Ok(error_after_cycle()? / before)
 }
 
-/// It `measures` only cycles that are Hermitian and linear. Collective.
+/// The levels to revisit, for a V-cycle. Without a `norm` nothing is measured, and all count as solved poorly. Collective.
 pub(super) fn choose<S: Scalar>(
-    cycle: &mut Cycle<S>,
+    cycle: &Cycle<S>,
     sizes: &[Level],
     work: &mut [Work<S>],
-    measures: bool,
-) -> Result<()> {
-    let mut may_be_poor = measures;
-    for level in
-        (FIRST_REVISITED..cycle.levels.len()).filter(|&level| 3 * sizes[level].entries < sizes[level - 1].entries)
-    {
+    norm: Option<Norm>,
+) -> Result<Vec<usize>> {
+    let is_small = |&level: &usize| 3 * sizes[level].entries < sizes[level - 1].entries;
+    let mut revisited = Vec::new();
+    let mut is_poor = true;
+    for level in (FIRST_REVISITED..cycle.levels.len()).filter(is_small) {
         let is_free = !work[level].b.context().has_gpu() && holders(work[level].b.layout()) == 1;
         // Below a level that is solved well, all are.
-        may_be_poor = may_be_poor && !is_free && contraction(cycle, level, &mut work[level..])? > POOR;
-        if is_free || may_be_poor {
-            cycle.levels[level - 1].gamma = 2;
+        if let Some(norm) = norm.filter(|_| is_poor && !is_free) {
+            is_poor = contraction(cycle, level, &mut work[level..], norm)? > POOR;
         }
+        revisited.extend((is_free || is_poor).then_some(level));
     }
-    Ok(())
+    Ok(revisited)
 }

@@ -7,7 +7,7 @@ use super::hierarchy::Hierarchy;
 use super::level::{Noise, SetupLevel};
 use super::nodes::{Nodes, Role};
 use super::relaxation::Relaxation;
-use super::revisits;
+use super::revisits::{self, Norm};
 use super::settings::Symmetry;
 use super::skew::is_nearly_symmetric;
 use super::smoother::{Chebyshev, Richardson};
@@ -61,6 +61,8 @@ pub(super) struct Setup<'a, S: Scalar, D: Scalar> {
     pub finest_times: &'a dyn Fn(f64) -> Result<Matrix<S>>,
     pub coarsening: &'a mut SmoothedAggregation<D>,
     pub nodes: &'a mut Nodes<S>,
+    /// The levels that are visited twice, once they are known.
+    pub revisited: &'a mut Option<Vec<usize>>,
     /// Those of an earlier hierarchy for the same `op`, or none.
     pub kept_transfers: Vec<Arc<GridTransfer<S>>>,
 }
@@ -125,8 +127,13 @@ impl<S: Scalar, D: Scalar> Setup<'_, S, D> {
             coarse_matrix = Some(step.coarse_matrix(context, a)?);
         }
         self.coarsening.finish();
-        let measures = self.task.symmetry == Symmetry::Hermitian && !self.nodes.is_any_given();
-        revisits::choose(&mut cycle, &sizes, &mut vectors, measures)?;
+        if self.revisited.is_none() {
+            let norm = if self.task.symmetry == Symmetry::Hermitian { Norm::Energy } else { Norm::Euclidean };
+            // A given solver may fail on a random load.
+            let norm = Some(norm).filter(|_| !self.nodes.is_any_given());
+            *self.revisited = Some(revisits::choose(&cycle, &sizes, &mut vectors, norm)?);
+        }
+        self.revisited.iter().flatten().for_each(|&level| cycle.levels[level - 1].gamma = 2);
         let factor = (self.storage != Storage::Unscaled).then_some(factor);
         Ok(Some(Hierarchy::new(cycle, vectors, sizes, factor)))
     }

@@ -46,7 +46,7 @@ FUNCTION bool may_bid(u64 claim, double least_share, u64 node, TIES(READ)) {
             open += labels[columns[k]] == FREE;
         }
     }
-    return claim == NEIGHBOURHOOD ? open > 0 && open == tied : open > 1 && (double)open >= least_share * (double)tied;
+    return open > 0 && (claim == NEIGHBOURHOOD ? open == tied : (double)open >= least_share * (double)tied);
 }
 
 FUNCTION bool is_claimed(u64 claim, u64 node, u64 k, u64 partner, TIES(READ)) {

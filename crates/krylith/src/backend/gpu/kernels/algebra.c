@@ -2,11 +2,14 @@
 
 #define STRIP 6
 
-#define FACTORS(in, out)                                                                                            \
-    u64 blocks, u64 rows, in(u64) starts, in(u32) columns, in(u64) left_starts, in(u32) left_columns,               \
-        in(scalar) left, in(u64) right_starts, in(u32) right_columns, in(scalar) right, out(scalar) values
-#define FACTOR_ARGUMENTS \
-    blocks, rows, starts, columns, left_starts, left_columns, left, right_starts, right_columns, right, values
+// The `terms` of the left factor's rows that are longer than `longest` are listed by the block that they add to.
+#define FACTORS(in, out)                                                                                  \
+    u64 blocks, u64 rows, in(u64) starts, in(u32) columns, in(u64) left_starts, in(u32) left_columns,     \
+        in(scalar) left, in(u64) right_starts, in(u32) right_columns, in(scalar) right, out(scalar) values, \
+        u64 longest, u64 terms, in(u32) term_blocks, in(u64) term_sources
+#define FACTOR_ARGUMENTS                                                                                          \
+    blocks, rows, starts, columns, left_starts, left_columns, left, right_starts, right_columns, right, values, \
+        longest, terms, term_blocks, term_sources
 #define READ(type) GLOBAL const type *
 #define WRITE(type) GLOBAL type *
 
@@ -21,7 +24,12 @@ FUNCTION void multiply_line(u64 height, u64 inner, u64 width, u32 strip, FACTORS
     u32 column = columns[block];
     scalar sums[STRIP];
     UNROLL for (u32 c = 0; c < STRIP; c++) sums[c] = ZERO;
-    for (u64 k = left_starts[row]; k < left_starts[row + 1]; k++) {
+    u64 step = left_starts[row], last = left_starts[row + 1];
+    bool is_listed = last - step > longest;
+    if (is_listed) step = first_from(term_blocks, 0, terms, block);
+    if (is_listed) last = first_from(term_blocks, step, terms, block + 1);
+    for (; step < last; step++) {
+        u64 k = is_listed ? term_sources[step] : step;
         u64 source = left_columns[k], end = right_starts[source + 1];
         u64 at = first_from(right_columns, right_starts[source], end, column);
         if (at == end || right_columns[at] != column) continue;

@@ -44,3 +44,26 @@ KERNEL collect_columns(u64 rows, IN(u64) table_starts, IN(u32) tables, IN(u64) s
     for (u64 slot = table_starts[ITEM]; slot < table_starts[ITEM + 1]; slot++)
         if (tables[slot] != 0) columns[to++] = tables[slot] - 1;
 }
+
+KERNEL find_longest_row(FIGURES, u64 rows, IN(u64) starts) {
+    double longest[1] = {0.0};
+    EACH(row, rows) longest[0] = fmax(longest[0], (double)(starts[row + 1] - starts[row]));
+    REPORT(longest, 1);
+}
+
+// A thread takes an entry of the left factor, if its row is longer than `longest`. Without `blocks` it counts that
+// entry's terms into `offsets`. With them, those have been scanned, and it lists for each term the position in the
+// product that it adds to, and its own.
+KERNEL list_terms(u64 entries, u64 rows, u64 longest, IN(u64) left_starts, IN(u32) left_columns, IN(u64) right_starts,
+                  IN(u32) right_columns, IN(u64) starts, IN(u32) columns, OUT(u64) offsets, OUT(u32) blocks,
+                  OUT(u64) sources) {
+    if (ITEM >= entries) return;
+    u64 row = row_holding(left_starts, rows, ITEM), begin = right_starts[left_columns[ITEM]];
+    u64 len = right_starts[left_columns[ITEM] + 1] - begin;
+    if (left_starts[row + 1] - left_starts[row] <= longest) return;
+    if (!blocks) offsets[ITEM] = len;
+    for (u64 k = 0; k < len && blocks; k++) {
+        blocks[offsets[ITEM] + k] = (u32)first_from(columns, starts[row], starts[row + 1], right_columns[begin + k]);
+        sources[offsets[ITEM] + k] = ITEM;
+    }
+}

@@ -44,7 +44,7 @@ fn stage(report: &Report, name: &str) -> Counters {
 fn algebra_gives_the_hosts_matrices() {
     const ROWS: usize = 2200;
     let mut first = Reference::<f64>::random(ROWS, 5, 1);
-    // Too long to be sorted by counting.
+    // Too long to be sorted by counting, or to be searched for each entry of a product.
     first.0[9] = values(ROWS, 2).into_iter().enumerate().collect();
     let second = mapped(&Reference::random(ROWS, 3, 3), |i, j, value| if (i + j) % 3 == 0 { 0.0 } else { value });
     let mut order: Vec<usize> = (0..ROWS).collect();
@@ -144,10 +144,11 @@ fn multigrid_takes_at_most_a_quarter_more_iterations() {
         ("gmres", gallery("coupled:7")),
         ("cg", mapped(&grid, |i, j, value| sign(i) * value * sign(j))),
         ("cg", mapped(&grid, |i, j, value| scale(i) * scale(j) * value)),
+        ("cg", Reference::laplacian(&[3000], 0.0)),
     ];
     on_both_sides(|cpu, device| {
         for (number, (method, case)) in cases.iter().enumerate() {
-            let layout = Layout::even(cpu.communicator(), case.0.len(), [1, 1, 3, 1, 4, 1, 1][number]).unwrap();
+            let layout = Layout::even(cpu.communicator(), case.0.len(), [1, 1, 3, 1, 4, 1, 1, 1][number]).unwrap();
             let options = format!("method = '{method}'\npc.kind = 'amg'\npc.amg.coarse_rows = 40");
             let a = born_on_device(device, case, &layout);
             let [found, expected] = [&a, &case.spread(cpu, &layout)].map(|a| solved(a, &options));
