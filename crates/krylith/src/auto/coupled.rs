@@ -34,7 +34,7 @@ impl<T: Scalar> Whole<'_, T> {
 
     fn stage_in(&self, space: Subspace<T>, hints: &Hints<T>, solver: &Spec<T>, name: &str) -> Result<Stage<T>> {
         let solver = (self.child)(solver, &space.matrix(self.a)?, hints);
-        let solver = solver.map_err(|error| error.within_part(&name))?;
+        let solver = solver.map_err(|error| error.within_part(name))?;
         Ok(Stage::new(self.a, Some(space), solver))
     }
 

@@ -15,8 +15,8 @@ use crate::base::scalar::Scalar;
 const FIRST_REVISITED: usize = 2;
 /// The factor by which a cycle reduces the error, from which it solves poorly.
 const POOR: f64 = 0.33;
-/// A few slow modes, as of stiff islands, show only once these have removed the others.
-const CYCLES: usize = 4;
+/// A few slow modes, as of stiff islands, show only once the first cycles have removed the others.
+const CYCLES: usize = 8;
 
 /// How the error is measured.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +34,7 @@ fn contraction<S: Scalar>(cycle: &Cycle<S>, level: usize, work: &mut [Work<S>], 
     b.axpy(-S::ONE, residual)?;
     cycle.run(level, work, Guess::Zero)?;
     work[0].b.fill(S::ZERO)?;
-    (2..CYCLES).try_for_each(|_| cycle.run(level, work, Guess::Current))?;
+    (3..CYCLES).try_for_each(|_| cycle.run(level, work, Guess::Current))?;
     let mut error_after_cycle = || {
         cycle.run(level, work, Guess::Current)?;
         let Work { x, residual, .. } = &mut work[0];

@@ -53,7 +53,10 @@ FUNCTION bool is_claimed(u64 claim, u64 node, u64 k, u64 partner, TIES(READ)) {
     return claim == PAIR ? k == partner : is_tied(node, k, TIE_ARGUMENTS) && labels[columns[k]] == FREE;
 }
 
-FUNCTION u64 bid_of(u64 label) { return hash(0, label) << LABEL_BITS | label; }
+// Every third node bids high. Along a line of nodes, aggregates are then as even as those that are chosen in order.
+FUNCTION u64 bid_of(u64 label) {
+    return (u64)(label % 3 == 2) << 63 | hash(0, label) >> (LABEL_BITS + 1) << LABEL_BITS | label;
+}
 
 KERNEL place_bids(u64 claim, double least_share, TIES(IN), OUT(u32) states, GLOBAL u64 *bids, GLOBAL u32 *has_bid) {
     u64 node = ITEM;
