@@ -53,9 +53,12 @@ FUNCTION bool is_claimed(u64 claim, u64 node, u64 k, u64 partner, TIES(READ)) {
     return claim == PAIR ? k == partner : is_tied(node, k, TIE_ARGUMENTS) && labels[columns[k]] == FREE;
 }
 
-// Every third node bids high. Along a line of nodes, aggregates are then as even as those that are chosen in order.
-FUNCTION u64 bid_of(u64 label) {
-    return (u64)(label % 3 == 2) << 63 | hash(0, label) >> (LABEL_BITS + 1) << LABEL_BITS | label;
+// Longer rows bid higher, by powers of two: the vertices of quadratic elements make better roots than their edges. Then
+// every third node does, so that aggregates along a line are as even as those that are chosen in order. The rest is random.
+FUNCTION u64 bid_of(u64 node, u64 first, READ(u64) starts) {
+    u64 label = first + node + 1, length = starts[node + 1] - starts[node];
+    u64 rank = 63 - LEADING_ZEROS(length | 1);
+    return rank << 59 | (u64)(label % 3 == 2) << 58 | hash(0, label) >> (LABEL_BITS + 6) << LABEL_BITS | label;
 }
 
 KERNEL place_bids(u64 claim, double least_share, TIES(IN), OUT(u32) states, GLOBAL u64 *bids, GLOBAL u32 *has_bid) {
@@ -65,7 +68,7 @@ KERNEL place_bids(u64 claim, double least_share, TIES(IN), OUT(u32) states, GLOB
         states[node] = RETIRED;
         return;
     }
-    u64 bid = bid_of(first + node + 1), partner = claim == PAIR ? partner_of(node, TIE_ARGUMENTS) : 0;
+    u64 bid = bid_of(node, first, starts), partner = claim == PAIR ? partner_of(node, TIE_ARGUMENTS) : 0;
     for (u64 k = starts[node]; k < starts[node + 1]; k++)
         if (is_claimed(claim, node, k, partner, TIE_ARGUMENTS)) ATOMIC_MAX_LONG(bids + columns[k], bid);
     ATOMIC_MAX_LONG(bids + node, bid);
@@ -75,7 +78,7 @@ KERNEL place_bids(u64 claim, double least_share, TIES(IN), OUT(u32) states, GLOB
 KERNEL find_winners(u64 claim, TIES(IN), IN(u64) bids, OUT(u32) states) {
     u64 node = ITEM;
     if (node >= nodes || states[node] != OPEN) return;
-    u64 bid = bid_of(first + node + 1), partner = claim == PAIR ? partner_of(node, TIE_ARGUMENTS) : 0;
+    u64 bid = bid_of(node, first, starts), partner = claim == PAIR ? partner_of(node, TIE_ARGUMENTS) : 0;
     bool wins = bids[node] == bid;
     for (u64 k = starts[node]; k < starts[node + 1] && wins; k++)
         wins = !is_claimed(claim, node, k, partner, TIE_ARGUMENTS) || bids[columns[k]] == bid;
