@@ -337,7 +337,9 @@ pub(super) fn probe<T: Scalar>(
             equations.leave_null_space(removed)?;
             e.aypx(-T::ONE, removed)?;
             let (descent, watcher) = probe.descend(equations, &mut e)?;
-            let left = if matches!(descent, Descent::Null) { e.norm_inf()? } else { 0.0 };
+            // Rounding may have moved what is left along the null space since it was sampled.
+            let is_null = matches!(descent, Descent::Null);
+            let left = if is_null { e.norm_inf()?.max(watcher.size_of_most_amplified()) } else { 0.0 };
             found.amplification = watcher.amplification_above(4.0 * left);
             if let Descent::Stuck(reason) = descent {
                 found.unresolved = Some(((e.norm_inf()? / (constant * start)).min(1.0), reason));

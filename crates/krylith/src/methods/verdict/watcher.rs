@@ -120,6 +120,11 @@ impl<T: Scalar> Watcher<T> {
         samples.map(|sample| sample.amplification).reduce(f64::max).unwrap_or(1.0)
     }
 
+    pub fn size_of_most_amplified(&self) -> f64 {
+        let most = self.samples.iter().max_by(|one, other| one.amplification.total_cmp(&other.amplification));
+        most.map_or(0.0, |sample| sample.size)
+    }
+
     /// How many times more the method's residual fell than the error, at most.
     pub fn lag(&self) -> f64 {
         self.slowness / self.first_slowness
