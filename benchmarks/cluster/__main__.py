@@ -24,7 +24,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", choices=["network", "ranks"], help="run one part")
     add("--solver", default="--method cg --pc amg", help="the flags of `krylith solve`")
-    add("--rows", type=int, default=2000, help="of 3D Poisson on each rank")
+    add("--rows", type=int, default=100_000, help="of 3D Poisson on each rank")
     add("--nodes", type=int, default=4, help="the namespaces, with one rank in each")
     add("--delay", type=float, default=2e-3, help="seconds added from one node to another")
     add("--ranks", type=int, nargs="+", default=[4, 8, 16, 32, 64], help="of the runs on this machine")
@@ -114,15 +114,16 @@ def on_many_ranks(arguments: argparse.Namespace) -> None:
             for ranks, report in reports.items()
         ]
         table(f"Rank 0 sends this in {phase}.", ["Ranks", "Problem", "Iterations", *COUNTS], rows)
-        traffic = projected(runs, arguments.job_ranks, arguments.job_rows / arguments.rows)
-        taken = traffic.seconds(arguments.job_ranks, arguments.latency, arguments.bandwidth)
-        latencies = traffic.latencies(arguments.job_ranks)
-        projection.append([phase, *traffic.cells(), f"{latencies:,.0f}", f"{1e3 * taken:.2f}"])
+        for law, as_power in [("log P", False), ("a power of P", True)]:
+            traffic = projected(runs, arguments.job_ranks, arguments.job_rows / arguments.rows, as_power)
+            taken = traffic.seconds(arguments.job_ranks, arguments.latency, arguments.bandwidth)
+            latencies = traffic.latencies(arguments.job_ranks)
+            projection.append([phase, law, *traffic.cells(), f"{latencies:,.0f}", f"{1e3 * taken:.2f}"])
     table(
         f"Projected for {arguments.job_ranks:,} ranks of {arguments.job_rows:,} rows, with {1e6 * arguments.latency:g} "
-        f"µs and {arguments.bandwidth / 1e9:g} GB/s. Each count follows its line in log2 P, and the messages' bytes "
-        "grow with a rank's rows. A message costs one latency and a collective 2 ceil(log2 P); nothing overlaps.",
-        ["In", *COUNTS, "Latencies", "ms on the network"],
+        f"µs and {arguments.bandwidth / 1e9:g} GB/s. The messages' bytes grow with a rank's rows. A message costs one "
+        "latency and a collective 2 ceil(log2 P); nothing overlaps.",
+        ["In", "Growing as", *COUNTS, "Latencies", "ms on the network"],
         projection,
     )
 

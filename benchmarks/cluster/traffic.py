@@ -35,17 +35,20 @@ def tree_steps(ranks: int) -> int:
     return 2 * math.ceil(math.log2(ranks))
 
 
-def projected(runs: dict[int, Traffic], ranks: int, row_ratio: float) -> Traffic:
+def projected(runs: dict[int, Traffic], ranks: int, row_ratio: float, as_power: bool) -> Traffic:
     """From runs with equally many rows on a rank, for a job with `row_ratio` times as many on each.
 
-    Levels and partial sums grow with the logarithm of the size, so each count follows a straight line in log2 of the
-    ranks, fitted by least squares. No count is taken to fall, and halos grow at most in proportion to the rows.
+    Levels and partial sums grow with log2 of the ranks, and the neighbours of ever thinner slabs as a power of them.
+    Each count follows one such law, fitted by least squares. No count is taken to fall, and halos grow at most in
+    proportion to the rows.
     """
 
-    def line(counts: tuple[float, ...]) -> float:
-        slope, intercept = linear_regression([math.log2(size) for size in runs], counts)
-        return max(intercept + slope * math.log2(ranks), *counts)
+    def fitted(counts: tuple[float, ...]) -> float:
+        heights = [math.log1p(count) for count in counts] if as_power else counts
+        slope, intercept = linear_regression([math.log2(size) for size in runs], heights)
+        height = intercept + slope * math.log2(ranks)
+        return max(math.expm1(height) if as_power else height, *counts)
 
-    traffic = Traffic(*map(line, zip(*map(astuple, runs.values()), strict=True)))
+    traffic = Traffic(*map(fitted, zip(*map(astuple, runs.values()), strict=True)))
     traffic.message_bytes *= row_ratio
     return traffic
