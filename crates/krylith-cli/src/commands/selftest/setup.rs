@@ -70,10 +70,12 @@ pub fn multigrid<T: Number>(trial: &mut Trial<T>) -> Result<()> {
     let rescaled = |factors: &Vector<T>| stencil.scaled(Some(factors), Some(factors));
     let ones = trial.vector_of(rows, |_| T::new(1.0, 0.0))?;
     let slope = trial.vector_of(rows, |row| T::new(row as f64, 0.0))?;
-    let nodes = stencil.scaled(Some(&scales), None)?.with_block_size(2)?;
+    let lopsided = stencil.scaled(Some(&scales), None)?;
+    let nodes = stencil.clone().with_block_size(2)?;
 
     note_solve(trial, "a stencil with fixed rows", Method::Cg, &fixed, Vec::new())?;
     note_solve(trial, "unknowns of both signs", Method::Cg, &rescaled(&signs)?, Vec::new())?;
     note_solve(trial, "unknowns in unlike units", Method::Cg, &rescaled(&scales)?, Vec::new())?;
-    note_solve(trial, "nonsymmetric nodes", Method::Gmres, &nodes, vec![ones, slope])
+    note_solve(trial, "a nonsymmetric stencil", Method::Gmres, &lopsided, Vec::new())?;
+    note_solve(trial, "nodes with near-null vectors", Method::Cg, &nodes, vec![ones, slope])
 }
