@@ -163,3 +163,12 @@ impl<T: Scalar> Reference<T> {
         self.spread(context, &Layout::even(context.communicator(), self.0.len(), 1).unwrap())
     }
 }
+
+/// Shapes, ghost widths and periodic axes: with ghosts wider than the grid, with none on an axis, and without points.
+pub(crate) const GHOSTED_GRIDS: [(&[usize], &[usize], &[bool]); 5] = [
+    (&[3], &[7], &[true]),
+    (&[6, 5], &[2, 1], &[false, true]),
+    (&[4, 5, 6], &[1, 0, 3], &[true; 3]),
+    (&[3, 2, 4, 3], &[1; 4], &[true, true, false, false]),
+    (&[0, 4], &[1, 1], &[true; 2]),
+];

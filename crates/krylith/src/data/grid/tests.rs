@@ -176,13 +176,7 @@ fn cuts_of(context: &Context, shape: &[usize], ghosts: &[usize], periodic: &[boo
 #[test]
 fn ranks_fill_every_ghost_and_corner() {
     on_ranks(|context| {
-        for (shape, ghosts, periodic) in [
-            (&[3][..], &[7][..], &[true][..]),
-            (&[6, 5], &[2, 1], &[false, true]),
-            (&[4, 5, 6], &[1, 0, 3], &[true; 3]),
-            (&[3, 2, 4, 3], &[1; 4], &[true, true, false, false]),
-            (&[0, 4], &[1, 1], &[true; 2]),
-        ] {
+        for (shape, ghosts, periodic) in crate::testing::GHOSTED_GRIDS {
             for grid in cuts_of(context, shape, ghosts, periodic) {
                 let mut array = grid.sample(key).unwrap();
                 grid.exchange(&mut array).unwrap();

@@ -18,13 +18,7 @@ fn label<T: Scalar>(point: &[usize]) -> T {
 }
 
 fn fills_every_ghost<T: Scalar + Element>(context: &Context) {
-    for (shape, ghosts, periodic) in [
-        (&[3][..], &[7][..], &[true][..]),
-        (&[6, 5], &[2, 1], &[false, true]),
-        (&[4, 5, 6], &[1, 0, 3], &[true; 3]),
-        (&[3, 2, 4, 3], &[1; 4], &[true, true, false, false]),
-        (&[0, 4], &[1, 1], &[true; 2]),
-    ] {
+    for (shape, ghosts, periodic) in crate::testing::GHOSTED_GRIDS {
         let grid = Grid::builder(context, shape).ghosts(ghosts).periodic(periodic).build().unwrap();
         let mut field = resident(context, grid.sample(label::<T>).unwrap());
         grid.exchange(&mut field).unwrap();
