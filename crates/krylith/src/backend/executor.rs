@@ -49,15 +49,16 @@ pub(crate) struct Executor {
     pub device: Device,
     /// Absent on the CPU.
     pub gpu: Option<Arc<Gpu>>,
-    pub team: Team,
+    pub team: Arc<Team>,
     pub tally: Arc<Tally>,
 }
 
 impl Executor {
     pub fn new(device: Device, choice: Choice, threads: usize) -> Result<Self> {
         let tally = Arc::default();
-        let gpu = (device != Device::Cpu).then(|| Gpu::open(device, choice, &tally)).transpose()?;
-        Ok(Executor { device, gpu, team: Team::new(threads)?, tally })
+        let team = Arc::new(Team::new(threads)?);
+        let gpu = (device != Device::Cpu).then(|| Gpu::open(device, choice, &team, &tally)).transpose()?;
+        Ok(Executor { device, gpu, team, tally })
     }
 
     /// For calls that take or give device memory.

@@ -3,6 +3,7 @@
 use super::drivers::Handle;
 use super::pool::Block;
 use super::queue::Queue;
+use super::staging::CHUNK_BYTES;
 use super::{Gpu, scope};
 use crate::backend::cpu;
 use crate::base::error::{Error, ErrorKind, Result, ensure};
@@ -179,13 +180,21 @@ impl Gpu {
         Ok(buffer)
     }
 
+    /// The caller has checked the range.
+    fn fetch_bytes(&self, from: Handle, offset: usize, to: &mut [u8]) -> Result<()> {
+        let bytes = to.len();
+        if bytes > CHUNK_BYTES {
+            return self.fetch_in_chunks(from, offset, to);
+        }
+        let to = to.as_mut_ptr();
+        // SAFETY: the ranges fit, and `to` is borrowed until the copy has finished.
+        self.queue.run(|driver| unsafe { driver.download(from, offset, to, bytes) })?;
+        self.drain()
+    }
+
     fn fetch<T: Pod>(&self, from: &Buffer, first: usize, items: &mut [T]) -> Result<()> {
         let from = from.holding::<T>(first + items.len()).handle;
-        let bytes = size_of_val(items);
-        let to = items.as_mut_ptr().cast();
-        // SAFETY: the range was checked, and `items` is borrowed until the copy has finished.
-        let queued = self.queue.run(|driver| unsafe { driver.download(from, first * size_of::<T>(), to, bytes) });
-        let fetched = queued.and_then(|()| self.drain());
+        let fetched = self.fetch_bytes(from, first * size_of::<T>(), bytemuck::cast_slice_mut(items));
         if !(scope::carries_on() && has_nan::<T>()) {
             return fetched;
         }

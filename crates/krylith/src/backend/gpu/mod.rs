@@ -38,6 +38,7 @@ pub(super) mod wide_rows;
 #[cfg(all(test, feature = "opencl"))]
 mod tests;
 
+use super::cpu::team::Team;
 use super::executor::Device;
 use crate::base::counters::Tally;
 use crate::base::error::{Result, ensure};
@@ -64,6 +65,8 @@ pub(crate) struct Gpu {
     patience: Option<usize>,
     /// Whether a group has given up, so that triangles take a launch for each level.
     has_stalled: AtomicBool,
+    /// It fills and empties pinned memory.
+    team: Arc<Team>,
     tally: Arc<Tally>,
     compilers: programs::Compilers,
     kernels: Mutex<launch::Known>,
@@ -91,7 +94,7 @@ impl Drop for Mark {
 }
 
 impl Gpu {
-    pub fn open(device: Device, choice: Choice, tally: &Arc<Tally>) -> Result<Arc<Self>> {
+    pub fn open(device: Device, choice: Choice, team: &Arc<Team>, tally: &Arc<Tally>) -> Result<Arc<Self>> {
         let (driver, index, info) = drivers::open(device, choice)?;
         Ok(Arc::new(Gpu {
             warp: driver.warp(),
@@ -101,6 +104,7 @@ impl Gpu {
             driver,
             index,
             info,
+            team: team.clone(),
             tally: tally.clone(),
             compilers: Default::default(),
             kernels: Mutex::default(),

@@ -13,7 +13,7 @@ use crate::base::lock;
 use crate::base::scalar::Scalar;
 use std::sync::{Arc, Mutex};
 
-pub(super) const SLICING: Source = source!("slices.h", "slicing.c");
+pub(super) const SLICING: Source = source!("slices.h", "lanes.h", "slicing.c");
 pub(super) const PRODUCT: Source = source!("slices.h", "columns.h", "finish.h", "product.c");
 const LONG_ROWS: Source = source!("slices.h", "columns.h", "long_rows.c");
 
@@ -47,7 +47,7 @@ impl SlicePattern {
             let given = arguments![pattern.rows, pattern.starts, pattern.columns, skipped.as_ref()];
             let made = arguments![step_starts, index_starts, piece_starts, steps, indices, pieces];
             // SAFETY: the pattern is sound, and the second call writes what the first counted.
-            unsafe { gpu.launch(SLICING, "plan_slices", slices, &[&given[..], &made].concat()) }
+            unsafe { gpu.launch(SLICING, "plan_slices", pattern.rows, &[&given[..], &made].concat()) }
         };
         cut([ABSENT; 3])?;
         let steps = gpu.zeroed::<Record>(gpu.offsets_from_counts(&step_starts)?)?;
@@ -95,7 +95,7 @@ impl Sliced {
         let arguments =
             arguments![pattern.rows, words, pattern.starts, step_starts, steps, index_starts, values, mirrored, saved];
         // SAFETY: it reads the values of steps only, and writes a step for each.
-        unsafe { gpu.launch(SLICING, "mirror_steps", pattern.rows.div_ceil(LANES), &arguments) }?;
+        unsafe { gpu.launch(SLICING, "mirror_steps", pattern.rows, &arguments) }?;
         let unread = gpu.item(&saved, 0)?;
         let sums =
             (slices.piece_count() > 0).then(|| gpu.allocate::<u8>(slices.piece_count() * kind.bytes())).transpose()?;

@@ -1,14 +1,13 @@
 //! Prefix sums and a stable sort, from which set-up on the device is built.
 
-use super::Gpu;
-use super::launch::{ABSENT, Source, arguments, source};
+use super::launch::{Source, arguments, source};
 use super::memory::Buffer;
+use super::{GROUP, Gpu};
 use crate::base::error::Result;
 
 pub(super) const SORT: Source = source!("sort.c");
-/// The items of one thread.
-const SCAN_CHUNK: usize = 64;
-const SORT_CHUNK: usize = 1024;
+/// The items of one group; `GROUP` times `SCAN_RUN`, or times `SORT_ROUNDS`, in the kernels.
+const TILE: usize = 8 * GROUP;
 
 /// Keys in order (`u32`), and where each came from (`u64`).
 pub(super) struct Sorted {
@@ -20,15 +19,15 @@ impl Gpu {
     /// Replaces each `u64` by the sum of those before it.
     fn scan(&self, items: &Buffer) -> Result<()> {
         let len = items.bytes() / 8;
-        let chunks = len.div_ceil(SCAN_CHUNK);
-        let before = (chunks > 1).then(|| self.allocate::<u64>(chunks)).transpose()?;
-        // SAFETY: `before` has an item for each chunk.
+        let tiles = len.div_ceil(TILE);
+        let before = (tiles > 1).then(|| self.allocate::<u64>(tiles)).transpose()?;
+        // SAFETY: `before` has an item for each tile.
         unsafe {
             if let Some(totals) = &before {
-                self.launch(SORT, "total_chunks", chunks, &arguments![len, SCAN_CHUNK, items, totals])?;
+                self.launch(SORT, "total_tiles", tiles * GROUP, &arguments![len, items, totals])?;
                 self.scan(totals)?;
             }
-            self.launch(SORT, "scan_chunks", chunks, &arguments![len, SCAN_CHUNK, items, before.as_ref()])
+            self.launch(SORT, "scan_tiles", tiles * GROUP, &arguments![len, items, before.as_ref()])
         }
     }
 
@@ -53,19 +52,19 @@ impl Gpu {
         greatest: usize,
     ) -> Result<Sorted> {
         let keys = keys.holding::<u32>(len);
-        let (chunks, origins) = (len.div_ceil(SORT_CHUNK), origins.map(|origins| origins.holding::<u64>(len)));
-        let places = self.allocate::<u64>(256 * chunks)?;
-        let pass = |shift: usize, keys: &Buffer, origins: Option<&Buffer>| {
+        let origins = origins.map(|origins| origins.holding::<u64>(len));
+        let tiles = len.div_ceil(TILE);
+        let places = self.allocate::<u64>(256 * tiles)?;
+        let pass = |shift: usize, keys: &Buffer, origins: Option<&Buffer>| -> Result<Sorted> {
             let sorted = Sorted { keys: self.allocate::<u32>(len)?, origins: self.allocate::<u64>(len)? };
-            let run = |out: [Option<&Buffer>; 2]| {
-                let arguments = arguments![len, SORT_CHUNK, shift, keys, origins, places, out[0], out[1]];
-                // SAFETY: `places` has a count for each byte value and chunk, whose scan is a permutation.
-                unsafe { self.launch(SORT, "sort_by_byte", chunks, &arguments) }
-            };
-            self.clear(&places)?;
-            run([ABSENT; 2])?;
-            self.scan(&places)?;
-            run([Some(&sorted.keys), Some(&sorted.origins)]).map(|()| sorted)
+            let moves = arguments![len, tiles, shift, keys, origins, places, sorted.keys, sorted.origins];
+            // SAFETY: `places` has a count for each byte value and tile, whose scan is a permutation.
+            unsafe {
+                self.launch(SORT, "count_bytes", tiles * GROUP, &arguments![len, tiles, shift, keys, places])?;
+                self.scan(&places)?;
+                self.launch(SORT, "sort_by_byte", tiles * GROUP, &moves)?;
+            }
+            Ok(sorted)
         };
         let mut later_bytes = [8, 16, 24].into_iter().filter(|shift| greatest >> shift > 0);
         later_bytes.try_fold(pass(0, keys, origins)?, |sorted, shift| pass(shift, &sorted.keys, Some(&sorted.origins)))

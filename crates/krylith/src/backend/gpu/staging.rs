@@ -10,6 +10,8 @@ use std::sync::{Arc, OnceLock};
 
 /// A large array goes up in chunks, so that the host fills one while the device reads another.
 pub(super) const CHUNK_BYTES: usize = 4 << 20;
+/// A thread's share of a chunk.
+const PIECE_BYTES: usize = 128 << 10;
 /// The uploads of one size that may be under way before the host waits for the first.
 const MOST_UNDER_WAY: usize = 4;
 const MOST_HALOS_UNDER_WAY: usize = 16;
@@ -103,10 +105,10 @@ impl Gpu {
         Ok(Pinned { driver: self.driver.clone(), handle, address, bytes, idle_from: None })
     }
 
-    fn fetch_pinned(&self, from: Handle, bytes: usize) -> Result<Pinned> {
+    fn fetch_pinned(&self, from: Handle, offset: usize, bytes: usize) -> Result<Pinned> {
         let mut pinned = self.stage(bytes, 1)?;
         // SAFETY: both ranges fit. Earlier copies with this memory are earlier in the queue.
-        self.queue.run(|driver| unsafe { driver.download(from, 0, pinned.address, bytes) })?;
+        self.queue.run(|driver| unsafe { driver.download(from, offset, pinned.address, bytes) })?;
         pinned.idle_from = Some(self.mark()?);
         Ok(pinned)
     }
@@ -114,7 +116,7 @@ impl Gpu {
     /// Queues a copy of a buffer's first bytes, such as the results of a reduction.
     pub(super) fn begin_fetch(self: &Arc<Self>, from: &Buffer, bytes: usize) -> Result<Arrival> {
         let from = from.holding::<u8>(bytes).handle();
-        let pinned = if bytes == 0 { None } else { self.queue.tolerate(self.fetch_pinned(from, bytes))? };
+        let pinned = if bytes == 0 { None } else { self.queue.tolerate(self.fetch_pinned(from, 0, bytes))? };
         Ok(Arrival { gpu: self.clone(), pinned, bytes, lost: OnceLock::new() })
     }
 
@@ -164,14 +166,39 @@ impl Gpu {
         self.queue.tolerate(stored).map(drop)
     }
 
+    /// One thread copies at a fraction of the link's speed.
+    fn copy_on_host(&self, from: &[u8], to: &mut [u8]) {
+        self.team.for_pieces(to, PIECE_BYTES, |range, piece| piece.copy_from_slice(&from[range]));
+    }
+
+    /// Fills `to` from byte `offset` of a buffer on. The device sends the next chunk while the host takes one.
+    pub(super) fn fetch_in_chunks(&self, from: Handle, offset: usize, to: &mut [u8]) -> Result<()> {
+        let take = |pinned: Pinned, chunk: &mut [u8]| {
+            let mut pinned = self.idle(pinned)?;
+            self.copy_on_host(&pinned.room()[..chunk.len()], chunk);
+            lock(&self.stages).push(pinned);
+            Ok(())
+        };
+        let mut earlier = None;
+        for (chunk, offset) in to.chunks_mut(CHUNK_BYTES).zip((offset..).step_by(CHUNK_BYTES)) {
+            let pinned = self.fetch_pinned(from, offset, chunk.len())?;
+            earlier.replace((pinned, chunk)).map_or(Ok(()), |(pinned, chunk)| take(pinned, chunk))?;
+        }
+        earlier.map_or(Ok(()), |(pinned, chunk)| take(pinned, chunk))
+    }
+
     fn store_chunk(&self, chunk: &[u8], to: Handle, offset: usize) -> Result<()> {
         let mut pinned = self.writable_stage(chunk.len(), MOST_UNDER_WAY)?;
-        pinned.room()[..chunk.len()].copy_from_slice(chunk);
+        self.copy_on_host(chunk, &mut pinned.room()[..chunk.len()]);
         self.send_stage(pinned, to, offset, chunk.len())
     }
 
     fn writable_stage(&self, bytes: usize, enough: usize) -> Result<Pinned> {
-        let mut pinned = self.stage(bytes, enough)?;
+        self.idle(self.stage(bytes, enough)?)
+    }
+
+    /// Waits for its last copy.
+    fn idle(&self, mut pinned: Pinned) -> Result<Pinned> {
         pinned.idle_from.take().iter().try_for_each(|mark| self.reach(mark))?;
         Ok(pinned)
     }
