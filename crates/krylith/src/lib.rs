@@ -75,6 +75,7 @@ pub use data::operator::Operator;
 pub use data::vector::Vector;
 pub use data::vector::ghosts::GhostUpdate;
 pub use data::vector::reductions::{PendingReductions, Reductions};
+pub use data::vector::space::{BorrowedVector, VectorSpace};
 
 pub use methods::point_block::PointBlockJacobi;
 

@@ -95,6 +95,12 @@ impl<T: Pod + Send + Sync> Array<T> {
         Self::on_host(executor, Host::Owned(items, 0))
     }
 
+    /// # Safety
+    /// `buffer` stays borrowed for as long as the array exists, and exclusively if that is written.
+    pub unsafe fn in_host_memory(executor: &Arc<Executor>, buffer: NonNull<[T]>) -> Self {
+        Self::on_host(executor, Host::Lent { buffer, _token: Token::unwatched() })
+    }
+
     /// Takes over the caller's memory. `owner` is dropped once no command uses it.
     pub fn from_device(executor: &Arc<Executor>, memory: &DeviceMemory<T>, owner: Keeper) -> Result<Self> {
         let gpu = executor.needed_gpu()?;

@@ -1,9 +1,13 @@
 //! Device memory that belongs to the caller.
 
+use super::array::Array;
+use super::executor::Executor;
 use super::gpu::Gpu;
 use super::gpu::memory::{Buffer, Keeper};
-use crate::base::error::Result;
+use crate::base::error::{Result, ensure};
+use bytemuck::Pod;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 /// Names an array of `T` that the caller holds on a device, so that a [`Vector`](crate::Vector) or a
 /// [`Matrix`](crate::Matrix) can use it there.
@@ -46,5 +50,24 @@ impl<T> DeviceMemory<T> {
         // SAFETY: the promise made to `new`.
         let handed_back = unsafe { gpu.precede(self.stream) };
         outcome.and_then(|value| handed_back.map(|()| value))
+    }
+}
+
+impl<T: Pod + Send + Sync> DeviceMemory<T> {
+    /// An array in this memory, until [`take_back`](Self::take_back).
+    pub(crate) fn array(&self, executor: &Arc<Executor>) -> Result<Array<T>> {
+        Ok(Array::on_device(executor, self.buffer(executor.needed_gpu()?, Box::new(()))?))
+    }
+
+    /// Leaves the array's items in this memory, and lets the caller go on behind its commands.
+    pub(crate) fn take_back(&self, array: &Array<T>) -> Result<()> {
+        let gpu = array.executor().needed_gpu()?;
+        let last = array.device(gpu)?;
+        if self.len > 0 && last.handle() != self.address {
+            ensure!(array.len() == self.len, "a borrowed vector was replaced by one of another length");
+            return self.visit(gpu, |own| gpu.copy(last, own));
+        }
+        // SAFETY: the promise made to `new`.
+        unsafe { gpu.precede(self.stream) }
     }
 }

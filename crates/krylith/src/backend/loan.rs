@@ -13,6 +13,13 @@ unsafe impl Send for Token {}
 unsafe impl Sync for Token {}
 
 impl Token {
+    /// For a loan whose end the lender vouches for.
+    pub fn unwatched() -> Self {
+        static TOKENS: AtomicUsize = AtomicUsize::new(0);
+        TOKENS.fetch_add(1, Relaxed);
+        Token(NonNull::from(&TOKENS))
+    }
+
     fn count(&self) -> &AtomicUsize {
         // SAFETY: `with_loan` does not give up the count before it is zero.
         unsafe { self.0.as_ref() }

@@ -69,6 +69,10 @@ impl<T: Scalar> Ghosts<T> {
         Ok(Ghosts { halo, indices: indices.to_vec(), sorted_places, is_repeat, spare: Mutex::default(), on_device })
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.indices.len()
+    }
+
     /// Buffers that send `len` entries.
     fn buffers(&self, len: usize) -> Buffers<T> {
         let mut buffers = lock(&self.spare).pop().unwrap_or_else(|| Buffers::new(Vec::new()));

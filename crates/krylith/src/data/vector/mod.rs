@@ -4,6 +4,7 @@ pub(crate) mod columns;
 mod device;
 pub(crate) mod ghosts;
 pub(crate) mod reductions;
+pub(crate) mod space;
 mod updates;
 
 #[cfg(test)]
