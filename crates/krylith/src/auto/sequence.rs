@@ -161,6 +161,12 @@ impl<T: Scalar> Sequence<T> {
         self.update_in_place(a.as_ref(), pc_matrix.as_ref(), reuse)
     }
 
+    pub fn operator_changed(&mut self) -> Result<()> {
+        self.is_null_space_examined = false;
+        self.projection.clear();
+        self.update_in_place(None, None, Reuse::Keep)
+    }
+
     /// A partition lasts as long as the pattern, or as a preconditioner that is kept.
     fn needs_new_partition(&mut self, a: Option<&Matrix<T>>, pc: Option<&Matrix<T>>, reuse: Reuse) -> Result<bool> {
         if self.inputs.layout.ranks() == 1 {

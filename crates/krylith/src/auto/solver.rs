@@ -141,6 +141,12 @@ impl<'a, T: Scalar> ScopedSolver<'a, T> {
         self.context.clone().in_step(|| self.sequence().update(None, Some(pc_matrix), reuse))
     }
 
+    /// Says that an operator without entries has become another map, as a Jacobian does at each Newton step. What the
+    /// solver has learnt from earlier solves is dropped, and its preconditioner is kept.
+    pub fn operator_changed(&mut self) -> Result<()> {
+        self.context.clone().in_step(|| self.sequence().operator_changed())
+    }
+
     /// Sets the tolerances of later solves, as an inexact Newton method does.
     pub fn set_tolerances(&mut self, rtol: f64, atol: f64) -> Result<()> {
         self.sequence().set_tolerances(rtol, atol)

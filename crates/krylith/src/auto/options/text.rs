@@ -44,15 +44,53 @@ fn remove_defaults(table: &mut toml::Table, defaults: &toml::Table) {
     });
 }
 
+/// A table is merged key by key, and anything else is replaced.
+fn merge(table: &mut toml::Table, changes: toml::Table) {
+    for (key, change) in changes {
+        match (table.get_mut(&key), change) {
+            (Some(toml::Value::Table(inner)), toml::Value::Table(changes)) => merge(inner, changes),
+            (_, change) => drop(table.insert(key, change)),
+        }
+    }
+}
+
+fn in_line(text: &str, cause: toml::de::Error) -> Error {
+    let line = cause.span().map(|span| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
+    line.into_iter().fold(explain(cause.message()), |error, line| error.within(format!("line {line}")))
+}
+
+/// A document, or what stands between the braces of an inline table.
+fn table(text: &str) -> Result<toml::Table> {
+    text.parse().or_else(|cause| match format!("{{{}}}", text.trim()).parse() {
+        Ok(toml::Value::Table(table)) => Ok(table),
+        _ => Err(in_line(text, cause)),
+    })
+}
+
 impl Options {
     /// Parses TOML, in which any key may be left out. An unknown key is an error that names its
     /// line and the nearest known one.
     pub fn from_toml(text: &str) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
-        let options: Options = toml::from_str(text).map_err(|cause: toml::de::Error| {
-            let line = cause.span().map(|span| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
-            line.into_iter().fold(explain(cause.message()), |error, line| error.within(format!("line {line}")))
-        })?;
+        let options: Options = toml::from_str(text).map_err(|cause| in_line(text, cause))?;
+        options.validate().map(|()| options)
+    }
+
+    /// These options, but for the keys that the TOML sets. Commas may stand for its line breaks, as suits an
+    /// environment variable. `pc = 'amg'` replaces the whole table, and `pc.kind = 'amg'` only that key.
+    ///
+    /// ```
+    /// use krylith::Options;
+    ///
+    /// let own = Options::from_toml("rtol = 1e-6\npc.kind = 'ilu0'\npc.overlap = 1")?;
+    /// let changed = own.overridden("method = 'gmres', pc.kind = 'ilut'")?;
+    /// assert_eq!(changed, Options::from_toml("method = 'gmres'\nrtol = 1e-6\npc = {kind = 'ilut', overlap = 1}")?);
+    /// # Ok::<(), krylith::Error>(())
+    /// ```
+    pub fn overridden(&self, text: &str) -> Result<Self> {
+        let mut all = table(&self.to_toml())?;
+        merge(&mut all, table(text.trim_start_matches('\u{feff}'))?);
+        let options: Options = all.try_into().map_err(|cause: toml::de::Error| explain(cause.message()))?;
         options.validate().map(|()| options)
     }
 
