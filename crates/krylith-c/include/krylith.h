@@ -1,11 +1,13 @@
 // Krylith solves large sparse linear systems on CPU threads, GPUs and MPI ranks.
 //
 // A function that returns a KrylithStatus leaves a message for krylith_message() unless it is KRYLITH_OK. A null
-// pointer, where it is not allowed, and a wrong size are errors. Other pointers must be live handles of the right
-// type, strings that end in a zero byte, or arrays of the stated length. Arrays are not kept after a call.
+// pointer where it is not allowed, a wrong size, and a handle of the wrong kind or scalar type are errors. Other
+// pointers must be strings that end in a zero byte, or arrays of the stated length and type. None is kept after a
+// call, apart from `memory`, a vector's device `address`, and callbacks with their `data`. Those must stay valid, and
+// nothing else may use that memory while a call does. Handles can be destroyed in any order.
 //
 // With MPI, arrays hold this rank's rows, and all calls on a context and on what is made from it are collective,
-// apart from krylith_report_*. A collective call gives every rank the same status, unless a handle is null.
+// unless they say otherwise. A collective call gives every rank the same status, unless its first handle is bad.
 
 #ifndef KRYLITH_H
 #define KRYLITH_H
@@ -14,18 +16,67 @@
 
 #include <stdint.h>
 
+// Whether this header has at least that version.
+#define KRYLITH_VERSION_AT_LEAST(major, minor, patch) \
+  (KRYLITH_VERSION_MAJOR * 1000000 + KRYLITH_VERSION_MINOR * 1000 + KRYLITH_VERSION_PATCH >= \
+   (major) * 1000000 + (minor) * 1000 + (patch))
+
+// Gives a reduction's results to every rank.
+#define KRYLITH_ALL_RANKS -1
+
+// The most numbers in the state of a reduction of your own.
+#define KRYLITH_MOST_STATE 16
+
+// The version of this header.
+#define KRYLITH_VERSION_MAJOR 0
+
+#define KRYLITH_VERSION_MINOR 1
+
+#define KRYLITH_VERSION_PATCH 0
+
+// Collects entries for one matrix and one vector. Nothing needs to be preallocated. Contributions to an entry take
+// effect by rising rank, and on each rank in the order of its calls, whatever the timing.
+typedef struct KrylithAssembly KrylithAssembly;
+
 // A device, threads and ranks.
 typedef struct KrylithContext KrylithContext;
 
-// A square sparse matrix.
+// The points that this rank gives to reductions, in an array of yours or in a vector. It keeps the array's address,
+// and reads it anew in each call. Each owned point counts once, and ghosts never do.
+typedef struct KrylithField KrylithField;
+
+// A structured grid of any number of dimensions, cut into one box per rank. A rank keeps each field in an array that
+// holds its box, with ghost layers on every side.
+typedef struct KrylithGrid KrylithGrid;
+
+// A sparse matrix whose rows are spread over the ranks.
 typedef struct KrylithMatrix KrylithMatrix;
+
+// Reductions of vectors that have begun.
+typedef struct KrylithPending KrylithPending;
+
+// An approximate inverse of a matrix. Calls on one from several threads take turns.
+typedef struct KrylithPreconditioner KrylithPreconditioner;
 
 // A method and a preconditioner, for many right-hand sides and for sequences of matrices. Calls on one solver from
 // several threads take turns.
 typedef struct KrylithSolver KrylithSolver;
 
+// A triangle T of a square matrix, analysed for solves. Calls on one from several threads take turns.
+typedef struct KrylithTriangular KrylithTriangular;
+
+// A vector whose rows are spread over the ranks, on the context's device or in your own memory. Threads may read one
+// together; any other use of a vector that a call is using is an error.
+typedef struct KrylithVector KrylithVector;
+
 // How a call ended. Later versions may add values.
 typedef int KrylithStatus;
+
+// The type of a matrix's values, and of all the vectors and coefficients that go with it.
+typedef int KrylithScalar;
+
+// Choices that are joined with `|`, or 0 for none. Each function says which it takes.
+typedef int KrylithFlags;
 
 // One of the matrices of (R A C)[row_order, column_order] = L D U.
 typedef int KrylithFactor;
@@ -33,11 +84,59 @@ typedef int KrylithFactor;
 // Which form of the matrix to solve with.
 typedef int KrylithOp;
 
-// The type of a matrix's values, and of all the vectors that go with it.
-typedef int KrylithScalar;
+// The type of a field's points, or of a reduction's results: a KrylithScalar, or one of the integers.
+typedef int KrylithElement;
+
+// What a vector or a field is reduced to. A field has points x with weights w, 1 by default, whose sum is W.
+typedef int KrylithReduction;
+
+// Takes one point, of the field's type, into a state. Its weight is not zero.
+typedef void (*KrylithAdd)(void *data, double *state, const void *point, double weight);
+
+// Takes the state of later points into a state. It must be associative.
+typedef void (*KrylithMerge)(void *data, double *state, const double *later);
+
+// Overwrites y with the image of x, and returns 0. Any other number, on any rank, ends the solve on all with
+// KRYLITH_INVALID_INPUT. All ranks are called together, so it may make collective calls, but none on its own solver.
+// The vectors are the solver's, and last until it returns. Only their owned entries count.
+typedef int (*KrylithApply)(void *data, const KrylithVector *x, KrylithVector *y);
+
+// Is told the method's own estimate of the relative residual after each iteration, and returns 0 to go on. Any other
+// number, on any rank, ends the solve on all with KRYLITH_NOT_SOLVED and the reason "stopped". `x` is the iterate with
+// KRYLITH_WITH_ITERATE, and else null.
+typedef int (*KrylithMonitor)(void *data, int64_t iteration, double relative_residual, const KrylithVector *x);
 
 // What happens to the preconditioner when a solver gets a new matrix.
 typedef int KrylithReuse;
+
+// KRYLITH_FORWARD, or KRYLITH_SUM, KRYLITH_MINIMUM or KRYLITH_MAXIMUM to combine the ghosts into their owners'
+// entries.
+typedef int KrylithGhostUpdate;
+
+// Dense blocks and grids are in Fortran's order: the first index runs fastest.
+#define KRYLITH_COLUMN_MAJOR 1
+
+// An index below `base` marks a fixed unknown, whose row and column are ignored.
+#define KRYLITH_SKIP_MARKED 2
+
+// Entries in other ranks' rows are ignored, for codes in which each rank also visits the elements on its border.
+#define KRYLITH_DROP_OFF_RANK 4
+
+// A rank's entries in its own rows are summed at once, before those of lower ranks. It saves memory, but the last
+// bits then depend on the partition.
+#define KRYLITH_OWN_ENTRIES_FIRST 8
+
+// Every rank holds the same points, which count once.
+#define KRYLITH_REPLICATED 16
+
+// Each position is reduced across the ranks, and has a result of its own.
+#define KRYLITH_ELEMENTWISE 32
+
+// The triangle has ones on its diagonal, whatever is stored there.
+#define KRYLITH_UNIT_DIAGONAL 64
+
+// The monitor is given each iterate, which costs about an iteration.
+#define KRYLITH_WITH_ITERATE 128
 
 // L, a triangle with a unit diagonal.
 #define KRYLITH_LOWER 0
@@ -59,6 +158,22 @@ typedef int KrylithReuse;
 
 // double _Complex, or std::complex<double>
 #define KRYLITH_COMPLEX_DOUBLE 4
+
+#define KRYLITH_INT8 5
+
+#define KRYLITH_INT16 6
+
+#define KRYLITH_INT32 7
+
+#define KRYLITH_INT64 8
+
+#define KRYLITH_UINT8 9
+
+#define KRYLITH_UINT16 10
+
+#define KRYLITH_UINT32 11
+
+#define KRYLITH_UINT64 12
 
 // A itself.
 #define KRYLITH_PLAIN 0
@@ -84,7 +199,7 @@ typedef int KrylithReuse;
 // The input is valid, but a factorisation or an iteration failed on it.
 #define KRYLITH_NOT_SOLVED 1
 
-// A null pointer, a wrong size, an index out of range, NaN, an unknown option.
+// A null pointer, a wrong handle or size, an index out of range, NaN, an unknown option, a callback that failed.
 #define KRYLITH_INVALID_INPUT 2
 
 // The solution is delivered, but rounding keeps its residual above the tolerance, or its error above 1%.
@@ -105,25 +220,151 @@ typedef int KrylithReuse;
 // A fault in Krylith itself. The handles of the call can only be destroyed.
 #define KRYLITH_INTERNAL_ERROR 8
 
+// A file could not be opened, read or written.
+#define KRYLITH_FILE_ERROR 9
+
+// The owners' entries are copied to their ghosts.
+#define KRYLITH_FORWARD 0
+
+// The sum of x, or of w x.
+#define KRYLITH_SUM 1
+
+// The least of real values.
+#define KRYLITH_MINIMUM 2
+
+// The greatest of real values.
+#define KRYLITH_MAXIMUM 3
+
+// A vector's 1-norm. For a field it is a mean: the sum of w |x|, over W.
+#define KRYLITH_NORM1 4
+
+// A vector's 2-norm. For a field it is the root of the mean of |x|^2.
+#define KRYLITH_NORM2 5
+
+// The greatest |x|.
+#define KRYLITH_NORM_INF 6
+
+// Of two vectors: the sum of conj(x) y. The first is conjugated, as in BLAS.
+#define KRYLITH_DOT 7
+
+// Of two vectors: the sum of x y.
+#define KRYLITH_DOT_UNCONJUGATED 8
+
+// Of a field: W.
+#define KRYLITH_COUNT 9
+
+// Of a field: the sum of w x, over W.
+#define KRYLITH_MEAN 10
+
+// Of a field: the third root of the mean of |x|^3.
+#define KRYLITH_NORM3 11
+
+// Of a field: the fourth root of the mean of |x|^4.
+#define KRYLITH_NORM4 12
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
 
-// Makes a context for this process alone. `device` is "cpu" (or null), "cuda" or "opencl". With 0 `threads` it
-// uses all cores; no result depends on their number.
+// Makes an assembly for a matrix of which this rank owns `rows` rows and `columns` columns, as for
+// krylith_matrix_create_coo32, and for vectors with those rows. Its indices are global, count from `base`, and stand
+// for nodes of `block_size` unknowns, which is also the matrix's block size. `flags` may hold KRYLITH_COLUMN_MAJOR,
+// KRYLITH_SKIP_MARKED, KRYLITH_DROP_OFF_RANK and KRYLITH_OWN_ENTRIES_FIRST.
+KrylithStatus krylith_assembly_create(const KrylithContext *context,
+                                      KrylithScalar scalar,
+                                      int base,
+                                      int block_size,
+                                      KrylithFlags flags,
+                                      int64_t rows,
+                                      int64_t columns,
+                                      KrylithAssembly **out);
+
+// The same for new values on the pattern of `matrix`, which is faster. An entry outside the pattern is an error. The
+// results share all that depends on the pattern, and `matrix` does not change.
+KrylithStatus krylith_assembly_create_on_pattern(const KrylithMatrix *matrix,
+                                                 int base,
+                                                 int block_size,
+                                                 KrylithFlags flags,
+                                                 KrylithAssembly **out);
+
+// Adds a dense block, such as an element matrix, at `rows` by `columns` nodes of the matrix. Its unknowns go node
+// after node, and its values row by row, unless the assembly has KRYLITH_COLUMN_MAJOR. If one of these four calls is
+// refused, the next finish fails too, on all ranks, and drops all entries. Not collective.
+KrylithStatus krylith_assembly_add_block(KrylithAssembly *assembly,
+                                         int64_t rows,
+                                         const int64_t *row_indices,
+                                         int64_t columns,
+                                         const int64_t *column_indices,
+                                         const void *values);
+
+// The same, but it replaces what the entries have got so far. Not collective.
+KrylithStatus krylith_assembly_insert_block(KrylithAssembly *assembly,
+                                            int64_t rows,
+                                            const int64_t *row_indices,
+                                            int64_t columns,
+                                            const int64_t *column_indices,
+                                            const void *values);
+
+// Adds to the vector's entries at `count` nodes, such as an element's load. Not collective.
+KrylithStatus krylith_assembly_add_entries(KrylithAssembly *assembly,
+                                           int64_t count,
+                                           const int64_t *indices,
+                                           const void *values);
+
+// The same, but it replaces them. Not collective.
+KrylithStatus krylith_assembly_insert_entries(KrylithAssembly *assembly,
+                                              int64_t count,
+                                              const int64_t *indices,
+                                              const void *values);
+
+// Delivers the blocks, and makes their matrix. The assembly can then take those of another.
+KrylithStatus krylith_assembly_finish_matrix(KrylithAssembly *assembly, KrylithMatrix **out);
+
+// Delivers the vector's entries, and applies them to what `vector` holds. The assembly can then take others.
+KrylithStatus krylith_assembly_finish_vector(KrylithAssembly *assembly, KrylithVector *vector);
+
+// Frees an assembly, or ignores null.
+void krylith_assembly_destroy(KrylithAssembly *assembly);
+
+// Makes a context for this process alone. `device` is "cpu", "cuda" or "opencl". `device` may be null, for the one
+// that the variable KRYLITH_DEVICE names, or else "cpu". With 0 `threads` it uses all cores; no result depends on
+// their number.
 KrylithStatus krylith_context_create(const char *device, int threads, KrylithContext **out);
 
+// Makes a context on all ranks of the job, or on this process if no launcher started it. It needs no MPI in your
+// program; if you use MPI, call MPI_Init first. `device` may be null.
+KrylithStatus krylith_context_create_world(const char *device, int threads, KrylithContext **out);
+
 // Makes a context on a duplicate of the MPI_Comm that `comm` points to. With 0 `threads` the ranks of a node
-// share its cores. It needs MPI_Init before it.
+// share its cores. It needs MPI_Init before it. `device` may be null.
 KrylithStatus krylith_context_create_mpi(const void *comm, const char *device, int threads, KrylithContext **out);
 
-// The same for a Fortran communicator: the integer of `use mpi`, or `comm%MPI_VAL` of `use mpi_f08`.
+// The same for a Fortran communicator: the integer of `use mpi`, or `comm%MPI_VAL` of `use mpi_f08`. `device` may be
+// null.
 KrylithStatus krylith_context_create_mpi_fortran(int comm, const char *device, int threads, KrylithContext **out);
+
+// This rank's number, from 0, and the number of ranks. `rank` and `ranks` may be null. Not collective.
+KrylithStatus krylith_context_ranks(const KrylithContext *context, int *rank, int *ranks);
+
+// This rank's first row, counted from 0, and its number of rows, if `global_rows` are shared as evenly as whole blocks
+// allow. `first` and `rows` may be null. Not collective.
+KrylithStatus krylith_context_share_rows(const KrylithContext *context,
+                                         int64_t global_rows,
+                                         int block_size,
+                                         int64_t *first,
+                                         int64_t *rows);
+
+// The CUstream or cl_command_queue on which all of the context's device work runs, or null on the CPU. You may queue
+// your own work on it. Not collective.
+KrylithStatus krylith_context_stream(const KrylithContext *context, void **stream);
+
+// Waits for the device to finish all that this rank has queued. Not collective.
+KrylithStatus krylith_context_synchronize(const KrylithContext *context);
 
 // Frees a context, or ignores null. What was made from it stays usable.
 void krylith_context_destroy(KrylithContext *context);
 
-// Factors a matrix now, in double precision, whatever method `options` names.
+// Factors a matrix now, in double precision, whatever method `options` names. `options` may be null.
 //
 // The result is a solver that also answers the krylith_factors_* calls. Solve with krylith_solve and
 // krylith_solve_many, factor another matrix with krylith_solver_update(factors, matrix, NULL, KRYLITH_REFRESH), and
@@ -177,7 +418,205 @@ KrylithStatus krylith_factors_solve_triangle(KrylithSolver *factors,
                                              const void *b,
                                              void *x);
 
-// Copies a matrix from CSR arrays that count from `base`, which is 0 or 1.
+// What a file's header tells: the shape, the narrowest type that holds its values, the number of vectors that are
+// stored after a matrix, and what the user should know, as lines that last until this thread's next such call.
+// `global_rows`, `global_columns`, `narrowest`, `vectors` and `warnings` may be null.
+KrylithStatus krylith_file_describe(const KrylithContext *context,
+                                    const char *path,
+                                    int64_t *global_rows,
+                                    int64_t *global_columns,
+                                    KrylithScalar *narrowest,
+                                    int64_t *vectors,
+                                    const char **warnings);
+
+// Reads a matrix in any format that the command knows, told by its content. The ranks share its rows evenly, in whole
+// blocks of `block_size` rows.
+KrylithStatus krylith_matrix_read(const KrylithContext *context,
+                                  KrylithScalar scalar,
+                                  int block_size,
+                                  const char *path,
+                                  KrylithMatrix **out);
+
+// Writes a matrix, whole or not at all, in the format of the extension: .mtx, .petsc or .npz. `b` is null, or a vector
+// to store after it, which only .petsc can hold.
+KrylithStatus krylith_matrix_write(const KrylithMatrix *matrix, const KrylithVector *b, const char *path);
+
+// Overwrites a vector with a file's `column`, counted from 0, or with that one of the vectors stored after a matrix.
+KrylithStatus krylith_vector_read(KrylithVector *vector, int64_t column, const char *path);
+
+// Writes a vector's owned entries, whole or not at all, in the format of the extension, such as .mtx, .petsc or .npy.
+KrylithStatus krylith_vector_write(const KrylithVector *vector, const char *path);
+
+// Makes a grid with `shape` points, and cuts it evenly. Each list has an item for each of the `dimensions`: the
+// `widths` of the ghost layers, 1 where the grid is `periodic`, and the number of `boxes`, or 0 to have it chosen.
+// `widths`, `periodic` and `boxes` may be null, for zeros. In the arrays the last direction runs fastest, or the first
+// if `flags` is KRYLITH_COLUMN_MAJOR.
+KrylithStatus krylith_grid_create(const KrylithContext *context,
+                                  KrylithFlags flags,
+                                  int dimensions,
+                                  const int64_t *shape,
+                                  const int64_t *widths,
+                                  const int *periodic,
+                                  const int *boxes,
+                                  KrylithGrid **out);
+
+// The same for a cut of your own: this rank owns the box with this first `corner`, counted from 0, and these `sides`.
+// The boxes must cover each point once, and may be empty. `widths` and `periodic` may be null.
+KrylithStatus krylith_grid_create_from_boxes(const KrylithContext *context,
+                                             KrylithFlags flags,
+                                             int dimensions,
+                                             const int64_t *shape,
+                                             const int64_t *widths,
+                                             const int *periodic,
+                                             const int64_t *corner,
+                                             const int64_t *sides,
+                                             KrylithGrid **out);
+
+// This rank's box, as its first `corner`, counted from 0, and its `sides`; and the `length` of its array with the
+// ghost layers, which is 0 if it owns nothing. `length` may be null. Not collective.
+KrylithStatus krylith_grid_box(const KrylithGrid *grid,
+                               int dimensions,
+                               int64_t *corner,
+                               int64_t *sides,
+                               int64_t *length);
+
+// Frees a grid, or ignores null. Its fields stay usable.
+void krylith_grid_destroy(KrylithGrid *grid);
+
+// Makes a field on a grid from the `length` items of your `memory`: this rank's box, with or without the ghost layers.
+KrylithStatus krylith_field_create(const KrylithGrid *grid,
+                                   KrylithElement element,
+                                   int64_t length,
+                                   void *memory,
+                                   KrylithField **out);
+
+// The same from a vector's owned entries, which are exchanged and reduced on its device. With a null `grid` all of
+// them are points.
+KrylithStatus krylith_field_create_from_vector(KrylithVector *vector, const KrylithGrid *grid, KrylithField **out);
+
+// Makes a field of all `length` items of your `memory`. Lengths may differ between the ranks. `flags` may hold
+// KRYLITH_REPLICATED and KRYLITH_ELEMENTWISE.
+KrylithStatus krylith_field_create_array(const KrylithContext *context,
+                                         KrylithElement element,
+                                         KrylithFlags flags,
+                                         int64_t length,
+                                         void *memory,
+                                         KrylithField **out);
+
+// Makes a field of a box in an array that you have laid out: `memory` has this `shape`, and the box this first
+// `corner`, counted from 0, and these `sides`. `flags` may also hold KRYLITH_COLUMN_MAJOR.
+KrylithStatus krylith_field_create_in_box(const KrylithContext *context,
+                                          KrylithElement element,
+                                          KrylithFlags flags,
+                                          int dimensions,
+                                          const int64_t *shape,
+                                          const int64_t *corner,
+                                          const int64_t *sides,
+                                          void *memory,
+                                          KrylithField **out);
+
+// Gives each point the weight at the same place in another field, or 1 again if that is null. Weights are real, finite
+// and not negative. A point of weight 0 is skipped, even if it is NaN.
+KrylithStatus krylith_field_set_weights(KrylithField *field, const KrylithField *weights);
+
+// Fills the ghost layers of a field on a grid, edges and corners too, with one message to each neighbour. Ghosts past
+// an end that is not periodic keep their values, so they can hold a boundary condition.
+KrylithStatus krylith_field_exchange(KrylithField *field);
+
+// Frees a field, or ignores null. Its memory stays yours.
+void krylith_field_destroy(KrylithField *field);
+
+// Takes reductions[k] of fields[k] for `count` pairs, with one pass over each field and one message. Sums are exact
+// until they are rounded, so no result depends on the ranks or the threads.
+//
+// The `length` results come in that order: one for each pair, or for each point of a field with KRYLITH_ELEMENTWISE.
+// They go to the rank `root`, or to KRYLITH_ALL_RANKS. They have the type `element`, and integers are rounded towards
+// zero. A result that does not fit is an error, as are the mean and the extremes of no points.
+KrylithStatus krylith_reduce_fields(const KrylithContext *context,
+                                    KrylithElement element,
+                                    int64_t count,
+                                    const KrylithReduction *reductions,
+                                    KrylithField *const *fields,
+                                    int root,
+                                    int64_t length,
+                                    void *results);
+
+// A reduction of your own, over a field that is not element-wise. `state` has `length` numbers, at most
+// KRYLITH_MOST_STATE. It holds the state of no points, and gets that of all, on every rank. Several threads call `add`
+// and `merge` at once, with `data`, and these must not call Krylith. The result never depends on the number of
+// threads.
+KrylithStatus krylith_field_reduce_custom(const KrylithField *field,
+                                          KrylithAdd add,
+                                          KrylithMerge merge,
+                                          void *data,
+                                          int64_t length,
+                                          double *state);
+
+// Gives the entries new values, in the order in which they were first given. If they were not given in arrays, that is
+// the order of krylith_matrix_copy_csr64. On an error nothing changes. A solver keeps the earlier values until
+// krylith_solver_update.
+KrylithStatus krylith_matrix_set_values(KrylithMatrix *matrix, int64_t entries, const void *values);
+
+// The same from an array on the context's GPU, unless the matrix came from COO, CSC or block arrays. The address and
+// `stream` are as for krylith_vector_borrow_device.
+KrylithStatus krylith_matrix_set_device_values(KrylithMatrix *matrix,
+                                               int64_t entries,
+                                               void *values_address,
+                                               void *stream);
+
+// Declares that each run of `block_size` rows and columns belongs to one node. Each rank must own whole nodes.
+KrylithStatus krylith_matrix_set_block_size(KrylithMatrix *matrix, int block_size);
+
+// This rank's first global row, counted from 0, its numbers of rows and of stored entries, and the shape of the whole.
+// `first`, `rows`, `entries`, `global_rows` and `global_columns` may be null. Not collective.
+KrylithStatus krylith_matrix_sizes(const KrylithMatrix *matrix,
+                                   int64_t *first,
+                                   int64_t *rows,
+                                   int64_t *entries,
+                                   int64_t *global_rows,
+                                   int64_t *global_columns);
+
+// Makes a vector of zeros that can be y in y = op(A) x. So with KRYLITH_TRANSPOSE it can be x in y = A x.
+KrylithStatus krylith_matrix_create_vector(const KrylithMatrix *matrix, KrylithOp op, KrylithVector **out);
+
+// Frees a matrix, or ignores null. Solvers that were given it stay usable.
+void krylith_matrix_destroy(KrylithMatrix *matrix);
+
+// y = op(A) x. The first transposed or adjoint product stores that matrix.
+KrylithStatus krylith_matrix_apply(const KrylithMatrix *matrix, KrylithOp op, const KrylithVector *x, KrylithVector *y);
+
+// Overwrites `diagonal` with that of a square matrix, with zero where it is not stored.
+KrylithStatus krylith_matrix_diagonal(const KrylithMatrix *matrix, KrylithVector *diagonal);
+
+// Makes op(A) as a matrix of its own. With KRYLITH_PLAIN it is a copy, which shares memory until either is changed.
+KrylithStatus krylith_matrix_create_copy(const KrylithMatrix *matrix, KrylithOp op, KrylithMatrix **out);
+
+// Makes A B. The ranks must own B's rows as they do A's columns.
+KrylithStatus krylith_matrix_create_product(const KrylithMatrix *a, const KrylithMatrix *b, KrylithMatrix **out);
+
+// Makes A + alpha B, on the union of the patterns.
+KrylithStatus krylith_matrix_create_sum(const KrylithMatrix *a,
+                                        const void *alpha,
+                                        const KrylithMatrix *b,
+                                        KrylithMatrix **out);
+
+// Makes diag(left) A diag(right). A null vector stands for ones.
+KrylithStatus krylith_matrix_create_scaled(const KrylithMatrix *matrix,
+                                           const KrylithVector *left,
+                                           const KrylithVector *right,
+                                           KrylithMatrix **out);
+
+// Makes A[row_indices, column_indices]. Each rank lists the global indices, from `base`, that become its own `rows`
+// and `columns`. They may come in any order and be other ranks', so this also permutes and redistributes a matrix.
+KrylithStatus krylith_matrix_create_submatrix(const KrylithMatrix *matrix,
+                                              int base,
+                                              int64_t rows,
+                                              const int64_t *row_indices,
+                                              int64_t columns,
+                                              const int64_t *column_indices,
+                                              KrylithMatrix **out);
+
+// Copies a square matrix from CSR arrays that count from `base`, which is 0 or 1.
 //
 // This rank has `rows` of the `global_rows`, after those of the ranks before it. `starts` has `rows` + 1 items, from
 // `base` to `entries` + `base`. `columns` and `values` have `entries` items. Columns are global, and may be in any
@@ -205,35 +644,220 @@ KrylithStatus krylith_matrix_create_csr64(const KrylithContext *context,
                                           const void *values,
                                           KrylithMatrix **out);
 
-// Gives the entries new values, in the order in which they were first given. On an error nothing changes.
-// A solver keeps the earlier values until krylith_solver_update.
-KrylithStatus krylith_matrix_set_values(KrylithMatrix *matrix, int64_t entries, const void *values);
+// As krylith_matrix_create_csr32, from arrays on the context's GPU, which count from their first start: 0 or 1. They
+// are copied there. Addresses and `stream` are as for krylith_vector_borrow_device.
+KrylithStatus krylith_matrix_create_device_csr32(const KrylithContext *context,
+                                                 KrylithScalar scalar,
+                                                 int64_t rows,
+                                                 int64_t global_rows,
+                                                 int64_t entries,
+                                                 void *starts_address,
+                                                 void *columns_address,
+                                                 void *values_address,
+                                                 void *stream,
+                                                 KrylithMatrix **out);
 
-// Frees a matrix, or ignores null. Solvers that were given it stay usable.
-void krylith_matrix_destroy(KrylithMatrix *matrix);
+// The same with 64-bit indices.
+KrylithStatus krylith_matrix_create_device_csr64(const KrylithContext *context,
+                                                 KrylithScalar scalar,
+                                                 int64_t rows,
+                                                 int64_t global_rows,
+                                                 int64_t entries,
+                                                 void *starts_address,
+                                                 void *columns_address,
+                                                 void *values_address,
+                                                 void *stream,
+                                                 KrylithMatrix **out);
+
+// Copies this rank's rows into CSR arrays that count from `base`. `rows` and `entries` are those of
+// krylith_matrix_sizes. Columns are global and sorted. Not collective.
+KrylithStatus krylith_matrix_copy_csr64(const KrylithMatrix *matrix,
+                                        int base,
+                                        int64_t rows,
+                                        int64_t entries,
+                                        int64_t *starts,
+                                        int64_t *columns,
+                                        void *values);
+
+// Zeroes `count` global rows, which count from `base`, and puts the value `diagonal` on their diagonal. Any rank may
+// name any row. The zeros stay stored, and a missing diagonal entry is inserted. Unless both vectors are null, those
+// rows of b become `diagonal` times x, so that the solution has the values of x there. On an error nothing changes.
+KrylithStatus krylith_matrix_zero_rows(KrylithMatrix *matrix,
+                                       int base,
+                                       int64_t count,
+                                       const int64_t *indices,
+                                       const void *diagonal,
+                                       const KrylithVector *x,
+                                       KrylithVector *b);
+
+// The same, but it zeroes those columns too, which keeps the symmetry, and subtracts from b what they gave with x.
+KrylithStatus krylith_matrix_zero_rows_and_columns(KrylithMatrix *matrix,
+                                                   int base,
+                                                   int64_t count,
+                                                   const int64_t *indices,
+                                                   const void *diagonal,
+                                                   const KrylithVector *x,
+                                                   KrylithVector *b);
+
+// Does to b alone what krylith_matrix_zero_rows_and_columns does, for a later right-hand side. It needs a copy of the
+// matrix from before the columns were zeroed.
+KrylithStatus krylith_matrix_lift_boundary_values(const KrylithMatrix *matrix,
+                                                  int base,
+                                                  int64_t count,
+                                                  const int64_t *indices,
+                                                  const void *diagonal,
+                                                  const KrylithVector *x,
+                                                  KrylithVector *b);
+
+// Copies a matrix from `entries` triplets, whose global indices count from `base`. Any rank may give any entry, and
+// duplicates are summed. This rank will own `rows` rows, and `columns` entries of the vectors that the matrix
+// multiplies. A matrix for a solver has as many of each, on every rank.
+KrylithStatus krylith_matrix_create_coo32(const KrylithContext *context,
+                                          KrylithScalar scalar,
+                                          int base,
+                                          int64_t rows,
+                                          int64_t columns,
+                                          int64_t entries,
+                                          const int32_t *row_indices,
+                                          const int32_t *column_indices,
+                                          const void *values,
+                                          KrylithMatrix **out);
+
+// The same with 64-bit indices.
+KrylithStatus krylith_matrix_create_coo64(const KrylithContext *context,
+                                          KrylithScalar scalar,
+                                          int base,
+                                          int64_t rows,
+                                          int64_t columns,
+                                          int64_t entries,
+                                          const int64_t *row_indices,
+                                          const int64_t *column_indices,
+                                          const void *values,
+                                          KrylithMatrix **out);
+
+// The same from CSC arrays of this rank's `columns` columns, which follow those of the ranks before it. `starts` has
+// `columns` + 1 items, from `base` to `entries` + `base`. Row indices are global, and may be in any order.
+KrylithStatus krylith_matrix_create_csc32(const KrylithContext *context,
+                                          KrylithScalar scalar,
+                                          int base,
+                                          int64_t rows,
+                                          int64_t columns,
+                                          int64_t entries,
+                                          const int32_t *starts,
+                                          const int32_t *row_indices,
+                                          const void *values,
+                                          KrylithMatrix **out);
+
+// The same with 64-bit indices.
+KrylithStatus krylith_matrix_create_csc64(const KrylithContext *context,
+                                          KrylithScalar scalar,
+                                          int base,
+                                          int64_t rows,
+                                          int64_t columns,
+                                          int64_t entries,
+                                          const int64_t *starts,
+                                          const int64_t *row_indices,
+                                          const void *values,
+                                          KrylithMatrix **out);
+
+// Copies a square matrix from block CSR arrays, and gives it their block size. This rank has `block_rows` rows of
+// blocks. `starts` has one more item, and `columns` a global column of blocks for each of the `blocks`. `values` holds
+// them one after another, each row by row unless `flags` is KRYLITH_COLUMN_MAJOR.
+KrylithStatus krylith_matrix_create_bsr32(const KrylithContext *context,
+                                          KrylithScalar scalar,
+                                          int base,
+                                          int block_size,
+                                          KrylithFlags flags,
+                                          int64_t block_rows,
+                                          int64_t blocks,
+                                          const int32_t *starts,
+                                          const int32_t *columns,
+                                          const void *values,
+                                          KrylithMatrix **out);
+
+// The same with 64-bit indices.
+KrylithStatus krylith_matrix_create_bsr64(const KrylithContext *context,
+                                          KrylithScalar scalar,
+                                          int base,
+                                          int block_size,
+                                          KrylithFlags flags,
+                                          int64_t block_rows,
+                                          int64_t blocks,
+                                          const int64_t *starts,
+                                          const int64_t *columns,
+                                          const void *values,
+                                          KrylithMatrix **out);
+
+// Builds the preconditioner that a solver with these options would use, such as "pc = 'amg'". `options` may be null.
+KrylithStatus krylith_preconditioner_create(const KrylithMatrix *matrix,
+                                            const char *options,
+                                            KrylithPreconditioner **out);
+
+// The same from a solver's options and further inputs, such as coordinates. The solver need not be set up.
+KrylithStatus krylith_preconditioner_create_from_solver(const KrylithSolver *solver, KrylithPreconditioner **out);
+
+// y = op(M) x, where M is the approximate inverse.
+KrylithStatus krylith_preconditioner_apply(const KrylithPreconditioner *preconditioner,
+                                           KrylithOp op,
+                                           const KrylithVector *x,
+                                           KrylithVector *y);
+
+// Takes the values of a matrix with the same pattern, and keeps all that depends on the pattern.
+KrylithStatus krylith_preconditioner_refresh(KrylithPreconditioner *preconditioner, const KrylithMatrix *matrix);
+
+// Frees a preconditioner, or ignores null.
+void krylith_preconditioner_destroy(KrylithPreconditioner *preconditioner);
 
 // A number from the report of the last solve or failed set-up, such as "converged" (0 or 1), "iterations",
 // "relative_residual", "error_estimate" or "solve_seconds". It is NaN if it does not apply or is not finite.
+// Not collective.
 KrylithStatus krylith_report_number(const KrylithSolver *solver, const char *key, double *out);
 
 // Text from that report, such as "reason", "method", "preconditioner" or "options"; what is not text comes as JSON.
 // "summary" is a few lines for people, and "json" the whole report. The solver owns the text, until it next solves,
-// sets up or is updated.
+// sets up or is updated. Not collective.
 KrylithStatus krylith_report_text(const KrylithSolver *solver, const char *key, const char **out);
 
 // The method's own estimates of the relative residual, at the start and after each iteration: `count` of them, which
-// the solver owns as it does the text.
+// the solver owns as it does the text. Not collective.
 KrylithStatus krylith_report_history(const KrylithSolver *solver, int64_t *count, const double **out);
 
-// Makes a solver for the present values of a matrix. `options` is TOML, such as "method = 'cg'\npc = 'amg'"; with
-// null or "" all is chosen from the matrix.
+// Makes a solver for the present values of a matrix. `options` is TOML, such as "method = 'cg'\npc = 'amg'". It is
+// overridden by the variable KRYLITH_OPTIONS. `options` may be null or "", and all is then chosen from the matrix.
 //
 // The set-up waits for the first solve. The krylith_solver_set_* calls that give further inputs copy them, and
 // discard a set-up that is already there.
 KrylithStatus krylith_solver_create(const KrylithMatrix *matrix, const char *options, KrylithSolver **out);
 
+// Makes a solver for the linear map that `apply` computes, on vectors of which this rank owns `rows` entries. Each
+// call gets `data`. `adjoint` is the conjugate transpose, for transposed solves. `adjoint` and `options` may be null.
+// It has no preconditioner until krylith_solver_set_pc_matrix or krylith_solver_set_preconditioner gives one.
+KrylithStatus krylith_solver_create_matrix_free(const KrylithContext *context,
+                                                KrylithScalar scalar,
+                                                int64_t rows,
+                                                KrylithApply apply,
+                                                KrylithApply adjoint,
+                                                void *data,
+                                                const char *options,
+                                                KrylithSolver **out);
+
 // Builds the preconditioner from this matrix instead of the one that is solved.
 KrylithStatus krylith_solver_set_pc_matrix(KrylithSolver *solver, const KrylithMatrix *matrix);
+
+// Makes `apply` the preconditioner: an approximate inverse. It is the whole preconditioner, unless the options name
+// `custom` within a tree. `adjoint` may be null, as for krylith_solver_create_matrix_free.
+KrylithStatus krylith_solver_set_preconditioner(KrylithSolver *solver,
+                                                KrylithApply apply,
+                                                KrylithApply adjoint,
+                                                void *data);
+
+// Calls `monitor` with `data` after each iteration of later solves. `flags` is 0 or KRYLITH_WITH_ITERATE. To remove
+// it, `monitor` may be null. Either all ranks have one, or none has. The set-up stays.
+KrylithStatus krylith_solver_set_monitor(KrylithSolver *solver, KrylithFlags flags, KrylithMonitor monitor, void *data);
+
+// Lets the environment variable `name`, if it is set, override this solver's options, as KRYLITH_OPTIONS does those of
+// all solvers.
+KrylithStatus krylith_solver_set_from_environment(KrylithSolver *solver, const char *name);
 
 // Gives `count` independent vectors, one after another, that the matrix maps to zero. The solution is orthogonal
 // to them.
@@ -276,7 +900,8 @@ KrylithStatus krylith_solver_set_up(KrylithSolver *solver);
 // Sets the tolerances of later solves, as an inexact Newton method does. It sets the solver up, if need be.
 KrylithStatus krylith_solver_set_tolerances(KrylithSolver *solver, double rtol, double atol);
 
-// Takes the next matrix of a sequence, or the next one to build the preconditioner from. One of them may be null.
+// Takes the next matrix of a sequence, or the next one to build the preconditioner from. One of them can be null.
+// A matrix-free solver takes no `matrix`: call this whenever its operator has changed, with or without a `pc_matrix`.
 KrylithStatus krylith_solver_update(KrylithSolver *solver,
                                     const KrylithMatrix *matrix,
                                     const KrylithMatrix *pc_matrix,
@@ -288,8 +913,8 @@ KrylithStatus krylith_solver_update(KrylithSolver *solver,
 KrylithStatus krylith_solve(KrylithSolver *solver, int64_t rows, const void *b, void *x);
 
 // Solves op(A) x = b for `count` right-hand sides, stored one after another. They run in step where that pays. If one
-// is not solved the others still are, unless the first 16 all fail. `guess` has the same shape, and may be `x`, or
-// null for zeros.
+// is not solved the others still are, unless the first 16 all fail. `guess` has the same shape, and can be `x`.
+// `guess` may be null, for zeros.
 KrylithStatus krylith_solve_many(KrylithSolver *solver,
                                  KrylithOp op,
                                  int64_t rows,
@@ -298,6 +923,10 @@ KrylithStatus krylith_solve_many(KrylithSolver *solver,
                                  const void *guess,
                                  void *x);
 
+// Solves op(A) x = b for vectors, on the device where they lie, from the guess that `x` holds. If an iteration fails,
+// `x` holds the best iterate. Ghosts are left alone.
+KrylithStatus krylith_solve_vector(KrylithSolver *solver, KrylithOp op, const KrylithVector *b, KrylithVector *x);
+
 // Frees a solver, or ignores null.
 void krylith_solver_destroy(KrylithSolver *solver);
 
@@ -305,7 +934,203 @@ void krylith_solver_destroy(KrylithSolver *solver);
 // Messages count rows and columns from 1.
 const char *krylith_message(void);
 
-// The library's version, such as "0.1.0".
+// Analyses the `triangle`, KRYLITH_LOWER or KRYLITH_UPPER, and copies its values. The rest of the matrix is ignored.
+// `flags` is 0 or KRYLITH_UNIT_DIAGONAL. A diagonal entry that is missing or zero gives KRYLITH_NOT_SOLVED.
+KrylithStatus krylith_triangular_create(const KrylithMatrix *matrix,
+                                        KrylithFactor triangle,
+                                        KrylithFlags flags,
+                                        KrylithTriangular **out);
+
+// Solves op(T) y = alpha x, where `y` can be `x`.
+KrylithStatus krylith_triangular_solve(const KrylithTriangular *triangular,
+                                       KrylithOp op,
+                                       const void *alpha,
+                                       const KrylithVector *x,
+                                       KrylithVector *y);
+
+// The same for `count` columns of `rows` items, stored one after another on the host. Up to 16 share one reading of
+// the triangle. `y` can be `x`.
+KrylithStatus krylith_triangular_solve_many(const KrylithTriangular *triangular,
+                                            KrylithOp op,
+                                            const void *alpha,
+                                            int64_t rows,
+                                            int64_t count,
+                                            const void *x,
+                                            void *y);
+
+// Takes the values of a matrix with the same pattern, and keeps the analysis. On an error nothing changes.
+KrylithStatus krylith_triangular_refresh(KrylithTriangular *triangular, const KrylithMatrix *matrix);
+
+// The longest chain of rows that wait for each other, and the most entries in a row. `levels` and `longest_row` may be
+// null. Not collective.
+KrylithStatus krylith_triangular_analysis(const KrylithTriangular *triangular, int64_t *levels, int64_t *longest_row);
+
+// Frees a triangle, or ignores null.
+void krylith_triangular_destroy(KrylithTriangular *triangular);
+
+// Makes a vector of zeros, of which this rank owns `rows` entries, after those of the ranks before it.
+KrylithStatus krylith_vector_create(const KrylithContext *context,
+                                    KrylithScalar scalar,
+                                    int64_t rows,
+                                    KrylithVector **out);
+
+// The same for a vector that keeps its entries in your `memory` on the host, as after krylith_vector_borrow_host.
+KrylithStatus krylith_vector_wrap(const KrylithContext *context,
+                                  KrylithScalar scalar,
+                                  int64_t rows,
+                                  void *memory,
+                                  KrylithVector **out);
+
+// Makes a vector of zeros with the type, rows and ghosts of another, in memory of its own.
+KrylithStatus krylith_vector_create_like(const KrylithVector *vector, KrylithVector **out);
+
+// From now on the vector's entries are the `length` items of your `memory` on the host: the owned ones, and then any
+// ghosts. Its earlier entries are dropped. The memory must stay valid until the vector is destroyed or borrows
+// again. Between calls you may read and write it freely, so with a GPU each call copies it. Not collective.
+KrylithStatus krylith_vector_borrow_host(KrylithVector *vector, int64_t length, void *memory);
+
+// The same for memory on the context's GPU, which is never copied: `address` is a CUDA device pointer or a cl_mem.
+// Each call's work on it comes after what `stream` holds, and before what is queued there later. A null `stream` is
+// CUDA's default stream; with OpenCL the data must then be ready, and each call waits for the device. Not collective.
+KrylithStatus krylith_vector_borrow_device(KrylithVector *vector, int64_t length, void *address, void *stream);
+
+// The first global row of this rank, counted from 0, its number of rows, those of all ranks, and its number of ghosts.
+// `first`, `rows`, `global_rows` and `ghosts` may be null. Not collective.
+KrylithStatus krylith_vector_sizes(const KrylithVector *vector,
+                                   int64_t *first,
+                                   int64_t *rows,
+                                   int64_t *global_rows,
+                                   int64_t *ghosts);
+
+// This rank's owned entries and then its ghosts, on the host, for reading until a call changes the vector. They come
+// from a GPU only if it has changed them. Not collective.
+KrylithStatus krylith_vector_entries(const KrylithVector *vector, const void **entries);
+
+// The same for writing too, until the vector is next given to a call. Not collective.
+KrylithStatus krylith_vector_entries_writable(KrylithVector *vector, void **entries);
+
+// The CUDA device pointer or the cl_mem of those entries, for reading until a call changes the vector. They are there
+// for work on krylith_context_stream, or after krylith_context_synchronize. Not collective.
+KrylithStatus krylith_vector_device_entries(const KrylithVector *vector, void **address);
+
+// The same for writing too. The writes must be on that stream, or finished, when the vector is next given to a call.
+// Not collective.
+KrylithStatus krylith_vector_device_entries_writable(KrylithVector *vector, void **address);
+
+// Frees a vector, or ignores null. Memory that it has borrowed stays yours.
+void krylith_vector_destroy(KrylithVector *vector);
+
+// Makes a vector of zeros as krylith_vector_create does, with `ghosts` more entries after this rank's own. Each stands
+// for one of the global `indices`, which count from `base`. They may come in any order, repeat, or be this rank's own.
+KrylithStatus krylith_vector_create_ghosted(const KrylithContext *context,
+                                            KrylithScalar scalar,
+                                            int base,
+                                            int64_t rows,
+                                            int64_t ghosts,
+                                            const int64_t *indices,
+                                            KrylithVector **out);
+
+// Sends the present entries for an update of the ghosts, or of their owners. Work can go on meanwhile, on this vector
+// too.
+KrylithStatus krylith_vector_update_ghosts_begin(KrylithVector *vector, KrylithGhostUpdate how);
+
+// Waits for the update that has begun, and applies it. Not collective.
+KrylithStatus krylith_vector_update_ghosts_end(KrylithVector *vector);
+
+// Begins an update, and ends it.
+KrylithStatus krylith_vector_update_ghosts(KrylithVector *vector, KrylithGhostUpdate how);
+
+// The sum of conj(x) y, as one value of the vectors' type.
+KrylithStatus krylith_vector_dot(const KrylithVector *x, const KrylithVector *y, void *result);
+
+// KRYLITH_NORM1, KRYLITH_NORM2 or KRYLITH_NORM_INF.
+KrylithStatus krylith_vector_norm(const KrylithVector *x, KrylithReduction norm, double *result);
+
+// `count` reductions in one pass and one message: results[k] is reductions[k] of x[k], or for a dot product of x[k]
+// and y[k]. The vectors have the same rows, and they and the results the type `scalar`. Without a dot product, `y` may
+// be null.
+KrylithStatus krylith_reduce_vectors(const KrylithContext *context,
+                                     KrylithScalar scalar,
+                                     int64_t count,
+                                     const KrylithReduction *reductions,
+                                     KrylithVector *const *x,
+                                     KrylithVector *const *y,
+                                     void *results);
+
+// The same over this rank's entries alone. Not collective.
+KrylithStatus krylith_reduce_vectors_locally(const KrylithContext *context,
+                                             KrylithScalar scalar,
+                                             int64_t count,
+                                             const KrylithReduction *reductions,
+                                             KrylithVector *const *x,
+                                             KrylithVector *const *y,
+                                             void *results);
+
+// Makes the pass of krylith_reduce_vectors and sends its message. The vectors are then free to change. Without a dot
+// product, `y` may be null.
+KrylithStatus krylith_reduce_vectors_begin(const KrylithContext *context,
+                                           KrylithScalar scalar,
+                                           int64_t count,
+                                           const KrylithReduction *reductions,
+                                           KrylithVector *const *x,
+                                           KrylithVector *const *y,
+                                           KrylithPending **out);
+
+// Waits for the `count` results, once.
+KrylithStatus krylith_pending_finish(KrylithPending *pending, int64_t count, void *results);
+
+// Frees reductions, finished or not, or ignores null.
+void krylith_pending_destroy(KrylithPending *pending);
+
+// Sets every entry of y. Like all the updates below, it leaves ghosts alone, and takes coefficients as pointers to one
+// value of y's type. An input may be the output, and a zero coefficient on the output overwrites it. Not collective.
+KrylithStatus krylith_vector_fill(KrylithVector *y, const void *alpha);
+
+// Uniform values in [0, 1) that depend on the seed and the global row alone. Not collective.
+KrylithStatus krylith_vector_fill_random(KrylithVector *y, int64_t seed);
+
+// y = x. The types may differ, unless x is complex and y is real. Not collective.
+KrylithStatus krylith_vector_copy(KrylithVector *y, const KrylithVector *x);
+
+// Exchanges the entries of x and y, and not their memory. Not collective.
+KrylithStatus krylith_vector_swap(KrylithVector *y, KrylithVector *x);
+
+// y = alpha y. Not collective.
+KrylithStatus krylith_vector_scale(KrylithVector *y, const void *alpha);
+
+// y = y + alpha x. Not collective.
+KrylithStatus krylith_vector_axpy(KrylithVector *y, const void *alpha, const KrylithVector *x);
+
+// y = beta y + x. Not collective.
+KrylithStatus krylith_vector_aypx(KrylithVector *y, const void *beta, const KrylithVector *x);
+
+// y = alpha x + beta y. Not collective.
+KrylithStatus krylith_vector_axpby(KrylithVector *y, const void *alpha, const KrylithVector *x, const void *beta);
+
+// w = alpha x + y. Not collective.
+KrylithStatus krylith_vector_waxpy(KrylithVector *w, const void *alpha, const KrylithVector *x, const KrylithVector *y);
+
+// z = alpha x + beta y + gamma z. Not collective.
+KrylithStatus krylith_vector_axpbypcz(KrylithVector *z,
+                                      const void *alpha,
+                                      const KrylithVector *x,
+                                      const void *beta,
+                                      const KrylithVector *y,
+                                      const void *gamma);
+
+// y = y + the sum of alphas[k] x[k] over `count` terms, in one pass. Not collective.
+KrylithStatus krylith_vector_axpy_many(KrylithVector *y, int64_t count, const void *alphas, KrylithVector *const *x);
+
+// w[i] = x[i] y[i]. Not collective.
+KrylithStatus krylith_vector_pointwise_product(KrylithVector *w, const KrylithVector *x, const KrylithVector *y);
+
+// w[i] = x[i] / y[i], which is infinite or NaN where y[i] is 0. Not collective.
+KrylithStatus krylith_vector_pointwise_quotient(KrylithVector *w, const KrylithVector *x, const KrylithVector *y);
+
+// Conjugates every entry. Not collective.
+KrylithStatus krylith_vector_conjugate(KrylithVector *y);
+
+// The version of the library that is running, such as "0.1.0".
 const char *krylith_version(void);
 
 #ifdef __cplusplus

@@ -1,8 +1,8 @@
 //! From C's pointers and sizes to checked Rust values.
 
-use crate::status::{KrylithStatus, guarded};
-use krylith::{Error, ErrorKind, Matrix, Result, Scalar, Vector};
+use krylith::{Context, Error, ErrorKind, Layout, Result, Scalar, Vector};
 use std::ffi::{CStr, c_char, c_void};
+use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub fn invalid(message: String) -> Error {
@@ -31,6 +31,17 @@ pub unsafe fn text<'a>(given: *const c_char, name: &str) -> Result<Option<&'a st
     // SAFETY: the caller's promise.
     let bytes = (!given.is_null()).then(|| unsafe { CStr::from_ptr(given) });
     bytes.map(|bytes| bytes.to_str().map_err(|_| invalid(format!("`{name}` is not UTF-8 text")))).transpose()
+}
+
+/// Stores a result, unless the caller does not want it.
+///
+/// # Safety
+/// `out` is null or writable.
+pub unsafe fn give<T>(out: *mut T, value: T) {
+    if !out.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe { out.write_unaligned(value) }
+    }
 }
 
 /// An array of the caller's in columns, whose type the handle knows. It lives for one call.
@@ -120,11 +131,21 @@ impl Array {
         Ok(unsafe { &*self.checked()? })
     }
 
+    /// The item of an array from [`one`](Self::one).
+    pub fn value<T: Copy>(&self) -> Result<T> {
+        Ok(self.read()?[0])
+    }
+
+    /// Its items, which need not have been initialised.
+    pub fn memory<T>(&self) -> Result<NonNull<[T]>> {
+        required(NonNull::new(self.checked()?), self.name)
+    }
+
     /// Copies of its columns, in the layout of a matrix's rows. Collective.
-    pub fn vectors<T: Scalar>(&self, a: &Matrix<T>, name: &str) -> Result<Vec<Vector<T>>> {
-        let rows = a.layout().local_len();
-        a.context().communicator().agree(self.check::<T>(rows))?;
-        let mut copies = Vector::zero_columns(a.context(), a.layout(), self.columns(), name)?;
+    pub fn vectors<T: Scalar>(&self, context: &Context, layout: &Layout, name: &str) -> Result<Vec<Vector<T>>> {
+        let rows = layout.local_len();
+        context.communicator().agree(self.check::<T>(rows))?;
+        let mut copies = Vector::zero_columns(context, layout, self.columns(), name)?;
         for (copy, items) in copies.iter_mut().zip(self.read()?.chunks(rows.max(1))) {
             copy.as_mut_slice()?.copy_from_slice(items);
         }
@@ -152,29 +173,4 @@ impl Array {
         unsafe { own.cast::<T>().add(first).copy_from_nonoverlapping(items.as_ptr(), items.len()) };
         Ok(())
     }
-}
-
-/// Stores a new handle in `out`, or null on failure.
-///
-/// # Safety
-/// `out` is null or writable.
-pub unsafe fn create<H>(out: *mut *mut H, make: impl FnOnce() -> Result<H>) -> KrylithStatus {
-    guarded(|| {
-        not_null(out, "out")?;
-        // SAFETY: the caller's promise.
-        let store = |handle| unsafe { out.write(handle) };
-        store(std::ptr::null_mut());
-        store(Box::into_raw(Box::new(make()?)));
-        Ok(())
-    })
-}
-
-/// # Safety
-/// `handle` is null, or came from [`create`] and is not used again.
-pub unsafe fn destroy<H>(handle: *mut H) {
-    guarded(|| {
-        // SAFETY: the caller's promise.
-        drop((!handle.is_null()).then(|| unsafe { Box::from_raw(handle) }));
-        Ok(())
-    });
 }

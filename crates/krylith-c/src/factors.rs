@@ -1,10 +1,11 @@
 //! The functions of the direct solver's factors.
 
-use crate::arguments::{Array, create};
+use crate::arguments::Array;
+use crate::handles::create_from;
 use crate::matrix::KrylithMatrix;
 use crate::queries::Query;
-use crate::solver::{KrylithOp, KrylithSolver, State, op_named, with_solver};
-use crate::status::{KrylithStatus, guarded};
+use crate::solver::{KrylithOp, KrylithSolver, op_named, with_solver};
+use crate::status::KrylithStatus;
 use std::ffi::{c_char, c_int, c_void};
 
 /// One of the matrices of (R A C)[row_order, column_order] = L D U.
@@ -18,29 +19,29 @@ pub const KRYLITH_DIAGONAL: KrylithFactor = 1;
 pub const KRYLITH_UPPER: KrylithFactor = 2;
 
 /// # Safety
-/// `factors` is null or a live handle, and the arrays for the answer are writable.
+/// The arrays for the answer are writable.
 unsafe fn ask(factors: *mut KrylithSolver, query: Query) -> KrylithStatus {
     // SAFETY: the caller's promise.
-    guarded(|| unsafe { with_solver(factors, |state| state.session.answer(query)) })
+    with_solver(factors, |state| unsafe { state.session.answer(query) })
 }
 
-/// Factors a matrix now, in double precision, whatever method `options` names.
+/// Factors a matrix now, in double precision, whatever method `options` names. `options` may be null.
 ///
 /// The result is a solver that also answers the krylith_factors_* calls. Solve with krylith_solve and
 /// krylith_solve_many, factor another matrix with krylith_solver_update(factors, matrix, NULL, KRYLITH_REFRESH), and
 /// free it with krylith_solver_destroy.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_factors_create(
-    matrix: Option<&KrylithMatrix>,
+    matrix: *const KrylithMatrix,
     options: *const c_char,
     out: *mut *mut KrylithSolver,
 ) -> KrylithStatus {
     // SAFETY: the header's contract.
     unsafe {
-        create(out, || {
-            let mut state = State::new(matrix, options)?;
-            state.session.factor()?;
-            Ok(KrylithSolver(state.into()))
+        create_from(matrix, "matrix", out, |matrix| {
+            let factors = KrylithSolver::for_matrix(matrix, options)?;
+            factors.in_turn(|state| state.session.factor())?;
+            Ok(factors)
         })
     }
 }
@@ -161,14 +162,12 @@ pub unsafe extern "C" fn krylith_factors_solve_triangle(
     b: *const c_void,
     x: *mut c_void,
 ) -> KrylithStatus {
-    let solve = |state: &mut State| {
-        let op = state.session.ranks().agree(op_named(op))?;
+    with_solver(factors, |state| {
+        let op = op_named(state.session.ranks(), op)?;
         // SAFETY: the header's contract.
         unsafe {
             let arrays = [Array::new("b", b, rows, count), Array::new("x", x, rows, count)];
             state.session.answer(Query::Triangle(factor, op, arrays))
         }
-    };
-    // SAFETY: the header's contract.
-    guarded(|| unsafe { with_solver(factors, solve) })
+    })
 }

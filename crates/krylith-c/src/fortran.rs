@@ -1,45 +1,55 @@
 //! What the Fortran module calls before it passes an array on without its type. None of it is in the header.
 
-use crate::arguments::{invalid, lock, required};
-use crate::context::KrylithContext;
-use crate::matrix::{KRYLITH_FLOAT, KrylithMatrix, KrylithScalar};
-use crate::solver::KrylithSolver;
-use crate::status::{KrylithStatus, Outcome, guarded};
-use krylith::Communicator;
+use crate::arguments::{invalid, text};
+use crate::handles::find_any;
+use crate::scalar::{KRYLITH_FLOAT, KrylithElement};
+use crate::status::{KrylithStatus, guarded};
+use std::ffi::{c_char, c_int, c_void};
 
 /// From `KRYLITH_FLOAT` on.
-const TYPES: [&str; 4] = ["real(c_float)", "real(c_double)", "complex(c_float_complex)", "complex(c_double_complex)"];
+const TYPES: [&str; 8] = [
+    "real(c_float)",
+    "real(c_double)",
+    "complex(c_float_complex)",
+    "complex(c_double_complex)",
+    "integer(c_int8_t)",
+    "integer(c_int16_t)",
+    "integer(c_int32_t)",
+    "integer(c_int64_t)",
+];
 
-fn name(scalar: KrylithScalar) -> &'static str {
-    (KRYLITH_FLOAT..).zip(TYPES).find(|known| known.0 == scalar).map_or("no known type", |known| known.1)
+fn type_name(element: KrylithElement) -> &'static str {
+    (KRYLITH_FLOAT..).zip(TYPES).find(|known| known.0 == element).map_or("no type of Fortran's", |known| known.1)
 }
 
-fn check(ranks: &Communicator, given: KrylithScalar, owner: &str, needed: KrylithScalar) -> Result<(), Outcome> {
-    let mismatch = || invalid(format!("an array of {} was given, but {owner} {}", name(given), name(needed)));
-    Ok(ranks.agree(if given == needed { Ok(()) } else { Err(mismatch()) })?)
-}
-
+/// Fails unless the arrays, of the type `given`, have the type that is `stated`, or else that of the handle `name`.
 #[unsafe(no_mangle)]
-pub extern "C" fn krylith_fortran_check_values(
-    context: Option<&KrylithContext>,
-    stated: KrylithScalar,
-    given: KrylithScalar,
+pub unsafe extern "C" fn krylith_fortran_check(
+    handle: *const c_void,
+    name: *const c_char,
+    stated: Option<&KrylithElement>,
+    given: KrylithElement,
+    is_contiguous: c_int,
+    is_collective: c_int,
 ) -> KrylithStatus {
-    guarded(|| check(required(context, "context")?.0.communicator(), given, "`scalar` stands for", stated))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn krylith_fortran_check_matrix(matrix: Option<&KrylithMatrix>, given: KrylithScalar) -> KrylithStatus {
     guarded(|| {
-        let matrix = required(matrix, "matrix")?.snapshot();
-        check(matrix.context().communicator(), given, "the matrix has", matrix.scalar())
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn krylith_fortran_check_solver(solver: Option<&KrylithSolver>, given: KrylithScalar) -> KrylithStatus {
-    guarded(|| {
-        let state = lock(&required(solver, "solver")?.0);
-        check(state.session.ranks(), given, "the solver's matrix has", state.session.scalar())
+        // SAFETY: the module passes a string.
+        let name = unsafe { text(name, "name") }?.unwrap_or_default();
+        let object = find_any(handle.addr(), name)?;
+        let mismatch = |owner: &str, needed| {
+            Err(invalid(format!("an array of {} was given, but {owner} {}", type_name(given), type_name(needed))))
+        };
+        let outcome = match (stated.copied(), object.scalar()) {
+            (Some(stated), _) if stated != given => mismatch("the stated type is", stated),
+            (None, Some(own)) if own != given => mismatch(&format!("`{name}` has"), own),
+            _ if is_contiguous == 0 => {
+                Err(invalid("`memory` is kept after the call, and so must be contiguous".into()))
+            }
+            _ => Ok(()),
+        };
+        match is_collective != 0 {
+            true => Ok(object.ranks().agree(outcome)?),
+            false => Ok(outcome.inspect_err(|fault| object.remember(fault))?),
+        }
     })
 }

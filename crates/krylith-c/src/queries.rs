@@ -1,9 +1,11 @@
 //! What factors of any scalar type tell, in the caller's arrays.
 
 use crate::arguments::{Array, invalid};
+use crate::conventions::check_base;
 use crate::factors::{KRYLITH_DIAGONAL, KRYLITH_LOWER, KRYLITH_UPPER, KrylithFactor};
+use crate::matrix::csr::{check_csr, own_entries, store_csr};
 use krylith::memory::collected;
-use krylith::{Factors, Matrix, Op, Result, Scalar, Vector};
+use krylith::{Context, Factors, Layout, Matrix, Op, Result, Scalar, Vector};
 use std::ffi::c_int;
 
 /// The most columns that are substituted side by side.
@@ -25,10 +27,6 @@ pub enum Query {
     Triangle(KrylithFactor, Op, [Array; 2]),
 }
 
-fn check_base(base: c_int) -> Result<()> {
-    if (0..=1).contains(&base) { Ok(()) } else { Err(invalid(format!("`base` is {base}, but must be 0 or 1"))) }
-}
-
 fn check_factor(factor: KrylithFactor) -> Result<()> {
     match factor {
         KRYLITH_LOWER | KRYLITH_DIAGONAL | KRYLITH_UPPER => Ok(()),
@@ -48,43 +46,17 @@ fn copy_of<T: Scalar>(factors: &Factors<T>, factor: KrylithFactor) -> Result<Mat
     }
 }
 
-fn own_entries<T: Scalar>(matrix: &Matrix<T>) -> Result<usize> {
-    matrix.layout().owned().map(|row| Ok(matrix.row(row)?.len())).sum()
-}
-
-/// # Safety
-/// The arrays are writable.
-unsafe fn store_csr<T: Scalar>(matrix: &Matrix<T>, base: i64, [starts, columns, values]: [Array; 3]) -> Result<()> {
-    let count = own_entries(matrix)?;
-    if values.rows() != count {
-        return Err(invalid(format!("`entries` is {}, but the factor has {count}", values.rows())));
-    }
-    let mut at = 0;
-    // SAFETY: the caller's promise.
-    unsafe {
-        starts.store_at(0, &[base])?;
-        for (line, row) in matrix.layout().owned().enumerate() {
-            for (column, value) in matrix.row(row)? {
-                columns.store_at(at, &[column as i64 + base])?;
-                values.store_at(at, &[value])?;
-                at += 1;
-            }
-            starts.store_at(line + 1, &[at as i64 + base])?;
-        }
-    }
-    Ok(())
-}
-
-/// Overwrites `x` with the images of the columns of `b`, in the layout of `a`. Collective.
+/// Overwrites `x` with the images of the columns of `b`. Collective.
 ///
 /// # Safety
 /// `x` is writable.
-unsafe fn store_images<T: Scalar>(
-    a: &Matrix<T>,
+pub unsafe fn store_images<T: Scalar>(
+    context: &Context,
+    layout: &Layout,
     [b, x]: [Array; 2],
     map: impl Fn(&Vector<T>, &mut Vector<T>) -> Result<()>,
 ) -> Result<()> {
-    let columns = b.vectors(a, "`b`")?;
+    let columns = b.vectors(context, layout, "the right-hand sides")?;
     for (first, group) in (0..).step_by(GROUP).zip(columns.chunks(GROUP)) {
         let group = Vector::from_columns(group)?;
         let mut images = group.zeros_like()?;
@@ -94,7 +66,7 @@ unsafe fn store_images<T: Scalar>(
                 // SAFETY: the caller's promise; b has been copied.
                 unsafe { x.store_at(column * items.len(), items) }
             });
-            a.context().communicator().agree(stored)?;
+            context.communicator().agree(stored)?;
         }
     }
     Ok(())
@@ -109,15 +81,7 @@ impl Query {
             Query::Condition(out) => out.check::<f64>(1),
             Query::InverseDiagonal(out) => out.check::<T>(rows),
             Query::Entries(factor, out) => check_factor(factor).and(out.check::<i64>(1)),
-            Query::Csr(factor, base, [starts, columns, values]) => {
-                check_factor(factor).and(check_base(base))?;
-                if starts.rows() != rows + 1 {
-                    let given = starts.rows() as i64 - 1;
-                    return Err(invalid(format!("`rows` is {given}, but the matrix has {rows}")));
-                }
-                starts.check::<i64>(rows + 1)?;
-                columns.check::<i64>(values.rows()).and(values.check::<T>(values.rows()))
-            }
+            Query::Csr(factor, base, arrays) => check_factor(factor).and(check_csr::<T>(rows, base, arrays)),
             Query::Orders(base, orders) => check_base(base).and(check_all::<i64>(&orders, rows)),
             Query::Scales(scales) => check_all::<f64>(&scales, rows),
             Query::Triangle(KRYLITH_LOWER | KRYLITH_UPPER, _, arrays) => check_all::<T>(&arrays, rows),
@@ -153,7 +117,7 @@ impl Query {
                     out.store(&[ranks.agree(own_entries(&copy_of(factors, factor)?))? as i64])
                 }
                 Query::Csr(factor, base, arrays) => {
-                    ranks.agree(store_csr(&copy_of(factors, factor)?, base.into(), arrays))
+                    ranks.agree(store_csr(&copy_of(factors, factor)?, "factor", base.into(), arrays))
                 }
                 Query::Orders(base, [rows, columns]) => {
                     let counted = |order: Vec<usize>| {
@@ -168,7 +132,7 @@ impl Query {
                 }
                 Query::Triangle(factor, op, arrays) => {
                     let substitute = if factor == KRYLITH_LOWER { Factors::solve_lower } else { Factors::solve_upper };
-                    store_images(a, arrays, |b, x| substitute(factors, op, b, x))
+                    store_images(a.context(), a.layout(), arrays, |b, x| substitute(factors, op, b, x))
                 }
             }
         }

@@ -1,8 +1,8 @@
 //! The report of a solver's last solve, by the keys of its JSON form.
 
-use crate::arguments::{invalid, lock, not_null, required, text};
-use crate::solver::KrylithSolver;
-use crate::status::{KrylithStatus, c_string, guarded};
+use crate::arguments::{invalid, not_null, required, text};
+use crate::solver::{KrylithSolver, with_solver};
+use crate::status::{KrylithStatus, c_string};
 use krylith::{Report, Result};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -59,12 +59,11 @@ impl Kept {
 /// # Safety
 /// `out` is null or writable.
 unsafe fn store<T>(
-    solver: Option<&KrylithSolver>,
+    solver: *const KrylithSolver,
     out: *mut T,
     read: impl FnOnce(&mut Kept) -> Result<T>,
 ) -> KrylithStatus {
-    guarded(|| {
-        let mut state = lock(&required(solver, "solver")?.0);
+    with_solver(solver, |state| {
         not_null(out, "out")?;
         let value =
             read(state.report.as_mut().ok_or_else(|| invalid("there is no report, as no solve has run".into()))?)?;
@@ -76,9 +75,10 @@ unsafe fn store<T>(
 
 /// A number from the report of the last solve or failed set-up, such as "converged" (0 or 1), "iterations",
 /// "relative_residual", "error_estimate" or "solve_seconds". It is NaN if it does not apply or is not finite.
+/// Not collective.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_report_number(
-    solver: Option<&KrylithSolver>,
+    solver: *const KrylithSolver,
     key: *const c_char,
     out: *mut f64,
 ) -> KrylithStatus {
@@ -88,10 +88,10 @@ pub unsafe extern "C" fn krylith_report_number(
 
 /// Text from that report, such as "reason", "method", "preconditioner" or "options"; what is not text comes as JSON.
 /// "summary" is a few lines for people, and "json" the whole report. The solver owns the text, until it next solves,
-/// sets up or is updated.
+/// sets up or is updated. Not collective.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_report_text(
-    solver: Option<&KrylithSolver>,
+    solver: *const KrylithSolver,
     key: *const c_char,
     out: *mut *const c_char,
 ) -> KrylithStatus {
@@ -100,10 +100,10 @@ pub unsafe extern "C" fn krylith_report_text(
 }
 
 /// The method's own estimates of the relative residual, at the start and after each iteration: `count` of them, which
-/// the solver owns as it does the text.
+/// the solver owns as it does the text. Not collective.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_report_history(
-    solver: Option<&KrylithSolver>,
+    solver: *const KrylithSolver,
     count: *mut i64,
     out: *mut *const f64,
 ) -> KrylithStatus {

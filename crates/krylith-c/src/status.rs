@@ -12,7 +12,7 @@ pub type KrylithStatus = c_int;
 pub const KRYLITH_OK: KrylithStatus = 0;
 /// The input is valid, but a factorisation or an iteration failed on it.
 pub const KRYLITH_NOT_SOLVED: KrylithStatus = 1;
-/// A null pointer, a wrong size, an index out of range, NaN, an unknown option.
+/// A null pointer, a wrong handle or size, an index out of range, NaN, an unknown option, a callback that failed.
 pub const KRYLITH_INVALID_INPUT: KrylithStatus = 2;
 /// The solution is delivered, but rounding keeps its residual above the tolerance, or its error above 1%.
 pub const KRYLITH_PRECISION_LIMIT: KrylithStatus = 3;
@@ -26,6 +26,8 @@ pub const KRYLITH_DEVICE_ERROR: KrylithStatus = 6;
 pub const KRYLITH_COMMUNICATION_ERROR: KrylithStatus = 7;
 /// A fault in Krylith itself. The handles of the call can only be destroyed.
 pub const KRYLITH_INTERNAL_ERROR: KrylithStatus = 8;
+/// A file could not be opened, read or written.
+pub const KRYLITH_FILE_ERROR: KrylithStatus = 9;
 
 thread_local! {
     static MESSAGE: RefCell<CString> = RefCell::default();
@@ -43,6 +45,7 @@ impl From<Error> for Outcome {
             ErrorKind::Unsupported => KRYLITH_UNSUPPORTED,
             ErrorKind::Device => KRYLITH_DEVICE_ERROR,
             ErrorKind::Communication => KRYLITH_COMMUNICATION_ERROR,
+            ErrorKind::Io => KRYLITH_FILE_ERROR,
             _ => KRYLITH_INTERNAL_ERROR,
         };
         Outcome(status, error.to_string())
@@ -72,10 +75,4 @@ pub fn guarded(body: impl FnOnce() -> Result<(), Outcome>) -> KrylithStatus {
 #[unsafe(no_mangle)]
 pub extern "C" fn krylith_message() -> *const c_char {
     MESSAGE.try_with(|slot| slot.borrow().as_ptr()).unwrap_or(c"".as_ptr())
-}
-
-/// The library's version, such as "0.1.0".
-#[unsafe(no_mangle)]
-pub extern "C" fn krylith_version() -> *const c_char {
-    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
