@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-  g++ gfortran libclang-dev pkg-config valgrind
+  cmake g++ gfortran libclang-dev make pkg-config valgrind
   libmpich-dev libopenmpi-dev mpich openmpi-bin
   clang-15 ocl-icd-libopencl1 oclgrind opencl-c-headers pocl-opencl-icd rocm-device-libs
   python3-dev python3-venv
