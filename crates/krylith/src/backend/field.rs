@@ -77,18 +77,26 @@ impl<'a> Points<'a, Values<'a>> {
 
 impl HostPoints<'_> {
     /// Visits some points in order, with their numbers and weights.
-    pub fn visit(self, points: Range<usize>, mut visit: impl FnMut(usize, Number, f64)) {
+    fn visit(self, points: Range<usize>, mut visit: impl FnMut(usize, Number, Number)) {
         let mut weights = self.weights.map(|(slice, region)| (slice, region.runs(points.clone()).flatten()));
         for (point, position) in points.clone().zip(self.values.1.runs(points.clone()).flatten()) {
-            let weight = weights.as_mut().and_then(|(slice, positions)| Some(slice.get(positions.next()?).re));
-            visit(point, self.values.0.get(position), weight.unwrap_or(1.0));
+            let weight = weights.as_mut().and_then(|(slice, positions)| Some(slice.get(positions.next()?)));
+            visit(point, self.values.0.get(position), weight.unwrap_or(Number { re: 1.0, im: 0.0, whole: None }));
         }
     }
 
     /// Adds some points one by one: the reference for every kernel.
     pub fn add_plainly(self, points: Range<usize>, terms: &[Term], summary: &mut Summary) {
         let is_complex = self.values.0.kind.is_complex();
-        self.visit(points, |point, x, weight| summary.add(terms, point, x, is_complex, weight));
+        self.visit(points, |point, x, weight| match x.whole.and(weight.whole) {
+            // No double holds this weight, but two do.
+            Some(whole) if whole > 1 << f64::MANTISSA_DIGITS => {
+                let low = whole % (1 << 32);
+                summary.add(terms, point, x, is_complex, low as f64);
+                summary.add(terms, point, x, is_complex, (whole - low) as f64);
+            }
+            _ => summary.add(terms, point, x, is_complex, weight.re),
+        });
     }
 }
 

@@ -290,3 +290,12 @@ fn ranks_all_learn_of_bad_input_on_one() {
         }
     });
 }
+
+#[test]
+fn integer_weights_are_not_rounded() {
+    let context = alone(1);
+    let weights = [(1u64 << 60) + 1, (1 << 55) + 3];
+    let field = Field::array(&context, &[3i8, -1]).weighted(Field::array(&context, &weights));
+    let expected = [3 * weights[0] - weights[1], weights[0] + weights[1]];
+    assert_eq!(field.reduce([Statistic::Sum, Statistic::Count]).ok(), Some(expected));
+}
