@@ -64,6 +64,7 @@ pub use comm::layout::Layout;
 pub use comm::request::Request;
 pub use comm::typed::{Message, Reduce};
 
+pub use backend::cpu::thread_limit::set_thread_limit;
 pub use backend::executor::Device;
 pub use backend::foreign::DeviceMemory;
 pub use backend::gpu::drivers::{DeviceInfo, devices};
@@ -106,7 +107,7 @@ pub mod memory {
 
 pub use auto::builder::{ScopedBuilder, SolverBuilder};
 pub use auto::choice::Choice;
-pub use auto::factors::{Factors, Inertia};
+pub use auto::factors::{Factors, Inertia, Singularity};
 pub use auto::inspect::Inspection;
 pub use auto::options::{
     AmgOptions, Combination, CompositeOptions, CprOptions, FactorPrecision, IluOptions, IlukOptions, InnerOptions,
@@ -119,4 +120,4 @@ pub use auto::solver::{ScopedSolver, Solver};
 pub use auto::standalone::Preconditioner;
 pub use methods::chebyshev::ChebyshevOptions;
 pub use methods::krylov::control::Progress;
-pub use methods::threshold::IlutOptions;
+pub use methods::threshold::{IlutOptions, IncompleteFactors};

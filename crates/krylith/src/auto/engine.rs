@@ -199,7 +199,10 @@ impl<T: Scalar> Engine<T> {
     }
 
     fn method(&self, inputs: &Inputs<T>) -> Krylov {
-        self.plan.scheme.method.krylov(self.plan.scheme.restart, inputs.options.shadow_vectors)
+        match self.plan.scheme.method.krylov(self.plan.scheme.restart, inputs.options.shadow_vectors) {
+            Krylov::Cg if !inputs.options.definite_test => Krylov::IndefiniteCg,
+            method => method,
+        }
     }
 
     /// The last of all plans has no limit.

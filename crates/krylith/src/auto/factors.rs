@@ -43,6 +43,15 @@ pub struct Inertia {
     pub zero: usize,
 }
 
+/// What a factorisation has met in a singular matrix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Singularity {
+    /// A pivot that is exactly zero, at which SuperLU and LAPACK give up.
+    Exact,
+    /// Only pivots as small as rounding errors.
+    ToRounding,
+}
+
 impl<T: Scalar> Deref for Factors<T> {
     type Target = Solver<T>;
 
@@ -77,6 +86,13 @@ impl<T: Scalar> Factors<T> {
     /// An estimate from below of the condition number in the 1-norm, from a few solves. With a zero pivot it is ∞.
     pub fn condition(&self) -> Result<f64> {
         self.0.with_factors(|factors| factors.condition())
+    }
+
+    /// `None` unless a zero pivot was replaced. It costs nothing, but misses some singular matrices that
+    /// [`condition`](Self::condition) finds.
+    pub fn singularity(&self) -> Result<Option<Singularity>> {
+        let [has_zero, has_exact_zero] = self.0.with_factors(|factors| factors.zero_pivots())?;
+        Ok(has_zero.then_some(if has_exact_zero { Singularity::Exact } else { Singularity::ToRounding }))
     }
 
     /// The diagonal of A⁻¹, by selected inversion, which takes a few times as long as factoring.
@@ -117,6 +133,12 @@ impl<T: Scalar> Factors<T> {
     /// The same for the columns.
     pub fn column_scales(&self) -> Result<Vec<f64>> {
         self.0.with_factors(|factors| factors.scales(UPPER))
+    }
+
+    /// Solves op(A) x = b by one substitution, for each column. Nothing is refined or verified, so it serves inverse
+    /// iteration, whose matrix is singular to rounding.
+    pub fn substitute(&self, op: Op, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
+        self.0.with_factors(|factors| factors.solve(Part::Whole, op, b, x))
     }
 
     /// Solves op(L) x = b, for each column. Nothing is permuted, scaled or verified.

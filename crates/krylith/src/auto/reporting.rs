@@ -180,7 +180,7 @@ impl Reporter {
             projected: record.projected,
             device: inputs.context.device().word(),
             ranks: inputs.context.communicator().size(),
-            threads: inputs.context.threads(),
+            threads: inputs.context.allowed_threads(),
             setup: Some(setup),
             history: std::mem::take(&mut facts.history),
             stages: std::mem::take(&mut facts.stages),

@@ -2,6 +2,7 @@
 
 use crate::backend::cpu::crew::Affinity;
 use crate::backend::cpu::team::Team;
+use crate::backend::cpu::thread_limit::openmp_threads;
 use crate::backend::executor::{Device, Executor};
 use crate::backend::gpu::drivers::{Choice, DeviceInfo};
 use crate::base::counters::Counters;
@@ -14,8 +15,8 @@ const MOST_THREADS: usize = 1024;
 
 /// The device, threads and ranks that vectors and matrices live on. Clones share them.
 ///
-/// The default is the CPU, all the ranks of the job, and each node's cores shared among its ranks.
-/// If that cannot be had, the first vector or matrix made from it gives the error.
+/// The default is the CPU, all the ranks of the job, and each node's cores shared among its ranks, up to
+/// `OMP_NUM_THREADS` for each. If that cannot be had, the first vector or matrix made from it gives the error.
 ///
 /// ```
 /// let context = krylith::Context::builder().threads(2).build()?;
@@ -57,7 +58,8 @@ impl ContextBuilder {
         self
     }
 
-    /// The threads of each rank, from 1 to 1024. No result depends on it.
+    /// The threads of each rank, from 1 to 1024, whatever `OMP_NUM_THREADS` and
+    /// [`set_thread_limit`](crate::set_thread_limit) say. No result depends on it.
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
@@ -72,7 +74,10 @@ impl ContextBuilder {
     /// Opens the device. The threads start when there is first enough work for two. Collective.
     pub fn build(self) -> Result<Context> {
         let communicator = self.communicator.map_or_else(Communicator::world, Ok)?;
-        let threads = self.threads.unwrap_or_else(|| communicator.cores(Affinity::bound_cores()).min(MOST_THREADS));
+        let threads = self.threads.unwrap_or_else(|| {
+            let cores = communicator.cores(Affinity::bound_cores()).min(MOST_THREADS);
+            openmp_threads().map_or(cores, |allowed| cores.min(allowed))
+        });
         let executor = || {
             ensure!(
                 (1..=MOST_THREADS).contains(&threads),
@@ -86,6 +91,9 @@ impl ContextBuilder {
             )
         };
         let executor = communicator.agree(executor())?;
+        if self.threads.is_none() {
+            executor.team.obey_limit();
+        }
         // A device's ranks make other collective calls than the CPU's.
         ensure!(communicator.alike(executor.gpu.is_some().into())?, "some ranks are on the cpu, and others are not");
         if let Some(gpu) = executor.gpu.as_ref().filter(|_| communicator.size() > 1) {
@@ -147,6 +155,12 @@ impl Context {
     #[inline]
     pub fn threads(&self) -> usize {
         self.0.executor.team.threads()
+    }
+
+    /// Those of them that [`set_thread_limit`](crate::set_thread_limit) lets work at present.
+    #[inline]
+    pub fn allowed_threads(&self) -> usize {
+        self.0.executor.team.allowed_threads()
     }
 
     /// The ranks.

@@ -51,6 +51,9 @@ pub struct Options {
     /// Whether the residual of an initial guess must fall a hundredfold, even if it meets the tolerance.
     /// Default true.
     pub improve_guess: bool,
+    /// Whether `cg` stops when it finds the matrix or the preconditioner indefinite. If not it goes on, and may yet
+    /// converge. Default true.
+    pub definite_test: bool,
     /// Whether the part of b that lies in the declared null space is removed. Default false.
     pub project_rhs: bool,
     /// The matrix's symmetry, if the caller knows it.
@@ -90,6 +93,7 @@ impl Default for Options {
             scaled_test: true,
             error_test: true,
             improve_guess: true,
+            definite_test: true,
             project_rhs: false,
             symmetry: Symmetry::Auto,
             block_size: None,

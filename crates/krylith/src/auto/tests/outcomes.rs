@@ -70,6 +70,8 @@ fn failures_have_a_reason_a_history_and_an_iterate() {
     }
     let error = run(&context, &shifted(&grid, -1.7), &collect(&b), &named("cg", "none")).unwrap_err();
     assert_eq!(reason_of(&error), Reason::IndefiniteMatrix);
+    let regardless = options("method = 'cg'; pc = 'none'; definite_test = false");
+    assert!(run(&context, &shifted(&grid, -1.7), &collect(&b), &regardless).unwrap().1.converged());
     let cycle = Reference((0..4).map(|i| vec![((i + 1) % 4, 1.0)]).collect());
     let error = run(&context, &cycle, &[1.0, 0.0, 0.0, 0.0], &options("method = 'gmres'; pc = 'none'; restart = 2"));
     assert_eq!(reason_of(&error.unwrap_err()), Reason::Stagnation);

@@ -30,5 +30,6 @@ pub(crate) mod supernodal;
 pub(super) mod survey;
 pub(crate) mod tasks;
 pub(crate) mod team;
+pub(crate) mod thread_limit;
 mod tile;
 pub(super) mod triangle;

@@ -7,6 +7,7 @@ pub(crate) use super::crew::Backoff;
 use super::crew::{Affinity, Crew, Turn};
 use super::reserve::is_limited;
 use super::shared::Shared;
+use super::thread_limit::thread_limit;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
 use std::ops::Range;
@@ -21,8 +22,10 @@ pub(crate) struct Team {
     crew: OnceLock<Crew>,
     /// Whether the last shared-out tasks ran from the last to the first.
     went_back: AtomicBool,
-    /// Threads from this number on take no part.
+    /// See [`at_most`](Self::at_most).
     most: AtomicUsize,
+    /// Whether the process's limit holds for it.
+    obeys_limit: AtomicBool,
 }
 
 /// Holds some of a team's threads back, until it is dropped.
@@ -42,6 +45,7 @@ impl Team {
             crew: OnceLock::new(),
             went_back: false.into(),
             most: usize::MAX.into(),
+            obeys_limit: false.into(),
         };
         // Under a limit the stacks are set aside now, while a lack of room can still be reported.
         if threads > 1
@@ -59,6 +63,22 @@ impl Team {
         self.threads
     }
 
+    /// Makes it obey the process's limit.
+    pub fn obey_limit(&self) {
+        self.obeys_limit.store(true, Relaxed);
+    }
+
+    /// Those that the process's limit lets work at present.
+    #[inline]
+    pub fn allowed_threads(&self) -> usize {
+        if self.obeys_limit.load(Relaxed) { self.threads.min(thread_limit()) } else { self.threads }
+    }
+
+    /// Threads from this number on take no part.
+    fn taking_part(&self) -> usize {
+        self.most.load(Relaxed).min(self.allowed_threads())
+    }
+
     /// For work in which each thread needs much scratch space.
     pub fn at_most(&self, threads: usize) -> Limit<'_> {
         self.most.store(threads.max(1), Relaxed);
@@ -72,7 +92,7 @@ impl Team {
 
     /// A nested or concurrent call gets none, and runs on its own thread alone.
     fn turn(&self) -> Option<Turn<'_>> {
-        if self.threads > 1 { self.crew().turn() } else { None }
+        if self.allowed_threads() > 1 { self.crew().turn() } else { None }
     }
 
     /// Runs `job` on this thread, and on any helper that turns up before that call ends. The job
@@ -80,7 +100,7 @@ impl Team {
     pub fn run(&self, job: &(dyn Fn() + Sync)) {
         match self.turn() {
             Some(turn) => turn.run(&|thread| {
-                if thread < self.most.load(Relaxed) {
+                if thread < self.taking_part() {
                     job();
                 }
             }),
@@ -137,7 +157,7 @@ impl Team {
             return if back { work(0, &mut (0..count).rev()) } else { work(0, &mut (0..count)) };
         };
         let claimed = &self.crew().tickets;
-        let runs = claimed.len().min(count).min(self.most.load(Relaxed));
+        let runs = claimed.len().min(count).min(self.taking_part());
         claimed[..runs].iter().for_each(|tickets| tickets.0.store(0, Relaxed));
         let claim = |run: usize| {
             let mut tasks = count * run / runs..count * (run + 1) / runs;

@@ -27,6 +27,13 @@ impl Direct {
         self.told(self.on_first_rank(|solver| solver.inertia(self.context.team()))?)
     }
 
+    /// Whether a zero pivot was replaced, and whether one was zero exactly.
+    pub fn zero_pivots(&self) -> Result<[bool; 2]> {
+        let pivots =
+            self.on_first_rank(|solver| Ok(solver.summary().map(|summary| summary.pivots)))?.unwrap_or_default();
+        Ok(self.told([pivots.zero > 0, pivots.has_exact_zero].map(u8::from))?.map(|flag| flag > 0))
+    }
+
     pub fn condition(&self) -> Result<f64> {
         Ok(self.told([self.on_first_rank(|solver| solver.condition(self.context.team()))?])?[0])
     }

@@ -11,7 +11,7 @@ pub(super) struct Summary {
     is_matched: bool,
     blocks: usize,
     is_single: bool,
-    pivots: Pivots,
+    pub pivots: Pivots,
     has_grown: bool,
     pub entries: usize,
     pub bytes: f64,

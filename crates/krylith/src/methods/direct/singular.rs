@@ -21,7 +21,8 @@ impl<T: Double> Plan<T> {
         let is_empty = |row: usize| a.row(row).1.iter().all(|&value| value == T::ZERO);
         let mut empty = (0..a.rows()).take_while(|_| self.symmetry == Symmetry::General).filter(|&row| is_empty(row));
         let Some(first) = empty.next() else { return Ok((None, Pivots::default())) };
-        let pivots = Pivots { zero: 1 + empty.count(), first_replaced: first as u32, ..Pivots::default() };
+        let pivots =
+            Pivots { zero: 1 + empty.count(), has_exact_zero: true, first_replaced: first as u32, ..Pivots::default() };
         let mut starts = memory::with_capacity(a.rows() + 1)?;
         let mut columns = memory::with_capacity(a.entries() + pivots.zero)?;
         let mut values = memory::with_capacity(a.entries() + pivots.zero)?;

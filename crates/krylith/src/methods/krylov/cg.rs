@@ -19,6 +19,8 @@ use num_complex::Complex64;
 /// Which product of two vectors the matrix is self-adjoint in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Form {
+    /// aᴴb, and its quadratic forms must keep their signs.
+    Definite,
     /// aᴴb
     Hermitian,
     /// aᵀb
@@ -27,23 +29,25 @@ pub(super) enum Form {
 
 impl Form {
     fn dot<T: Scalar>(self, pass: &mut Fused<T>, a: Slot, b: Slot) {
-        pass.reduce(Reduction::Dot { a, b, conjugate: self == Form::Hermitian });
+        pass.reduce(Reduction::Dot { a, b, conjugate: self != Form::Bilinear });
     }
 
     fn begin_dots<'a, T: Scalar>(self, pairs: impl IntoIterator<Item = [&'a Vector<T>; 2]>) -> Result<Pending> {
-        begin_products(pairs.into_iter().map(|[a, b]| (a, b)), self == Form::Hermitian)
+        begin_products(pairs.into_iter().map(|[a, b]| (a, b)), self != Form::Bilinear)
     }
 
     /// The value of a quadratic form, which is real if it is Hermitian.
     fn quadratic(self, value: Complex64) -> Complex64 {
-        if self == Form::Hermitian { value.re.into() } else { value }
+        if self == Form::Bilinear { value } else { value.re.into() }
     }
 
     /// How the leg ends at this value of a quadratic form, if it cannot go on.
     fn failure(self, value: Complex64, sign: &mut Definite, indefinite: Reason) -> Option<End> {
         match self {
-            Form::Hermitian => (!sign.holds(value.re)).then_some(End::Failed(indefinite)),
-            Form::Bilinear => (value == ZERO).then_some(End::Failed(Reason::Breakdown)),
+            Form::Definite => (!sign.holds(value.re)).then_some(End::Failed(indefinite)),
+            Form::Hermitian | Form::Bilinear => {
+                (self.quadratic(value) == ZERO).then_some(End::Failed(Reason::Breakdown))
+            }
         }
     }
 }

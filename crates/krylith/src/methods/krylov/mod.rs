@@ -44,23 +44,30 @@ pub(crate) fn unit_for<T: Scalar>(norm: f64) -> f64 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Krylov {
     Cg,
+    /// CG that goes on where a quadratic form changes its sign.
+    IndefiniteCg,
     Cocg,
     PipeCg,
     Minres,
     BiCgStab,
-    Gmres { restart: usize, flexible: bool },
-    Idr { shadows: usize },
+    Gmres {
+        restart: usize,
+        flexible: bool,
+    },
+    Idr {
+        shadows: usize,
+    },
 }
 
 impl Krylov {
     pub fn needs_symmetry(self) -> bool {
-        matches!(self, Krylov::Cg | Krylov::Cocg | Krylov::PipeCg | Krylov::Minres)
+        matches!(self, Krylov::Cg | Krylov::IndefiniteCg | Krylov::Cocg | Krylov::PipeCg | Krylov::Minres)
     }
 
     /// The most work vectors that it takes.
     pub fn vectors(self) -> usize {
         match self {
-            Krylov::Cg | Krylov::Cocg => 3,
+            Krylov::Cg | Krylov::IndefiniteCg | Krylov::Cocg => 3,
             Krylov::Minres | Krylov::BiCgStab => 6,
             Krylov::PipeCg => 8,
             Krylov::Gmres { restart, .. } => restart.saturating_mul(2).saturating_add(1),
@@ -70,13 +77,18 @@ impl Krylov {
 
     /// Whether its recurrences can wander far from the true residual, and stall there.
     fn drifts(self) -> bool {
-        matches!(self, Krylov::Cocg | Krylov::PipeCg | Krylov::BiCgStab | Krylov::Idr { .. })
+        matches!(self, Krylov::IndefiniteCg | Krylov::Cocg | Krylov::PipeCg | Krylov::BiCgStab | Krylov::Idr { .. })
     }
 
     async fn run<T: Scalar>(self, leg: Leg<'_, '_, '_, '_, T>) -> Result<End> {
         match self {
-            Krylov::Cg | Krylov::Cocg => {
-                cg::run(leg, if self == Krylov::Cg { cg::Form::Hermitian } else { cg::Form::Bilinear }).await
+            Krylov::Cg | Krylov::IndefiniteCg | Krylov::Cocg => {
+                let form = match self {
+                    Krylov::Cg => cg::Form::Definite,
+                    Krylov::IndefiniteCg => cg::Form::Hermitian,
+                    _ => cg::Form::Bilinear,
+                };
+                cg::run(leg, form).await
             }
             Krylov::PipeCg => pipecg::run(leg).await,
             Krylov::Minres => minres::run(leg).await,

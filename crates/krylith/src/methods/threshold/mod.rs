@@ -3,11 +3,13 @@
 
 mod elimination;
 mod options;
+mod standalone;
 
 #[cfg(test)]
 mod tests;
 
 pub use options::IlutOptions;
+pub use standalone::IncompleteFactors;
 
 use super::ordering::dissection::minimum_degree;
 use super::ordering::graph::Graph;
@@ -56,6 +58,8 @@ struct Factors<T> {
     columns: Vec<u32>,
     exchanged_pivots: usize,
     replaced_pivots: usize,
+    /// Whether any order of the rows leaves no zero on the diagonal.
+    has_matching: bool,
 }
 
 struct Sweeps<T> {
@@ -70,11 +74,15 @@ impl<T: Scalar> Factors<T> {
     fn new(matrix: &Matrix<T>, options: &IlutOptions, arrangement: &mut Arrangement) -> Result<Self> {
         let a = matrix.local()?;
         let team = matrix.context().team();
-        let Matching { rows: matched_rows, scaling, .. } = Matching::new(team, a);
+        let Matching { rows: matched_rows, scaling, is_complete, .. } = Matching::new(team, a);
         if matched_rows != arrangement.matched_rows {
-            let matched = induced(team, a, &matched_rows, Some)?;
-            let graph = Graph::new(team, &*symmetrised(team, &matched)?)?;
-            let order = minimum_degree(team, &graph, &|| Ok(()))?.order;
+            let order = if options.reorder {
+                let matched = induced(team, a, &matched_rows, Some)?;
+                let graph = Graph::new(team, &*symmetrised(team, &matched)?)?;
+                minimum_degree(team, &graph, &|| Ok(()))?.order
+            } else {
+                memory::collected(0..a.rows() as u32)?
+            };
             *arrangement = Arrangement { matched_rows, order };
         }
         let Arrangement { matched_rows, order } = &*arrangement;
@@ -101,7 +109,14 @@ impl<T: Scalar> Factors<T> {
         }
         let places = memory::collected(entries.into_iter().map(|entry| entry.0))?;
         let entries = Entries::new(matrix.context().executor(), Csr::new(a.rows(), starts, places, values));
-        Ok(Factors { entries, rows, columns, exchanged_pivots: exchanged, replaced_pivots: replaced })
+        Ok(Factors {
+            entries,
+            rows,
+            columns,
+            exchanged_pivots: exchanged,
+            replaced_pivots: replaced,
+            has_matching: is_complete,
+        })
     }
 
     fn sweeps(&self, op: Op) -> Result<Sweeps<T>> {

@@ -13,17 +13,19 @@ pub struct IlutOptions {
     pub drop_tolerance: f64,
     /// The factors hold at most this many times the matrix's entries. At least 1. Default 10.
     pub fill_limit: f64,
+    /// Whether the columns are ordered by minimum degree. If not, they move only for a small pivot. Default true.
+    pub reorder: bool,
 }
 
 impl Default for IlutOptions {
     fn default() -> Self {
-        IlutOptions { drop_tolerance: 1e-4, fill_limit: 10.0 }
+        IlutOptions { drop_tolerance: 1e-4, fill_limit: 10.0, reorder: true }
     }
 }
 
 impl IlutOptions {
     pub(super) fn check(&self) -> Result<()> {
-        let IlutOptions { drop_tolerance, fill_limit } = *self;
+        let IlutOptions { drop_tolerance, fill_limit, .. } = *self;
         ensure!(
             (0.0..1.0).contains(&drop_tolerance),
             "ilut: drop_tolerance must be from 0 to below 1, not {drop_tolerance}"

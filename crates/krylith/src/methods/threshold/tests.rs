@@ -3,7 +3,7 @@ use crate::base::random::hash;
 use crate::methods::schwarz::{Decomposition, Schwarz, Solvers};
 use crate::testing::{Reference, alone, assert_close, collect, for_each_scalar, on_ranks, spread, uneven, values};
 
-const COMPLETE: IlutOptions = IlutOptions { drop_tolerance: 0.0, fill_limit: 1000.0 };
+const COMPLETE: IlutOptions = IlutOptions { drop_tolerance: 0.0, fill_limit: 1000.0, reorder: true };
 
 fn threshold_ilu<T: Scalar>(a: &Matrix<T>, options: &IlutOptions, overlap: usize) -> Result<Schwarz<T>> {
     let decomposition = Decomposition { subdomains: 1, overlap, symmetric: false };
@@ -52,7 +52,7 @@ fn tolerance_and_limit_each_bound_the_fill() {
     let reference = Reference::<f64>::laplacian(&[9, 9, 9], 1.0);
     let a = reference.matrix(&alone(1));
     let entries = |drop_tolerance, fill_limit| {
-        let options = IlutOptions { drop_tolerance, fill_limit };
+        let options = IlutOptions { drop_tolerance, fill_limit, ..COMPLETE };
         let factors = Factors::new(&a, &options, &mut Arrangement::default());
         factors.unwrap().entries.host().unwrap().entries()
     };
@@ -60,7 +60,7 @@ fn tolerance_and_limit_each_bound_the_fill() {
     assert!((a.entry_count() * 3 / 2..=a.entry_count() * 2).contains(&entries(0.0, 2.0)));
     assert_inverts(&threshold_ilu(&a, &IlutOptions::default(), 0).unwrap(), &a, &reference, 0.01);
     for (drop_tolerance, fill_limit) in [(-1.0, 2.0), (f64::NAN, 2.0), (0.1, 0.5), (0.1, f64::INFINITY)] {
-        assert!(threshold_ilu(&a, &IlutOptions { drop_tolerance, fill_limit }, 0).is_err());
+        assert!(threshold_ilu(&a, &IlutOptions { drop_tolerance, fill_limit, ..COMPLETE }, 0).is_err());
     }
 }
 

@@ -253,6 +253,7 @@ impl<F: Entry> Pivoting<'_, F> {
         }
         let is_zero = in_column <= 100.0 * ZERO_PIVOT;
         self.pivots.zero += usize::from(is_zero);
+        self.pivots.has_exact_zero |= own == F::ZERO && in_column == 0.0;
         self.pivots.perturbed += usize::from(!is_zero);
         self.pivots.first_replaced = self.pivots.first_replaced.min(self.lines[p][LOWER]);
         let share = if is_zero || self.shape.symmetry != Symmetry::General { REPLACEMENT } else { LU_PERTURBATION };

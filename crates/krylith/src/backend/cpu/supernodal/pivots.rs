@@ -19,6 +19,8 @@ pub(crate) struct Pivots {
     pub delayed: usize,
     /// Replaced, since their whole column was zero.
     pub zero: usize,
+    /// Whether one of those was zero exactly, and not only to rounding.
+    pub has_exact_zero: bool,
     /// Replaced, since they were too small for their column and could not be delayed.
     pub perturbed: usize,
     /// The first row, numbered as in the structure, of either kind.
@@ -37,6 +39,7 @@ impl Default for Pivots {
             pairs: 0,
             delayed: 0,
             zero: 0,
+            has_exact_zero: false,
             perturbed: 0,
             first_replaced: u32::MAX,
             positive: 0,
@@ -53,6 +56,7 @@ impl Pivots {
             pairs: self.pairs + other.pairs,
             delayed: self.delayed + other.delayed,
             zero: self.zero + other.zero,
+            has_exact_zero: self.has_exact_zero || other.has_exact_zero,
             perturbed: self.perturbed + other.perturbed,
             first_replaced: self.first_replaced.min(other.first_replaced),
             positive: self.positive + other.positive,
@@ -67,6 +71,7 @@ impl Pivots {
     pub fn counted<T: Scalar>(&mut self, row: u32, pivot: T) -> T {
         if size(pivot) <= ZERO_PIVOT {
             self.zero += 1;
+            self.has_exact_zero |= pivot == T::ZERO;
             self.first_replaced = self.first_replaced.min(row);
             return T::from_real(REPLACEMENT);
         }
