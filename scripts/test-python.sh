@@ -13,5 +13,8 @@ cd "$root"
 cd "$scratch"
 "$tools/python" -m venv --without-pip venv
 "$tools/pip" --python venv/bin/python install -q --no-compile --constraint "$root/requirements-dev.txt" \
-  krylith-*-abi3-*.whl mpi4py pytest scikit-fem
-venv/bin/python -m pytest -q -p no:cacheprovider "$root/python/tests" "$@"
+  krylith-*-abi3-*.whl mpi4py pytest scikit-fem threadpoolctl
+tests=$root/python/tests
+venv/bin/python -m pytest -q -p no:cacheprovider "$tests" --ignore "$tests/test_gradients.py" --ignore "$tests/test_foreign.py" "$@"
+# Those two need PyTorch and JAX, which have an environment of their own.
+(($#)) || "$root/scripts/test-gradients.sh" krylith-*-abi3-*.whl "$tests/test_foreign.py"

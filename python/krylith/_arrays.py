@@ -20,6 +20,7 @@ class OnDevice(NamedTuple):
     address: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    c_contiguous: bool
     f_contiguous: bool
 
 
@@ -39,10 +40,23 @@ def shares_memory(given: Any) -> bool:
     return hasattr(given, "__dlpack__") or hasattr(given, "__cuda_array_interface__")
 
 
+def is_from(given: Any, package: str) -> bool:
+    return any(base.__module__.partition(".")[0] == package for base in type(given).__mro__)
+
+
+def is_foreign_sparse(given: Any) -> bool:
+    """Whether it is a sparse array of PyTorch or of JAX."""
+    if hasattr(given, "nse"):
+        return is_from(given, "jax")
+    return hasattr(given, "is_sparse") and is_from(given, "torch") and str(given.layout).startswith("torch.sparse")
+
+
 def as_array(given: Any) -> Array:
     """A NumPy or CuPy array, on the same memory if that can be."""
     if isinstance(given, np.ndarray):
         return np.asarray(given)
+    if is_foreign_sparse(given):
+        return as_array(given.to_dense() if is_from(given, "torch") else given.todense())
     if hasattr(given, "__dlpack_device__") and given.__dlpack_device__()[0] in _DLPACK_CUDA:
         with working_on(given.__dlpack_device__()[1]):
             return cupy().from_dlpack(given)
@@ -75,7 +89,8 @@ def on_device(array: Array) -> Array:
 
 
 def described(array: Array) -> OnDevice:
-    return OnDevice(array.device.id, array.data.ptr, array.shape, array.dtype, array.flags.f_contiguous)
+    flags = array.flags
+    return OnDevice(array.device.id, array.data.ptr, array.shape, array.dtype, flags.c_contiguous, flags.f_contiguous)
 
 
 def current_stream() -> int:

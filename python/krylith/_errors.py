@@ -29,6 +29,12 @@ class NotSolvedError(Error, np.linalg.LinAlgError):
     """The best iterate of all attempts, if an iteration failed."""
 
 
+class SingularMatrixError(NotSolvedError, RuntimeError):
+    """`splu`, `spilu` or `factorized` was given a singular matrix. SciPy raises a `RuntimeError` there."""
+
+    reason = "zero_pivot"
+
+
 class OutOfMemoryError(Error, MemoryError):
     """The host or the device has too little memory, or a stated size limit is passed."""
 

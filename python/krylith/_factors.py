@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._arrays import Array
+from ._operators import csr_from_rows
 from ._solver import SolverBase
 
 
@@ -34,12 +35,18 @@ class Factors(SolverBase):
     have the same scales and order, and D may have 2 x 2 blocks.
 
     The factors are held in double precision. Each use of an attribute makes a copy, on the host. Calls from several
-    threads take turns. With `comm`, calls and attributes are collective, and give this rank's rows.
+    threads take turns. With `comm`, calls and attributes are collective, and give this rank's rows. As a
+    `LinearOperator`, a pickle or a copy it is like a `Solver`.
     """
 
+    _OWN = (*SolverBase._OWN, "_factors")
+
     def __init__(self, A: Any, **settings: Any) -> None:
+        self._build(A, settings)
+
+    def _make_handle(self, A: Any, settings: dict[str, Any]) -> _native.Solver:
         self._factors = _native.build_factors(A, settings)
-        self._handle = self._factors.solver
+        return self._factors.solver
 
     def update(self, A: Any) -> None:
         """Factors another matrix of the same size. On the same pattern it reuses the analysis."""
@@ -79,11 +86,11 @@ class Factors(SolverBase):
 
         Nothing is permuted, scaled or verified.
         """
-        return self._factors.solve_triangle(True, b, trans)
+        return self._factors.substitute("L", b, trans)
 
     def solve_upper(self, b: Any, *, trans: Literal["N", "T", "H"] = "N") -> Array:
         """As `solve_lower`, with U."""
-        return self._factors.solve_triangle(False, b, trans)
+        return self._factors.substitute("U", b, trans)
 
     @property
     def L(self) -> scipy.sparse.csr_array:
@@ -121,11 +128,7 @@ class Factors(SolverBase):
         return self._factors.scales(False)
 
     def _factor(self, name: str) -> scipy.sparse.csr_array:
-        values, columns, starts, width = self._factors.factor(name)
-        # Some of SciPy's solvers take only 32-bit indices.
-        index = np.int32 if max(width, len(values)) < 2**31 else np.int64
-        arrays = (values, columns.astype(index, copy=False), starts.astype(index, copy=False))
-        return scipy.sparse.csr_array(arrays, shape=(len(starts) - 1, width))
+        return csr_from_rows(self._factors.factor(name))
 
 
 def factorize(A: Any, **settings: Any) -> Factors:

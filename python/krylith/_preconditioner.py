@@ -9,6 +9,8 @@ from scipy.sparse.linalg import LinearOperator
 
 from . import _native
 from ._arrays import Array
+from ._operators import csr_from_rows
+from ._recipe import Rebuilt, kept_settings
 
 
 def _direct(inherited: Callable[[Any, Any], Any], trans: str) -> Callable[["Preconditioner", Any], Any]:
@@ -23,8 +25,10 @@ def _direct(inherited: Callable[[Any, Any], Any], trans: str) -> Callable[["Prec
     return method
 
 
-class Preconditioner(LinearOperator):  # type: ignore[misc]
+class Preconditioner(Rebuilt, LinearOperator):  # type: ignore[misc]
     """An approximate inverse of A, as a `LinearOperator`: the ``M=`` of SciPy's solvers or of ours.
+
+    A pickle or a copy holds the present matrix and the settings, and repeats the set-up.
 
     Parameters
     ----------
@@ -37,11 +41,20 @@ class Preconditioner(LinearOperator):  # type: ignore[misc]
         symmetric one (``"cg"``, ``"minres"``).
     """
 
+    _OWN = ("_krylith", "_settings", "_vector_shape")
+
     def __init__(self, A: Any, pc: str | Mapping[str, Any] | None = None, **settings: Any) -> None:
-        self._krylith = _native.build_preconditioner(A, settings | {"pc": pc})
+        self._build(A, settings | {"pc": pc})
+
+    def _build(self, A: Any, settings: dict[str, Any]) -> None:
+        self._krylith = _native.build_preconditioner(A, settings)
+        self._settings = kept_settings(settings)
         rows = self._krylith.rows
         self._vector_shape = (rows,)
-        super().__init__(self._krylith.dtype, (rows, rows))
+        LinearOperator.__init__(self, self._krylith.dtype, (rows, rows))
+
+    def _inputs(self) -> tuple[Any, dict[str, Any]]:
+        return csr_from_rows(self._krylith.matrix()), self._settings | self._krylith.implied_settings()
 
     @property
     def notes(self) -> list[str]:

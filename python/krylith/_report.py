@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._html import as_html
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Report:
-    """What ran, how it ended and what it cost. ``print(report)`` gives a summary.
+    """What ran, how it ended and what it cost. ``print(report)`` gives a summary, and a notebook shows a table.
 
     The attributes are the keys of ``krylith solve --json``. With several right-hand sides they give
     the worst outcome, residuals and error, the most iterations, and the total cost.
@@ -57,6 +59,12 @@ class Report:
 
     def __str__(self) -> str:
         return self._summary
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(self._summary)
+
+    def _repr_html_(self) -> str:
+        return as_html(self._summary, self.history, self.options)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

@@ -5,23 +5,54 @@ from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.sparse.linalg import LinearOperator
 
 from . import _native
 from ._arrays import Array
+from ._operators import csr_from_rows, has_entries
+from ._recipe import Rebuilt, kept_settings
 from ._report import Report
 
 Callback = Callable[[int, float], object]
 
 
-class SolverBase:
+class SolverBase(Rebuilt, LinearOperator):  # type: ignore[misc]
     """What a `Solver` and `Factors` share."""
 
-    _handle: _native.Solver
+    dtype: np.dtype[Any]
+    """The scalar type of the solves."""
+    shape: tuple[int, int]
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The scalar type of the solves."""
-        return self._handle.dtype
+    _OWN: tuple[str, ...] = ("_handle", "_operator", "_settings")
+
+    def _make_handle(self, A: Any, settings: dict[str, Any]) -> _native.Solver:
+        return _native.build_solver(A, settings)
+
+    def _build(self, A: Any, settings: dict[str, Any]) -> None:
+        self._handle = self._make_handle(A, settings)
+        self._operator = None if has_entries(A) else A
+        self._settings = kept_settings(settings)
+        rows = self._handle.rows
+        LinearOperator.__init__(self, self._handle.dtype, (rows, rows))
+
+    def _inputs(self) -> tuple[Any, dict[str, Any]]:
+        A, pc_matrix = (rows and csr_from_rows(rows) for rows in self._handle.matrices())
+        settings = self._settings | self._handle.implied_settings() | {"pc_matrix": pc_matrix}
+        return (self._operator if A is None else A), settings
+
+    def _inverse_times(self, b: Any, trans: str) -> Array:
+        if self.dtype.kind != "c" and self._handle.on_any_rank(b.dtype.kind == "c"):
+            return self._inverse_times(b.real, trans) + 1j * self._inverse_times(b.imag, trans)
+        return _native.solve(self._handle, b, None, trans, None, None)
+
+    def _matmat(self, b: Any) -> Array:
+        return self._inverse_times(b, "N")
+
+    def _rmatmat(self, b: Any) -> Array:
+        return self._inverse_times(b, "H")
+
+    _matvec = _matmat
+    _rmatvec = _rmatmat
 
     @property
     def report(self) -> Report | None:
@@ -70,6 +101,7 @@ class SolverBase:
     def set_tolerances(self, rtol: float, atol: float = 0.0) -> None:
         """Sets the tolerances of later solves, as an inexact Newton method does."""
         self._handle.set_tolerances(rtol, atol)
+        self._settings |= {"rtol": float(rtol), "atol": float(atol)}
 
 
 class Solver(SolverBase):
@@ -78,9 +110,12 @@ class Solver(SolverBase):
     The matrix is copied. Calls from several threads take turns. With `comm`, every call is
     collective, and every array holds this rank's rows.
 
+    As a `LinearOperator` it is the inverse of A, so ``solver @ b`` solves. A pickle or a copy holds the present matrix
+    and the settings, and repeats the set-up.
+
     Parameters
     ----------
-    A : sparse matrix of SciPy or CuPy, 2-D array, or LinearOperator
+    A : sparse matrix of SciPy, CuPy, PyTorch or JAX, 2-D array, or LinearOperator
     M : sparse matrix or LinearOperator, optional
         Your own preconditioner: an approximate inverse of A, as in SciPy.
     pc_matrix : sparse matrix, optional
@@ -106,7 +141,8 @@ class Solver(SolverBase):
     device : {"cpu", "cuda", "opencl"}, optional
         By default where A is.
     threads : int, optional
-        By default all cores, shared among a node's ranks. No result depends on it.
+        By default all cores, shared among a node's ranks, as far as ``OMP_NUM_THREADS`` and threadpoolctl allow. No
+        result depends on it.
     comm : mpi4py communicator, optional
         The ranks' rows of A follow each other, and have global columns.
     **keywords
@@ -142,7 +178,7 @@ class Solver(SolverBase):
         keywords |= {"null_space": null_space, "near_null": near_null, "coordinates": coordinates, "fields": fields}
         keywords |= {"M": M, "pc_matrix": pc_matrix, "block_sizes": block_sizes, "dtype": dtype, "options": options}
         keywords |= {"gradient": gradient, "device": device, "threads": threads, "comm": comm}
-        self._handle = _native.build_solver(A, keywords)
+        self._build(A, keywords)
 
     def update(
         self, A: Any = None, *, pc_matrix: Any = None, reuse: Literal["keep", "refresh", "rebuild"] = "refresh"

@@ -1,5 +1,7 @@
 """The program that test_programs.py starts under mpirun."""
 
+import copy
+
 import numpy as np
 import pytest
 import scipy.sparse.linalg as sla
@@ -76,6 +78,43 @@ assert krylith.reduce({"u": b[own], "dt": 2.0}, statistics, comm=comm) == krylit
 )
 greatest = krylith.reduce([[comm.rank, -comm.rank]], "maximum", elementwise=True, root=0, comm=comm)
 assert greatest is None if comm.rank else greatest.tolist() == [[comm.size - 1, 0]]
+
+# Copies and operators are collective too.
+part = comm.Dup()
+twin = copy.deepcopy(krylith.Solver(A[own], options=CG, comm=part))
+assert (twin @ (b[own] + 0j if last else b[own]) == x).all()
+
+for lower in (True, False):
+    whole = krylith.spsolve_triangular(A, np.column_stack([b, -b]), lower)
+    assert (krylith.spsolve_triangular(A[own], np.column_stack([b, -b])[own], lower, comm=comm) == whole[own]).all()
+    spoilt = A.copy()
+    spoilt[(62, 63) if lower else (63, 62)] = np.nan
+    assert (krylith.spsolve_triangular(spoilt[own], b[own], lower, comm=comm) == whole[own, 0]).all()
+    with pytest.raises(krylith.InvalidInputError, match="not finite"):
+        krylith.spsolve_triangular(spoilt[own], b[own], not lower, comm=comm)
+for arguments, words in [
+    ((A[own], b), "b has the shape"),
+    ((None, b[own]), "A must be"),
+    ((A[own], b[own], 0), "lower"),
+]:
+    with pytest.raises(krylith.InvalidInputError, match=words):
+        krylith.spsolve_triangular(*(arguments if last else (A[own], b[own])), comm=comm)
+
+picture = b.reshape(8, 8)
+padded = np.pad(np.pad(picture, [(2, 2), (0, 0)], "wrap"), [(0, 0), (1, 1)])
+for cut in ({}, {"ranks": (1, 0)}, {"owned": [slice(own.start // 8, own.stop // 8), slice(None)]}):
+    grid = krylith.Grid((8, 8), ghosts=(2, 1), periodic=(True, False), comm=comm, **cut)
+    u = grid.zeros()
+    u[grid.interior] = picture[grid.owned]
+    grid.exchange(u)
+    top, left = (side.start for side in grid.owned)
+    assert (u == padded[top : top + u.shape[0], left : left + u.shape[1]]).all()
+    assert krylith.reduce(u, "sum", ghosts=grid.ghosts, comm=comm) == krylith.reduce(b, "sum")
+for field, words in [(u[1:], "has the shape"), (u.astype(np.int64), "type")]:
+    with pytest.raises(krylith.InvalidInputError, match=words):
+        grid.exchange(field if last else u)
+with pytest.raises(krylith.InvalidInputError, match="ghosts must be"):
+    krylith.Grid(8, ghosts=-last, comm=comm)
 
 # The ranks share the vertices as they like.
 curl_curl, gradient, xyz = cavity()

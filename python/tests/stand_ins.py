@@ -70,7 +70,7 @@ class DeviceArray:
         self.dtype = values.dtype
         self.shape = values.shape
         self.device = SimpleNamespace(id=GPU)
-        self.flags = SimpleNamespace(f_contiguous=True)
+        self.flags = SimpleNamespace(c_contiguous=True, f_contiguous=True)
         size = c_size_t(max(values.nbytes, 1))
         self.data = SimpleNamespace(
             ptr=cupy.cl.clCreateBuffer(cupy.context, c_uint64(CL_MEM_READ_WRITE), size, None, None)

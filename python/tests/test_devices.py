@@ -64,6 +64,14 @@ def test_device_arrays_are_lent_by_address(cupy: Cupy, contexts: Mock) -> None:
     assert solves(A, x.hidden(), b, 1e-6)
 
 
+def test_a_field_is_exchanged_on_its_device(cupy: Cupy, contexts: Mock) -> None:
+    field = DeviceArray(cupy, np.array([0.0, 1.0, 2.0, 3.0, 0.0]))
+    with cupy.cuda.Device(GPU):
+        grid = krylith.Grid(3, ghosts=1, periodic=True, device="cuda")
+    grid.exchange(field)
+    assert contexts.call_args.args[:2] == ("cuda", GPU) and list(field.hidden()) == [3, 1, 2, 3, 1]
+
+
 def test_the_cuda_array_interface_serves_for_b_x0_and_out(cupy: Cupy, contexts: Mock) -> None:
     A = poisson()
     b, x0, out = (OnlyCudaInterface(DeviceArray(cupy, values)) for values in (random(64), np.ones(64), np.zeros(64)))

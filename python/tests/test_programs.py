@@ -1,4 +1,4 @@
-"""Whole programs: under mpirun, and the examples in the manual."""
+"""Whole programs: under mpirun, SciPy's own tests, and the examples in the manual."""
 
 import os
 import re
@@ -31,6 +31,14 @@ def test_ranks_give_the_bits_of_one_and_fail_together(mpi: str, ranks: int, tmp_
 def test_the_manuals_examples_run(page: Path, tmp_path: Path) -> None:
     blocks = re.findall(r"^```python\n(.*?)^```$", page.read_text(), flags=re.MULTILINE | re.DOTALL)
     subprocess.run([sys.executable, "-c", "\n".join(blocks)], check=True, cwd=tmp_path, timeout=200)
+
+
+def test_scipys_own_tests_pass_with_ours_put_in(tmp_path: Path, capsys: pytest.CaptureFixture[str]) -> None:
+    command = [sys.executable, TESTS / "scipy_suite.py"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    assert run.returncode == 0, run.stdout + run.stderr
+    with capsys.disabled():
+        print("\n" + run.stdout[run.stdout.index("The tests of SciPy") :])
 
 
 @pytest.mark.parametrize("job", JOBS)

@@ -34,6 +34,17 @@ def test_types() -> None:
     assert mean == -1 and mean.dtype == np.int8
 
 
+@pytest.mark.parametrize(
+    ("values", "weights"),
+    [([2**55 + 1], [1]), ([2**55 + 1, -3], [3, 2]), ([3, -1], [2**60 + 1, 2**55 + 3]), ([2**62 + 1, 5], [True, False])],
+)
+def test_weighted_sums_of_integers_are_exact(values, weights):
+    total, count = krylith.reduce(values, ["sum", "count"], weights=weights)
+    assert total.dtype == count.dtype == np.int64
+    assert int(total) == sum(x * w for x, w in zip(values, weights, strict=True)) and int(count) == sum(weights)
+    assert krylith.reduce([3], "sum", weights=[0.5]) == 1.5
+
+
 def test_each_point_keeps_its_place() -> None:
     u = np.asfortranarray(random(4, 5))
     greatest, count = krylith.reduce(u, ("maximum", "count"), ghosts=np.array([1, 0]), elementwise=True)

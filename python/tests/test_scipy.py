@@ -14,9 +14,11 @@ import krylith
 METHODS = ["cg", "gmres", "bicgstab", "minres"]
 
 
-@pytest.mark.parametrize("name", [*METHODS, "spsolve_triangular"])
+@pytest.mark.parametrize("name", [*METHODS, "spsolve_triangular", "spsolve", "splu", "spilu", "factorized"])
 def test_signatures_are_scipys(name: str) -> None:
     ours, theirs = (inspect.signature(getattr(module, name)).parameters.values() for module in (krylith, sla))
+    if name == "spsolve_triangular":
+        ours = [p for p in ours if p.name not in ("device", "threads", "comm")]
     assert [(p.name, p.kind, p.default) for p in ours] == [(p.name, p.kind, p.default) for p in theirs]
 
 
@@ -63,6 +65,23 @@ def test_info_is_zero_only_for_a_verified_solution() -> None:
     assert info == 0 and not x.any()
 
 
+def test_cg_goes_on_with_an_indefinite_matrix():
+    A, b = poisson() - 1.3 * sp.eye_array(64), random(64)
+    x, info = krylith.cg(A, b)
+    assert info == 0 and solves(A, x, b, 1e-5)
+    np.testing.assert_allclose(krylith.cg(A, b, maxiter=8)[0], sla.cg(A, b, maxiter=8)[0], atol=1e-8)
+    with pytest.raises(krylith.NotSolvedError, match="definite"):
+        krylith.solve(A, b, method="cg", pc="none")
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_psolve_is_the_default_preconditioner(name):
+    A, b = sla.aslinearoperator(poisson()), random(64)
+    A.psolve = sla.factorized(poisson().tocsc())
+    x, info = getattr(krylith, name)(A, b, maxiter=1)
+    assert info == 0 and solves(A, x, b, 1e-12)
+
+
 def test_minres_shifts_checks_and_shows(capsys: pytest.CaptureFixture[str]) -> None:
     A, b = poisson(), random(64)
     for matrix in (A, sla.aslinearoperator(A)):
@@ -85,6 +104,13 @@ def test_triangular_solves_agree(lower: bool, unit: bool, dtype: Any) -> None:
         x = krylith.spsolve_triangular(A, given, lower, unit_diagonal=unit)
         assert x.dtype == expected.dtype and (given == b).all()
         np.testing.assert_allclose(x, expected, atol=100 * np.finfo(dtype).eps)
+
+
+def test_triangular_solve_on_a_device():
+    x = krylith.spsolve_triangular(unsymmetric(), random(64), device="opencl")
+    np.testing.assert_allclose(x, krylith.spsolve_triangular(unsymmetric(), random(64)), atol=1e-14)
+    with pytest.raises(ValueError, match="abacus"):
+        krylith.spsolve_triangular(unsymmetric(), random(64), device="abacus")
 
 
 def test_triangular_solve_overwrites_or_fails() -> None:

@@ -32,6 +32,12 @@ impl Context {
         })
     }
 
+    /// Those that the process's limit lets work.
+    #[getter]
+    fn threads(&self) -> usize {
+        self.0.allowed_threads()
+    }
+
     /// The queue of its device, in which the tests make arrays.
     #[getter]
     fn stream(&self) -> Option<u64> {

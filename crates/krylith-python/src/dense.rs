@@ -56,6 +56,7 @@ struct OnDevice<'py> {
     address: usize,
     shape: Vec<usize>,
     dtype: Bound<'py, PyAny>,
+    c_contiguous: bool,
     f_contiguous: bool,
 }
 
@@ -133,8 +134,10 @@ impl<'py> Dense<'py> {
 
     fn of_cupy(object: Bound<'py, PyAny>) -> PyResult<Self> {
         let described = python!(object.py(), "krylith._arrays", "described").call1((&object,))?;
-        let OnDevice { gpu, address, shape, dtype, f_contiguous } = described.extract()?;
-        let flags = ALIGNED | NOT_SWAPPED | WRITEABLE | if f_contiguous { Order::Fortran as c_int } else { 0 };
+        let OnDevice { gpu, address, shape, dtype, c_contiguous, f_contiguous } = described.extract()?;
+        let orders =
+            (c_int::from(c_contiguous) * Order::C as c_int) | (c_int::from(f_contiguous) * Order::Fortran as c_int);
+        let flags = ALIGNED | NOT_SWAPPED | WRITEABLE | orders;
         Ok(Dense { object, dtype: Dtype::named(&dtype)?.0, shape, gpu: Some(gpu), address, flags })
     }
 

@@ -1,20 +1,17 @@
 //! What the direct solver's factors tell, beyond the solves of their solver.
 
-use crate::calls::lock;
-use crate::dense::{Dense, Order};
+use crate::calls::{call, lock};
 use crate::dtype::{Dtype, typed};
-use crate::errors::{OrRaise, refusal, require};
+use crate::errors::{refusal, require};
+use crate::export::{Array, Rows, array, rows_of};
 use crate::images::images;
 use crate::python_operator::op_named;
 use crate::ranks::together;
 use crate::solver::{Built, Solver, built};
 use crate::system::{Request, Settings};
-use bytemuck::Pod;
-use krylith::{Inertia, Matrix, Result, Scalar, Vector};
+use krylith::{Inertia, Result, Scalar, Singularity, Vector};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-
-type Array<'py> = Bound<'py, PyAny>;
 
 #[pyclass(frozen, module = "krylith._native")]
 pub struct Factors {
@@ -22,42 +19,20 @@ pub struct Factors {
     solver: Py<Solver>,
 }
 
+/// With `b` they are in the type that holds both A and b.
 #[pyfunction]
-pub fn build_factors<'py>(a: &Bound<'py, PyAny>, settings: &Bound<'py, PyDict>) -> PyResult<Factors> {
+#[pyo3(signature = (a, settings, b = None, /))]
+pub fn build_factors<'py>(
+    a: &Bound<'py, PyAny>,
+    settings: &Bound<'py, PyDict>,
+    b: Option<&Bound<'py, PyAny>>,
+) -> PyResult<Factors> {
     let settings = Settings::new(settings)?;
     require!(settings.m.is_none() && settings.pc_matrix.is_none(), "factors are made from A alone");
-    let request = Request::new(a, None, settings)?;
+    let request = Request::new(a, b, settings)?;
     together(a.py(), request.context.get().0.communicator(), || request.a.entries().map(drop))?;
     let solver = typed!(request.scalar, T => built::<T>(&request, |inputs| inputs.build_factors().map(Built::Factors)));
     Ok(Factors { solver: Py::new(a.py(), solver?)? })
-}
-
-/// A new array of `len` items.
-fn array<V: Pod>(py: Python<'_>, dtype: Dtype, len: usize, items: impl Iterator<Item = V>) -> PyResult<Array<'_>> {
-    let array = Dense::zeros(py, &[len], dtype, Order::Fortran, None)?;
-    for (place, item) in array.lend()?.host_mut().or_raise(py)?.iter_mut().zip(items) {
-        *place = item;
-    }
-    Ok(array.object)
-}
-
-/// The values, the columns and the starts of this rank's rows, and the number of columns.
-type Rows<'py> = (Array<'py>, Array<'py>, Array<'py>, usize);
-
-fn rows_of<'py, T: Scalar>(py: Python<'py>, matrix: &Matrix<T>) -> PyResult<Rows<'py>> {
-    let owned = matrix.layout().owned();
-    let lengths = owned.clone().map(|row| matrix.row(row).map(|entries| entries.len()));
-    let count = lengths.clone().sum::<Result<usize>>().or_raise(py)?;
-    // No row has failed while they were counted.
-    let ends = lengths.flatten().scan(0, |end, length| {
-        *end += length as i64;
-        Some(*end)
-    });
-    let entries = || owned.clone().flat_map(|row| matrix.row(row)).flatten();
-    let values = array(py, Dtype::of::<T>(), count, entries().map(|(_, value)| value))?;
-    let columns = array(py, Dtype::INT64, count, entries().map(|(column, _)| column as i64))?;
-    let starts = array(py, Dtype::INT64, owned.len() + 1, std::iter::once(0).chain(ends))?;
-    Ok((values, columns, starts, matrix.shape().1))
 }
 
 impl Factors {
@@ -82,13 +57,18 @@ impl Factors {
         together(py, self.solver.get().space.ranks(), make)
     }
 
-    fn substituted<'py, T: Scalar>(&self, is_lower: bool, b: &Array<'py>, trans: &Array<'py>) -> PyResult<Array<'py>> {
+    fn substituted<'py, T: Scalar>(&self, name: &str, b: &Array<'py>, trans: &Array<'py>) -> PyResult<Array<'py>> {
         let solver = self.solver.get();
         let space = &solver.space;
         let _turn = solver.turn(b.py())?;
         let op = together(b.py(), space.ranks(), || op_named(trans))?;
         let (shared, size) = solver.shared::<T>();
-        let substitute = if is_lower { krylith::Factors::solve_lower } else { krylith::Factors::solve_upper };
+        let substitute = match name {
+            "A" => krylith::Factors::substitute,
+            "L" => krylith::Factors::solve_lower,
+            "U" => krylith::Factors::solve_upper,
+            _ => return Err(refusal!("there is no substitution with {name}")),
+        };
         images(b, "b", space, solver.scalar, size, |count, b, x| {
             let built = lock(&shared);
             x.store_images(space, b, count, |b, x| substitute(built.factors(), op, b, x))
@@ -114,6 +94,16 @@ impl Factors {
 
     fn condition(&self, py: Python) -> PyResult<f64> {
         typed!(self.scalar(), T => self.ask(py, krylith::Factors::<T>::condition))
+    }
+
+    fn singularity(&self, py: Python) -> PyResult<Option<&'static str>> {
+        let solver = self.solver.get();
+        let _turn = solver.turn(py)?;
+        let found = typed!(self.scalar(), T => {
+            let (shared, size) = solver.shared::<T>();
+            call(py, size, || lock(&shared).factors().singularity())
+        })?;
+        Ok(found.map(|kind| if kind == Singularity::Exact { "exact" } else { "rounding" }))
     }
 
     fn inverse_diagonal<'py>(&self, py: Python<'py>) -> PyResult<Array<'py>> {
@@ -150,7 +140,7 @@ impl Factors {
         self.delivered(py, || array(py, Dtype::FLOAT64, scales.len(), scales.into_iter()))
     }
 
-    fn solve_triangle<'py>(&self, is_lower: bool, b: &Array<'py>, trans: &Array<'py>) -> PyResult<Array<'py>> {
-        typed!(self.scalar(), T => self.substituted::<T>(is_lower, b, trans))
+    fn substitute<'py>(&self, name: &str, b: &Array<'py>, trans: &Array<'py>) -> PyResult<Array<'py>> {
+        typed!(self.scalar(), T => self.substituted::<T>(name, b, trans))
     }
 }

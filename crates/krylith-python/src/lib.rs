@@ -9,8 +9,11 @@ mod context;
 mod dense;
 mod dtype;
 mod errors;
+mod export;
 mod factors;
+mod grid;
 mod images;
+mod incomplete;
 mod interrupt;
 mod lent;
 mod matrix;
@@ -26,6 +29,7 @@ mod report;
 mod solve;
 mod solver;
 mod system;
+mod threads;
 mod triangular;
 mod turns;
 
@@ -39,6 +43,8 @@ mod _native {
         context::Context,
         dtype::scalar_type,
         factors::{Factors, build_factors},
+        grid::Grid,
+        incomplete::Incomplete,
         preconditioner::{Preconditioner, build_preconditioner},
         reduce::reduce,
         solve::solve,

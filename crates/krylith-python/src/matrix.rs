@@ -3,6 +3,7 @@
 use crate::calls::Size;
 use crate::compressed::{Compressed, Pattern};
 use crate::dtype::Dtype;
+use crate::export::{Rows, rows_of};
 use crate::operand::Operand;
 use crate::ranks::{everywhere, together};
 use krylith::{Context, Matrix, Scalar};
@@ -22,6 +23,11 @@ impl<T: Scalar> Copied<T> {
         let read = || Compressed::new(context, given, Dtype::of::<T>());
         let arrays = together(given.object.py(), context.communicator(), read)?;
         Ok(Copied { matrix: arrays.matrix(context)?, size: arrays.size(context), what: given.what, pattern: None })
+    }
+
+    /// A copy of this rank's rows.
+    pub fn rows<'py>(&self, py: Python<'py>) -> PyResult<Rows<'py>> {
+        rows_of(py, &self.matrix)
     }
 
     /// Takes the next matrix, and keeps what depends on its pattern if that is the same. Collective.

@@ -19,6 +19,7 @@ macro_rules! element {
             'i' 1 i8, 'u' 1 u8, 'i' 2 i16, 'u' 2 u16, 'i' 4 i32, 'u' 4 u32, 'i' 8 i64, 'u' 8 u64)
     };
 }
+pub(crate) use element;
 
 /// The keywords of `reduce` that hold for every field.
 pub struct Keywords<'a, 'py> {
@@ -34,7 +35,8 @@ struct Form {
     /// Slowest index first.
     shape: Vec<usize>,
     owned: Vec<Range<usize>>,
-    is_weighted: bool,
+    /// The type that the weights are converted to, which is one of integers only if the field's is too.
+    weight: Option<Dtype>,
     replicated: bool,
     elementwise: bool,
 }
@@ -97,13 +99,18 @@ impl<'py> Points<'py> {
         }
         let replicated = shape.is_empty();
         let elementwise = elementwise && !replicated;
-        let form = Form { element, shape, owned, is_weighted: weights.is_some(), replicated, elementwise };
+        let weight = weights.as_ref().map(|weights| match weights.dtype {
+            Dtype::BOOL if element.is_integer() => Dtype::UINT8,
+            given if element.is_integer() && given.is_integer() => given,
+            _ => Dtype::FLOAT64,
+        });
+        let form = Form { element, shape, owned, weight, replicated, elementwise };
         let room = |&statistic| form.room(given.py(), statistic, dtype);
         Ok(Points {
             results: statistics.iter().map(room).collect::<PyResult<_>>()?,
             form,
             values: values.cast(element, order)?,
-            weights: weights.map(|weights| weights.cast(Dtype::FLOAT64, order)).transpose()?,
+            weights: weights.zip(weight).map(|(weights, dtype)| weights.cast(dtype, order)).transpose()?,
         })
     }
 
@@ -123,7 +130,7 @@ impl<'py> Points<'py> {
 
     /// Takes in what must be alike on all ranks.
     pub fn hash(&self, sum: &mut impl Hasher) {
-        (self.form.element, self.form.is_weighted, self.form.replicated).hash(sum);
+        (self.form.element, self.form.weight.map(Dtype::is_integer), self.form.replicated).hash(sum);
         self.results.iter().for_each(|result| result.shape.hash(sum));
     }
 
@@ -144,11 +151,12 @@ impl<'py> Points<'py> {
 impl Form {
     /// The widest type of the result's kind.
     fn result_type(&self, statistic: Statistic) -> Dtype {
-        let Form { element, is_weighted, .. } = *self;
+        let Form { element, weight, .. } = *self;
+        let has_whole_weights = weight.is_none_or(Dtype::is_integer);
         match statistic {
-            Statistic::Count if !is_weighted => Dtype::INT64,
+            Statistic::Count if has_whole_weights => Dtype::INT64,
             Statistic::Minimum | Statistic::Maximum if element.is_integer() => Dtype(element.0, 8),
-            Statistic::Sum if element.is_integer() && !is_weighted => Dtype(element.0, 8),
+            Statistic::Sum if element.is_integer() && has_whole_weights => Dtype(element.0, 8),
             Statistic::Sum | Statistic::Mean if element.is_complex() => Dtype::COMPLEX128,
             _ => Dtype::FLOAT64,
         }
@@ -187,11 +195,11 @@ impl<T> AnyField for Field<'_, T> {
 
 impl<'a> Lending<'a> {
     pub fn field(&self, context: &'a krylith::Context) -> Result<Box<dyn AnyField + 'a>> {
-        let Form { element, shape, owned, replicated, elementwise, .. } = self.form;
+        let Form { element, shape, owned, weight, replicated, elementwise } = self.form;
         element!(*element, T => {
             let mut field = Field::in_box(context, self.values.host::<T>()?, shape, owned);
-            if let Some(weights) = &self.weights {
-                field = field.weighted(Field::in_box(context, weights.host::<f64>()?, shape, owned));
+            if let Some((weights, dtype)) = self.weights.as_ref().zip(*weight) {
+                field = element!(dtype, W => field.weighted(Field::in_box(context, weights.host::<W>()?, shape, owned)));
             }
             field = if *replicated { field.replicated() } else { field };
             Ok(Box::new(if *elementwise { field.elementwise() } else { field }))

@@ -5,13 +5,14 @@ use crate::context::{Context, Place, Space};
 use crate::dense::Dense;
 use crate::dtype::{Dtype, typed};
 use crate::errors::require;
+use crate::export::Rows;
 use crate::images::images;
 use crate::interrupt::SetUps;
 use crate::lent::Lent;
 use crate::matrix::Copied;
 use crate::python_operator::op_named;
 use crate::ranks::everywhere;
-use crate::system::{Request, Settings, System};
+use crate::system::{Implied, Request, Settings, System};
 use crate::turns::Turns;
 use krylith::{Op, Operator, Result, Scalar, Vector};
 use pyo3::prelude::*;
@@ -52,6 +53,7 @@ trait AnyState: Any + Send + Sync {
     fn apply(&self, space: &Space, op: Op, count: usize, x: &Lent, y: &mut Lent) -> Result<()>;
     fn refresh(&self, a: &Bound<PyAny>) -> PyResult<()>;
     fn notes(&self) -> Vec<String>;
+    fn matrix<'py>(&self, py: Python<'py>) -> PyResult<Rows<'py>>;
 }
 
 struct State<T: Scalar> {
@@ -79,6 +81,10 @@ impl<T: Scalar> AnyState for State<T> {
     fn notes(&self) -> Vec<String> {
         self.shared.read().notes()
     }
+
+    fn matrix<'py>(&self, py: Python<'py>) -> PyResult<Rows<'py>> {
+        lock(&self.a).rows(py)
+    }
 }
 
 #[pyclass(frozen, module = "krylith._native")]
@@ -88,6 +94,7 @@ pub struct Preconditioner {
     comm: Option<Py<PyAny>>,
     space: Space,
     scalar: Dtype,
+    implied: Implied,
     /// For refreshing it. Any number of threads may apply it.
     turns: Turns,
     state: Box<dyn AnyState>,
@@ -107,6 +114,7 @@ fn built<T: Scalar>(request: &Request) -> PyResult<Preconditioner> {
         comm: request.settings.place.comm.clone().map(Bound::unbind),
         space,
         scalar: request.scalar,
+        implied: request.implied(),
         turns: Turns::default(),
         state: Box::new(State { shared: Shared(Arc::new(RwLock::new(built))), a }),
     })
@@ -146,6 +154,16 @@ impl Preconditioner {
     #[getter]
     fn rows(&self) -> usize {
         self.space.rows()
+    }
+
+    fn implied_settings<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        self.implied.settings(py)
+    }
+
+    /// A copy of the present one.
+    fn matrix<'py>(&self, py: Python<'py>) -> PyResult<Rows<'py>> {
+        let _turn = self.turns.take(py)?;
+        self.state.matrix(py)
     }
 
     #[getter]

@@ -4,12 +4,13 @@ use crate::calls::{Size, call, lock};
 use crate::context::Space;
 use crate::dtype::{Dtype, typed};
 use crate::errors::{refusal, require};
+use crate::export::Rows;
 use crate::interrupt::{SetUps, ctrl_c};
 use crate::matrix::Copied;
-use crate::ranks::{require_alike, together};
+use crate::ranks::{everywhere, require_alike, together};
 use crate::report;
 use crate::solve::Job;
-use crate::system::{Request, Settings, System};
+use crate::system::{Implied, Request, Settings, System};
 use crate::turns::{Turn, Turns};
 use krylith::{Factors, Matrix, Report, Result, Reuse, Scalar, SolverBuilder};
 use pyo3::prelude::*;
@@ -25,6 +26,7 @@ const REUSES: [(&str, Reuse); 3] = [("keep", Reuse::Keep), ("refresh", Reuse::Re
 pub struct Solver {
     pub space: Space,
     pub scalar: Dtype,
+    implied: Implied,
     turns: Turns,
     pub set_ups: SetUps,
     /// Locked only in a turn.
@@ -46,12 +48,16 @@ pub struct Update<'a, 'py> {
     reuse: &'a Bound<'py, PyAny>,
 }
 
+/// A and the matrix of its preconditioner, where they are held.
+type Matrices<'py> = (Option<Rows<'py>>, Option<Rows<'py>>);
+
 /// A [`State`] of any scalar type.
 pub trait AnyState: Any + Send + Sync {
     fn size(&self) -> Size;
     fn solve(&self, job: &mut Job) -> Result<Report>;
     fn update(&mut self, space: &Space, set_ups: &SetUps, update: Update) -> PyResult<()>;
     fn set_tolerances(&self, rtol: f64, atol: f64) -> Result<()>;
+    fn matrices<'py>(&self, py: Python<'py>) -> PyResult<Matrices<'py>>;
 }
 
 /// What the library has built.
@@ -148,6 +154,11 @@ impl<T: Scalar> AnyState for State<T> {
             Built::Factors(factors) => factors.set_tolerances(rtol, atol),
         }
     }
+
+    fn matrices<'py>(&self, py: Python<'py>) -> PyResult<Matrices<'py>> {
+        let rows = |own: &Option<Copied<T>>| own.as_ref().map(|own| own.rows(py)).transpose();
+        Ok((rows(&self.a)?, rows(&self.pc_matrix)?))
+    }
 }
 
 pub fn built<T: Scalar>(request: &Request, build: fn(SolverBuilder<T>) -> Result<Built<T>>) -> PyResult<Solver> {
@@ -163,6 +174,7 @@ pub fn built<T: Scalar>(request: &Request, build: fn(SolverBuilder<T>) -> Result
     Ok(Solver {
         space,
         scalar: request.scalar,
+        implied: request.implied(),
         turns: Turns::default(),
         set_ups,
         state: Mutex::new(Box::new(State { solver: Arc::new(Mutex::new(solver)), size, a, pc_matrix })),
@@ -209,6 +221,25 @@ impl Solver {
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         self.scalar.object(py).cloned()
+    }
+
+    #[getter]
+    fn rows(&self) -> usize {
+        self.space.rows()
+    }
+
+    fn implied_settings<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        self.implied.settings(py)
+    }
+
+    fn on_any_rank(&self, py: Python, holds: bool) -> PyResult<bool> {
+        Ok(!everywhere(py, self.space.ranks(), !holds)?)
+    }
+
+    /// Copies of the present ones.
+    fn matrices<'py>(&self, py: Python<'py>) -> PyResult<Matrices<'py>> {
+        let _turn = self.turn(py)?;
+        lock(&self.state).matrices(py)
     }
 
     #[getter]

@@ -13,7 +13,7 @@ use crate::preconditioner::Preconditioner;
 use crate::python_operator::PythonOperator;
 use crate::ranks::{everywhere, require_alike, together};
 use krylith::memory::collected;
-use krylith::{Options, Scalar, Solver, SolverBuilder, Vector};
+use krylith::{Device, Options, Scalar, Solver, SolverBuilder, Vector};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -108,6 +108,23 @@ pub struct System<T> {
     pub python_operators: Vec<Arc<Py<PyAny>>>,
 }
 
+/// The settings that can follow from the form and the place of the caller's arrays, which a copy lacks.
+pub struct Implied {
+    scalar: Dtype,
+    device: Device,
+    block_size: Option<usize>,
+}
+
+impl Implied {
+    pub fn settings<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let settings = PyDict::new(py);
+        settings.set_item("dtype", self.scalar.object(py)?)?;
+        settings.set_item("device", (self.device != Device::Cpu).then(|| self.device.to_string()))?;
+        settings.set_item("block_size", self.block_size)?;
+        Ok(settings)
+    }
+}
+
 impl<'py> Request<'py> {
     /// `b` is to be solved for, and so decides the type and the device too. Collective.
     pub fn new(a: &Bound<'py, PyAny>, b: Option<&Bound<'py, PyAny>>, mut settings: Settings<'py>) -> PyResult<Self> {
@@ -143,6 +160,10 @@ impl<'py> Request<'py> {
         })?;
         request.scalar = request.scalar.common(py, ranks)?;
         Ok(request)
+    }
+
+    pub fn implied(&self) -> Implied {
+        Implied { scalar: self.scalar, device: self.context.get().0.device(), block_size: self.options.block_size }
     }
 
     /// Copies all into the library. Collective.
