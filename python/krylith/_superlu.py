@@ -85,6 +85,9 @@ class SuperLU(abc.ABC):
             raise InvalidInputError(f"b is of incompatible size: it has {len(b)} rows, but A has {self.shape[0]}")
         return self._solve(b, trans.upper() if isinstance(trans, str) else trans)
 
+    def __repr__(self) -> str:
+        return f"<{self.shape[0]}x{self.shape[1]} SuperLU with dtype={self._dtype}>"
+
     @functools.cached_property
     def _lu(self) -> LU:
         return self._copy_out()
