@@ -1,7 +1,8 @@
 //! One diagonal block of the arranged matrix: its analysis, and its factors in whichever form suits it.
 
+use super::band::{self, Band};
 use super::limits::{Cost, Limits};
-use super::order::{Order, Remedy};
+use super::order::{Order, Remedy, is_narrow};
 use super::simplicial::Simplicial;
 use super::supernodes::Supernodes;
 use crate::backend::cpu::supernodal::structure::Structure;
@@ -22,17 +23,19 @@ const MOST_GROWTH: f64 = 3.0;
 
 pub(super) enum Numeric<T: Double> {
     Simplicial(Simplicial<T>),
+    Band(Band<T>),
     Double(Supernodal<T, T>),
     Single(Supernodal<T::Low, T>),
 }
 
-/// Runs the same code on supernodal factors of either precision, and other code on simplicial ones.
+/// Runs the same code on supernodal factors of either precision, and other code on the other forms.
 macro_rules! by_form {
-    ($numeric:expr, |$supernodal:ident| $with_fronts:expr, |$simplicial:ident| $without:expr) => {
+    ($numeric:expr, |$supernodal:ident| $with_fronts:expr, |$simplicial:ident| $without:expr, |$band:ident| $banded:expr) => {
         match $numeric {
             Numeric::Double($supernodal) => $with_fronts,
             Numeric::Single($supernodal) => $with_fronts,
             Numeric::Simplicial($simplicial) => $without,
+            Numeric::Band($band) => $banded,
         }
     };
 }
@@ -73,6 +76,19 @@ impl<T: Double> Block<T> {
         }
     }
 
+    /// `None` unless the pattern suits that, and the limits allow it.
+    fn as_band(pattern: &Pattern, lines: Range<usize>, request: Request) -> Option<Self> {
+        let Request { symmetry, limits, spent, .. } = request;
+        let width = band::half_width::<T>(pattern).filter(|_| limits.allows_double && !is_narrow(pattern))?;
+        let band = Band::new(symmetry, lines.len(), width);
+        let cost =
+            Cost::supernodal::<T>(band.entries() as f64, band.multiply_adds() as f64, band.padding_bytes() as f64);
+        let cost = Cost { single_saving: 0.0, ..cost };
+        limits.admit(spent + cost, "about").ok()?;
+        let numeric = Numeric::Band(band);
+        Some(Block { lines, ordering: "the band's own", cost, numeric, structure: None, symmetry, most_entries: 0.0 })
+    }
+
     /// For a symmetric pattern whose lines begin at `first`. Gives the order of its rows too.
     pub fn analyse(
         team: &Team,
@@ -84,6 +100,12 @@ impl<T: Double> Block<T> {
         let Request { symmetry, limits, spent, .. } = request;
         let triangles = symmetry.triangles() as f64;
         let lines = first..first + pattern.rows();
+        if request.may_be_simplicial
+            && matches!(remedy, Remedy::None)
+            && let Some(block) = Self::as_band(pattern, lines.clone(), request)
+        {
+            return Ok((block, (0..pattern.rows() as u32).collect()));
+        }
         let admit_low = |entries: f64, work: f64| {
             let cost = Cost::supernodal::<T>(triangles * entries, triangles * work, 0.0);
             limits.admit(spent + cost, "by estimate more than")?;
@@ -153,33 +175,50 @@ impl<T: Double> Block<T> {
         let sources = [columns.unwrap_or(rows), rows];
         let affordable = self.cost.entries + rules.spare_bytes / (2 * (4 + size_of::<T>())) as f64;
         let most = self.most_entries.min(affordable) as usize;
-        by_form!(&mut self.numeric, |fronts| fronts.factor(team, &sources, rules), |simplicial| match self.symmetry {
-            Symmetry::General => simplicial.factor_general(&rows, self.cost.entries as usize, most),
-            _ => simplicial.factor_symmetric(&rows),
-        })
+        by_form!(
+            &mut self.numeric,
+            |fronts| fronts.factor(team, &sources, rules),
+            |simplicial| match self.symmetry {
+                Symmetry::General => simplicial.factor_general(&rows, self.cost.entries as usize, most),
+                _ => simplicial.factor_symmetric(&rows),
+            },
+            |band| band.factor(&rows)
+        )
     }
 
     /// The block's row or column at each pivot, unless they are in order.
     pub fn order(&self, side: usize) -> Option<&[u32]> {
-        by_form!(&self.numeric, |fronts| Some(fronts.order(side)), |simplicial| {
-            Some(&simplicial.columns[..]).filter(|columns| side != LOWER && !columns.is_empty())
-        })
+        by_form!(
+            &self.numeric,
+            |fronts| Some(fronts.order(side)),
+            |simplicial| { Some(&simplicial.columns[..]).filter(|columns| side != LOWER && !columns.is_empty()) },
+            |_band| None
+        )
     }
 
     pub fn entries(&self) -> usize {
-        by_form!(&self.numeric, |fronts| fronts.entries(), |simplicial| simplicial.entries())
+        by_form!(&self.numeric, |fronts| fronts.entries(), |simplicial| simplicial.entries(), |band| band.entries())
     }
 
     /// For each pivot D's diagonal entry, and the one below it.
     pub fn diagonal(&self) -> Vec<[T; 2]> {
-        by_form!(&self.numeric, |fronts| fronts.diagonal().collect(), |simplicial| {
-            simplicial.diagonal.iter().map(|&pivot| [pivot, T::ZERO]).collect()
-        })
+        let singles = |pivots: &[T]| pivots.iter().map(|&pivot| [pivot, T::ZERO]).collect();
+        by_form!(
+            &self.numeric,
+            |fronts| fronts.diagonal().collect(),
+            |simplicial| singles(&simplicial.diagonal),
+            |band| singles(&band.diagonal)
+        )
     }
 
     /// Gives `visit` the row, the column and the value of each entry of L or Uᵀ below the diagonal.
     pub fn visit(&self, side: usize, visit: &mut dyn FnMut(u32, u32, T)) {
-        by_form!(&self.numeric, |fronts| fronts.visit(side, visit), |simplicial| simplicial.visit(side, visit))
+        by_form!(
+            &self.numeric,
+            |fronts| fronts.visit(side, visit),
+            |simplicial| simplicial.visit(side, visit),
+            |band| band.visit(side, visit)
+        )
     }
 
     /// Overwrites its own lines, which are in the order of the pivots.
@@ -191,6 +230,7 @@ impl<T: Double> Block<T> {
                 fronts.solve(team, steps, x.as_flattened_mut().as_chunks_mut::<1>().0)?
             }
             Numeric::Simplicial(simplicial) => simplicial.solve(steps, x),
+            Numeric::Band(band) => band.solve(steps, x),
         }
         Ok(())
     }

@@ -11,6 +11,8 @@ pub(super) struct Limits {
     pub flops: f64,
     /// Whether the factors may be held in single precision, if they fit no other way.
     pub allows_single: bool,
+    /// Whether dense factors may be held in double precision.
+    pub allows_double: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

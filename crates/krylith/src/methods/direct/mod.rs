@@ -1,10 +1,12 @@
 //! The sparse direct solver, on the first rank's CPU.
 //!
 //! A [plan](plan) scales the matrix, puts good pivots on its diagonal, and splits it into [blocks](block). Each is
-//! [ordered](order), and factored by [supernodes] or, with little fill, [entry by entry](simplicial).
+//! [ordered](order), and factored by [supernodes] or, with little fill, [entry by entry](simplicial). A small
+//! one may be factored as a [band] instead.
 
 mod answers;
 mod ball;
+mod band;
 mod block;
 mod diagonal;
 mod estimate;

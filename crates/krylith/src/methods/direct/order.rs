@@ -42,7 +42,7 @@ struct Candidate {
     is_mesh: bool,
 }
 
-fn is_narrow(pattern: &Pattern) -> bool {
+pub(super) fn is_narrow(pattern: &Pattern) -> bool {
     let most = NARROW * pattern.entries() as f64;
     let mut work = 0.0;
     (0..pattern.rows()).all(|row| {

@@ -40,6 +40,7 @@ pub(super) struct Approach {
     /// The same for the scaling of a symmetric matrix.
     pub trusts_scaling: bool,
     pub splits_blocks: bool,
+    /// Or banded.
     pub may_be_simplicial: bool,
     pub drops_zeros: bool,
     /// Whether the factors' pattern may lack places of the diagonal.

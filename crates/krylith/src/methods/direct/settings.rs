@@ -40,6 +40,11 @@ impl Settings {
     }
 
     pub(super) fn limits(&self) -> Limits {
-        Limits { bytes: self.most_bytes, flops: self.most_flops, allows_single: self.precision != Precision::Double }
+        Limits {
+            bytes: self.most_bytes,
+            flops: self.most_flops,
+            allows_single: self.precision != Precision::Double,
+            allows_double: self.precision != Precision::Single,
+        }
     }
 }

@@ -21,7 +21,7 @@ mod wiring;
 
 pub(crate) use factorisation::{Failure, Rules};
 pub(crate) use lines::Lines;
-pub(crate) use pivoting::HARMLESS_UPDATE;
+pub(crate) use pivoting::{HARMLESS_UPDATE, largest};
 pub(crate) use pivots::{Pivots, REPLACEMENT, ZERO_PIVOT};
 pub(crate) use product::{Double, Entry};
 pub(crate) use substitution::{FEW, MANY, Steps};

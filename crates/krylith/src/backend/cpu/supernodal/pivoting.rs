@@ -21,7 +21,7 @@ const NEGLIGIBLE: f32 = 1e-15;
 
 /// The largest modulus of a real or imaginary part, or NaN. Comparing bits lets the loop use vectors.
 #[inline(always)]
-fn largest<F: Scalar>(values: &[F]) -> f64 {
+pub(crate) fn largest<F: Scalar>(values: &[F]) -> f64 {
     if F::IS_SINGLE {
         let bits = bytemuck::cast_slice::<F, i32>(values).iter().fold(0, |most, bits| most.max(bits & i32::MAX));
         f32::from_bits(bits as u32).into()

@@ -1,5 +1,6 @@
 //! The direct solver against dense references. Solves go through [`Direct`], where no iteration hides a fault.
 
+mod band;
 mod dense;
 mod kinds;
 mod large;
