@@ -139,7 +139,7 @@ impl Reading {
 #[derive(Args)]
 #[command(about = None, next_help_heading = "Running")]
 pub struct Running {
-    /// Threads on each rank [default: the node's cores, shared among its ranks]
+    /// Threads on each rank [default: the node's cores, shared among its ranks, up to OMP_NUM_THREADS]
     #[arg(long, value_name = "T")]
     threads: Option<usize>,
     /// Where the kernels run; there is no fallback
