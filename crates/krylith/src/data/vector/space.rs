@@ -52,6 +52,22 @@ impl<T: Scalar> Vector<T> {
 }
 
 impl<T: Scalar> VectorSpace<T> {
+    /// That of vectors without ghosts. All ranks must give the same layout.
+    pub fn new(context: &Context, layout: &Layout) -> Result<Self> {
+        context.check(layout)?;
+        Ok(VectorSpace { context: context.clone(), layout: layout.clone(), ghosts: None })
+    }
+
+    /// The device, threads and ranks.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// How the rows are spread over the ranks.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
     /// The number of this rank's ghost entries, if it has a ghost plan.
     pub fn ghost_count(&self) -> Option<usize> {
         self.ghosts.as_ref().map(|ghosts| ghosts.count())
@@ -70,8 +86,8 @@ impl<T: Scalar> VectorSpace<T> {
     /// A vector that keeps its owned entries, and then its ghosts, in `memory`.
     ///
     /// # Safety
-    /// While the result exists, the memory stays valid, and nothing else writes it, or reads it if the vector is written.
-    /// The vector is not moved out of the result.
+    /// While the result exists, the memory stays valid, and nothing else writes it, or reads it if the vector is
+    /// written. The vector is not moved out of the result.
     pub unsafe fn borrow_host(&self, memory: NonNull<[T]>) -> Result<BorrowedVector<T>> {
         self.check_len(memory.len())?;
         // SAFETY: the caller's promise.
