@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Writes the Fortran module from the C header and krylith.f90.in. With --verify, only checks that it is current.
 
-A function with `void *` arrays becomes a generic one, which checks their type. Two phrases of the header's comments
-count: "Not collective", and a sentence in which named arguments "may be null", which makes them optional.
+A function with `void *` arrays becomes a generic one, which checks their type. Three phrases of the header's comments
+count: "Not collective", "For inner loops", and "may be null", which makes the arguments in its sentence optional.
 """
 
 import re
@@ -53,7 +53,7 @@ class Function:
     name: str
     returns: str
     arguments: list[Argument]
-    is_collective: bool
+    reach: str
 
     @property
     def stem(self) -> str:
@@ -120,7 +120,7 @@ class Header:
         check = [names[0], f'"{names[0]}"//c_null_char', f"given={constant}"]
         check += [f"stated={name}" for name in names if name in ("scalar", "element")]
         check += [f"is_contiguous={f'merge(1, 0, is_contiguous({KEPT_ARRAY}))' if KEPT_ARRAY in names else 1}"]
-        check += [f"is_collective={int(function.is_collective)}"]
+        check += [f"reach={function.reach}"]
         passed = [f"c_loc({item.name})" if item.is_untyped else item.name for item in function.arguments]
         body += [
             f"status = krylith_fortran_check({', '.join(check)})",
@@ -139,7 +139,8 @@ def parsed(comment: str, returns: str, name: str, arguments: str) -> Function:
         base, own_name = (word for word in re.findall(r"\w+", text) if word != "const")
         is_const = text.strip().startswith("const")
         found.append(Argument(own_name, base, text.count("*"), is_const, "*const" in text, own_name in optional))
-    return Function(name, returns.strip(), found, "Not collective" not in words)
+    reach = "local" if "Not collective" in words else "inner_loop" if "For inner loops" in words else "collective"
+    return Function(name, returns.strip(), found, reach)
 
 
 def typed_declaration(argument: Argument, fortran_type: str) -> str:

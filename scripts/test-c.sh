@@ -29,8 +29,8 @@ cc -std=c99 "${strict[@]}" "$crate/examples/poisson.c" "${static[@]}" -Wl,--gc-s
 env -u LD_LIBRARY_PATH ./static
 c++ "${strict[@]}" -x c++ "$crate/examples/poisson.c" "${shared[@]}" -o cpp
 ./cpp >/dev/null
-for test in memory repeated edges; do
-  cc "${strict[@]}" "$crate/tests/$test.c" "${shared[@]}" -o $test
+for test in memory repeated edges threads inner_loops; do
+  cc "${strict[@]}" -pthread "$crate/tests/$test.c" "${shared[@]}" -o $test
   ./$test
 done
 
@@ -46,8 +46,9 @@ for test in interface factors rounds vectors matrices callbacks grids; do
   valgrind --quiet --error-exitcode=1 --leak-check=full --fair-sched=yes --suppressions="$crate/tests/valgrind.supp" ./$test
 done
 for test in vectors matrices callbacks grids; do
-  timeout 60 mpirun.openmpi -n 3 ./$test
+  KRYLITH_CHECK_RANKS=1 timeout 60 mpirun.openmpi -n 3 ./$test
 done
+timeout 60 mpirun.openmpi -n 3 ./inner_loops
 
 # CMake projects, against a prefix that has moved since it was installed.
 mv prefix "moved prefix"

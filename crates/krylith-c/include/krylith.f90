@@ -63,6 +63,9 @@ module krylith
   integer(c_int), parameter :: KRYLITH_NORM3 = 11
   integer(c_int), parameter :: KRYLITH_NORM4 = 12
 
+  ! Which ranks learn of an array of the wrong type.
+  integer(c_int), parameter, private :: local = 0, inner_loop = 1, collective = 2
+
   abstract interface
     subroutine KrylithAdd(data, state, point, weight) bind(c)
       import
@@ -217,6 +220,14 @@ module krylith
       import
       type(c_ptr), value :: context
       type(c_ptr), intent(out) :: stream
+    end function
+
+    integer(c_int) function krylith_context_counters(context, messages, collectives, transfers) bind(c)
+      import
+      type(c_ptr), value :: context
+      integer(c_int64_t), intent(out), optional :: messages
+      integer(c_int64_t), intent(out), optional :: collectives
+      integer(c_int64_t), intent(out), optional :: transfers
     end function
 
     integer(c_int) function krylith_context_synchronize(context) bind(c)
@@ -1310,12 +1321,12 @@ module krylith
       import
     end function
 
-    integer(c_int) function krylith_fortran_check(handle, name, stated, given, is_contiguous, is_collective) bind(c)
+    integer(c_int) function krylith_fortran_check(handle, name, stated, given, is_contiguous, reach) bind(c)
       import
       type(c_ptr), value :: handle
       character(kind=c_char), intent(in) :: name(*)
       integer(c_int), intent(in), optional :: stated
-      integer(c_int), value :: given, is_contiguous, is_collective
+      integer(c_int), value :: given, is_contiguous, reach
     end function
   end interface
 
@@ -1610,7 +1621,7 @@ contains
     integer(c_int64_t), intent(out) :: length
     integer(c_int64_t) :: rows, ghosts
     length = 0
-    status = krylith_fortran_check(vector, "vector"//c_null_char, given=given, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(vector, "vector"//c_null_char, given=given, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_vector_sizes(vector, rows=rows, ghosts=ghosts)
     if (status == KRYLITH_OK) length = rows + ghosts
   end function
@@ -1666,7 +1677,7 @@ contains
       end if
     end if
     status = krylith_fortran_check(solver, "solver"//c_null_char, &
-        given=KRYLITH_FLOAT, is_contiguous=1, is_collective=1)
+        given=KRYLITH_FLOAT, is_contiguous=1, reach=collective)
     if (status /= KRYLITH_OK) return
     status = krylith_untyped_solve_many(solver, op, rows, count, c_loc(b), start, c_loc(x))
   end function
@@ -1722,7 +1733,7 @@ contains
       end if
     end if
     status = krylith_fortran_check(solver, "solver"//c_null_char, &
-        given=KRYLITH_DOUBLE, is_contiguous=1, is_collective=1)
+        given=KRYLITH_DOUBLE, is_contiguous=1, reach=collective)
     if (status /= KRYLITH_OK) return
     status = krylith_untyped_solve_many(solver, op, rows, count, c_loc(b), start, c_loc(x))
   end function
@@ -1778,7 +1789,7 @@ contains
       end if
     end if
     status = krylith_fortran_check(solver, "solver"//c_null_char, &
-        given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, is_collective=1)
+        given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, reach=collective)
     if (status /= KRYLITH_OK) return
     status = krylith_untyped_solve_many(solver, op, rows, count, c_loc(b), start, c_loc(x))
   end function
@@ -1834,7 +1845,7 @@ contains
       end if
     end if
     status = krylith_fortran_check(solver, "solver"//c_null_char, &
-        given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, is_collective=1)
+        given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, reach=collective)
     if (status /= KRYLITH_OK) return
     status = krylith_untyped_solve_many(solver, op, rows, count, c_loc(b), start, c_loc(x))
   end function
@@ -1848,7 +1859,7 @@ contains
     integer(c_int64_t), intent(in) :: column_indices(*)
     real(c_float), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_add_block(assembly, rows, row_indices, columns, &
         column_indices, c_loc(values))
   end function
@@ -1862,7 +1873,7 @@ contains
     integer(c_int64_t), intent(in) :: column_indices(*)
     real(c_double), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_add_block(assembly, rows, row_indices, columns, &
         column_indices, c_loc(values))
   end function
@@ -1876,7 +1887,7 @@ contains
     integer(c_int64_t), intent(in) :: column_indices(*)
     complex(c_float_complex), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_add_block(assembly, rows, row_indices, columns, &
         column_indices, c_loc(values))
   end function
@@ -1890,7 +1901,7 @@ contains
     integer(c_int64_t), intent(in) :: column_indices(*)
     complex(c_double_complex), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_add_block(assembly, rows, row_indices, columns, &
         column_indices, c_loc(values))
   end function
@@ -1904,7 +1915,7 @@ contains
     integer(c_int64_t), intent(in) :: column_indices(*)
     real(c_float), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_insert_block(assembly, rows, row_indices, columns, &
         column_indices, c_loc(values))
   end function
@@ -1918,7 +1929,7 @@ contains
     integer(c_int64_t), intent(in) :: column_indices(*)
     real(c_double), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_insert_block(assembly, rows, row_indices, columns, &
         column_indices, c_loc(values))
   end function
@@ -1932,7 +1943,7 @@ contains
     integer(c_int64_t), intent(in) :: column_indices(*)
     complex(c_float_complex), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_insert_block(assembly, rows, row_indices, columns, &
         column_indices, c_loc(values))
   end function
@@ -1946,7 +1957,7 @@ contains
     integer(c_int64_t), intent(in) :: column_indices(*)
     complex(c_double_complex), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_insert_block(assembly, rows, row_indices, columns, &
         column_indices, c_loc(values))
   end function
@@ -1957,7 +1968,7 @@ contains
     integer(c_int64_t), intent(in) :: indices(*)
     real(c_float), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_add_entries(assembly, count, indices, c_loc(values))
   end function
 
@@ -1967,7 +1978,7 @@ contains
     integer(c_int64_t), intent(in) :: indices(*)
     real(c_double), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_add_entries(assembly, count, indices, c_loc(values))
   end function
 
@@ -1977,7 +1988,7 @@ contains
     integer(c_int64_t), intent(in) :: indices(*)
     complex(c_float_complex), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_add_entries(assembly, count, indices, c_loc(values))
   end function
 
@@ -1987,7 +1998,7 @@ contains
     integer(c_int64_t), intent(in) :: indices(*)
     complex(c_double_complex), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_add_entries(assembly, count, indices, c_loc(values))
   end function
 
@@ -1997,7 +2008,7 @@ contains
     integer(c_int64_t), intent(in) :: indices(*)
     real(c_float), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_insert_entries(assembly, count, indices, &
         c_loc(values))
   end function
@@ -2008,7 +2019,7 @@ contains
     integer(c_int64_t), intent(in) :: indices(*)
     real(c_double), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_insert_entries(assembly, count, indices, &
         c_loc(values))
   end function
@@ -2019,7 +2030,7 @@ contains
     integer(c_int64_t), intent(in) :: indices(*)
     complex(c_float_complex), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_insert_entries(assembly, count, indices, &
         c_loc(values))
   end function
@@ -2030,7 +2041,7 @@ contains
     integer(c_int64_t), intent(in) :: indices(*)
     complex(c_double_complex), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(assembly, "assembly"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_assembly_insert_entries(assembly, count, indices, &
         c_loc(values))
   end function
@@ -2040,7 +2051,7 @@ contains
     real(c_float), target :: sign
     real(c_double), intent(out) :: logarithm
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_slogdet(factors, c_loc(sign), logarithm)
   end function
 
@@ -2049,7 +2060,7 @@ contains
     real(c_double), target :: sign
     real(c_double), intent(out) :: logarithm
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_slogdet(factors, c_loc(sign), logarithm)
   end function
 
@@ -2058,7 +2069,7 @@ contains
     complex(c_float_complex), target :: sign
     real(c_double), intent(out) :: logarithm
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_slogdet(factors, c_loc(sign), logarithm)
   end function
 
@@ -2067,7 +2078,7 @@ contains
     complex(c_double_complex), target :: sign
     real(c_double), intent(out) :: logarithm
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_slogdet(factors, c_loc(sign), logarithm)
   end function
 
@@ -2076,7 +2087,7 @@ contains
     integer(c_int64_t), value :: rows
     real(c_float), contiguous, target :: out(..)
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_inverse_diagonal(factors, rows, c_loc(out))
   end function
 
@@ -2085,7 +2096,7 @@ contains
     integer(c_int64_t), value :: rows
     real(c_double), contiguous, target :: out(..)
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_inverse_diagonal(factors, rows, c_loc(out))
   end function
 
@@ -2094,7 +2105,7 @@ contains
     integer(c_int64_t), value :: rows
     complex(c_float_complex), contiguous, target :: out(..)
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_inverse_diagonal(factors, rows, c_loc(out))
   end function
 
@@ -2103,7 +2114,7 @@ contains
     integer(c_int64_t), value :: rows
     complex(c_double_complex), contiguous, target :: out(..)
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_inverse_diagonal(factors, rows, c_loc(out))
   end function
 
@@ -2118,7 +2129,7 @@ contains
     integer(c_int64_t), intent(out) :: columns(*)
     real(c_float), contiguous, target :: values(..)
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_copy_csr64(factors, factor, base, rows, entries, &
         starts, columns, c_loc(values))
   end function
@@ -2134,7 +2145,7 @@ contains
     integer(c_int64_t), intent(out) :: columns(*)
     real(c_double), contiguous, target :: values(..)
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_copy_csr64(factors, factor, base, rows, entries, &
         starts, columns, c_loc(values))
   end function
@@ -2150,7 +2161,7 @@ contains
     integer(c_int64_t), intent(out) :: columns(*)
     complex(c_float_complex), contiguous, target :: values(..)
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_copy_csr64(factors, factor, base, rows, entries, &
         starts, columns, c_loc(values))
   end function
@@ -2166,7 +2177,7 @@ contains
     integer(c_int64_t), intent(out) :: columns(*)
     complex(c_double_complex), contiguous, target :: values(..)
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_copy_csr64(factors, factor, base, rows, entries, &
         starts, columns, c_loc(values))
   end function
@@ -2180,7 +2191,7 @@ contains
     real(c_float), intent(in), contiguous, target :: b(..)
     real(c_float), contiguous, target :: x(..)
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_solve_triangle(factors, factor, op, rows, count, &
         c_loc(b), c_loc(x))
   end function
@@ -2194,7 +2205,7 @@ contains
     real(c_double), intent(in), contiguous, target :: b(..)
     real(c_double), contiguous, target :: x(..)
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_solve_triangle(factors, factor, op, rows, count, &
         c_loc(b), c_loc(x))
   end function
@@ -2208,7 +2219,7 @@ contains
     complex(c_float_complex), intent(in), contiguous, target :: b(..)
     complex(c_float_complex), contiguous, target :: x(..)
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_solve_triangle(factors, factor, op, rows, count, &
         c_loc(b), c_loc(x))
   end function
@@ -2222,7 +2233,7 @@ contains
     complex(c_double_complex), intent(in), contiguous, target :: b(..)
     complex(c_double_complex), contiguous, target :: x(..)
     status = krylith_fortran_check(factors, "factors"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_factors_solve_triangle(factors, factor, op, rows, count, &
         c_loc(b), c_loc(x))
   end function
@@ -2235,7 +2246,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(grid, "grid"//c_null_char, given=KRYLITH_FLOAT, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create(grid, element, length, c_loc(memory), out)
   end function
 
@@ -2247,7 +2258,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(grid, "grid"//c_null_char, given=KRYLITH_DOUBLE, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create(grid, element, length, c_loc(memory), out)
   end function
 
@@ -2259,7 +2270,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(grid, "grid"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create(grid, element, length, c_loc(memory), out)
   end function
 
@@ -2271,7 +2282,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(grid, "grid"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create(grid, element, length, c_loc(memory), out)
   end function
 
@@ -2283,7 +2294,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(grid, "grid"//c_null_char, given=KRYLITH_INT8, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create(grid, element, length, c_loc(memory), out)
   end function
 
@@ -2295,7 +2306,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(grid, "grid"//c_null_char, given=KRYLITH_INT16, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create(grid, element, length, c_loc(memory), out)
   end function
 
@@ -2307,7 +2318,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(grid, "grid"//c_null_char, given=KRYLITH_INT32, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create(grid, element, length, c_loc(memory), out)
   end function
 
@@ -2319,7 +2330,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(grid, "grid"//c_null_char, given=KRYLITH_INT64, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create(grid, element, length, c_loc(memory), out)
   end function
 
@@ -2332,7 +2343,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_array(context, element, flags, length, &
         c_loc(memory), out)
   end function
@@ -2346,7 +2357,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_array(context, element, flags, length, &
         c_loc(memory), out)
   end function
@@ -2360,7 +2371,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_array(context, element, flags, length, &
         c_loc(memory), out)
   end function
@@ -2374,7 +2385,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_array(context, element, flags, length, &
         c_loc(memory), out)
   end function
@@ -2388,7 +2399,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_INT8, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_array(context, element, flags, length, &
         c_loc(memory), out)
   end function
@@ -2402,7 +2413,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_INT16, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_array(context, element, flags, length, &
         c_loc(memory), out)
   end function
@@ -2416,7 +2427,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_INT32, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_array(context, element, flags, length, &
         c_loc(memory), out)
   end function
@@ -2430,7 +2441,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_INT64, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_array(context, element, flags, length, &
         c_loc(memory), out)
   end function
@@ -2448,7 +2459,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_in_box(context, element, flags, dimensions, shape, &
         corner, sides, c_loc(memory), out)
   end function
@@ -2466,7 +2477,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_in_box(context, element, flags, dimensions, shape, &
         corner, sides, c_loc(memory), out)
   end function
@@ -2484,7 +2495,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_in_box(context, element, flags, dimensions, shape, &
         corner, sides, c_loc(memory), out)
   end function
@@ -2502,7 +2513,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_in_box(context, element, flags, dimensions, shape, &
         corner, sides, c_loc(memory), out)
   end function
@@ -2520,7 +2531,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_INT8, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_in_box(context, element, flags, dimensions, shape, &
         corner, sides, c_loc(memory), out)
   end function
@@ -2538,7 +2549,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_INT16, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_in_box(context, element, flags, dimensions, shape, &
         corner, sides, c_loc(memory), out)
   end function
@@ -2556,7 +2567,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_INT32, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_in_box(context, element, flags, dimensions, shape, &
         corner, sides, c_loc(memory), out)
   end function
@@ -2574,7 +2585,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_INT64, stated=element, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_field_create_in_box(context, element, flags, dimensions, shape, &
         corner, sides, c_loc(memory), out)
   end function
@@ -2590,7 +2601,7 @@ contains
     integer(c_int64_t), value :: length
     real(c_float), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=element, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_fields(context, element, count, reductions, fields, &
         root, length, c_loc(results))
   end function
@@ -2606,7 +2617,7 @@ contains
     integer(c_int64_t), value :: length
     real(c_double), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=element, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_fields(context, element, count, reductions, fields, &
         root, length, c_loc(results))
   end function
@@ -2622,7 +2633,7 @@ contains
     integer(c_int64_t), value :: length
     complex(c_float_complex), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=element, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_fields(context, element, count, reductions, fields, &
         root, length, c_loc(results))
   end function
@@ -2638,7 +2649,7 @@ contains
     integer(c_int64_t), value :: length
     complex(c_double_complex), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=element, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_fields(context, element, count, reductions, fields, &
         root, length, c_loc(results))
   end function
@@ -2654,7 +2665,7 @@ contains
     integer(c_int64_t), value :: length
     integer(c_int8_t), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_INT8, stated=element, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_fields(context, element, count, reductions, fields, &
         root, length, c_loc(results))
   end function
@@ -2670,7 +2681,7 @@ contains
     integer(c_int64_t), value :: length
     integer(c_int16_t), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_INT16, stated=element, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_fields(context, element, count, reductions, fields, &
         root, length, c_loc(results))
   end function
@@ -2686,7 +2697,7 @@ contains
     integer(c_int64_t), value :: length
     integer(c_int32_t), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_INT32, stated=element, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_fields(context, element, count, reductions, fields, &
         root, length, c_loc(results))
   end function
@@ -2702,7 +2713,7 @@ contains
     integer(c_int64_t), value :: length
     integer(c_int64_t), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_INT64, stated=element, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_fields(context, element, count, reductions, fields, &
         root, length, c_loc(results))
   end function
@@ -2712,7 +2723,7 @@ contains
     integer(c_int64_t), value :: entries
     real(c_float), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_set_values(matrix, entries, c_loc(values))
   end function
 
@@ -2721,7 +2732,7 @@ contains
     integer(c_int64_t), value :: entries
     real(c_double), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_set_values(matrix, entries, c_loc(values))
   end function
 
@@ -2730,7 +2741,7 @@ contains
     integer(c_int64_t), value :: entries
     complex(c_float_complex), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_set_values(matrix, entries, c_loc(values))
   end function
 
@@ -2739,7 +2750,7 @@ contains
     integer(c_int64_t), value :: entries
     complex(c_double_complex), intent(in), contiguous, target :: values(..)
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_set_values(matrix, entries, c_loc(values))
   end function
 
@@ -2749,7 +2760,7 @@ contains
     type(c_ptr), value :: b
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
-    status = krylith_fortran_check(a, "a"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, is_collective=1)
+    status = krylith_fortran_check(a, "a"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_sum(a, c_loc(alpha), b, out)
   end function
 
@@ -2759,7 +2770,7 @@ contains
     type(c_ptr), value :: b
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
-    status = krylith_fortran_check(a, "a"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, is_collective=1)
+    status = krylith_fortran_check(a, "a"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_sum(a, c_loc(alpha), b, out)
   end function
 
@@ -2769,7 +2780,8 @@ contains
     type(c_ptr), value :: b
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
-    status = krylith_fortran_check(a, "a"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, is_collective=1)
+    status = krylith_fortran_check(a, "a"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_sum(a, c_loc(alpha), b, out)
   end function
 
@@ -2780,7 +2792,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(a, "a"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_sum(a, c_loc(alpha), b, out)
   end function
 
@@ -2798,7 +2810,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csr32(context, scalar, base, rows, global_rows, &
         entries, starts, columns, c_loc(values), out)
   end function
@@ -2817,7 +2829,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csr32(context, scalar, base, rows, global_rows, &
         entries, starts, columns, c_loc(values), out)
   end function
@@ -2836,7 +2848,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csr32(context, scalar, base, rows, global_rows, &
         entries, starts, columns, c_loc(values), out)
   end function
@@ -2855,7 +2867,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csr32(context, scalar, base, rows, global_rows, &
         entries, starts, columns, c_loc(values), out)
   end function
@@ -2874,7 +2886,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csr64(context, scalar, base, rows, global_rows, &
         entries, starts, columns, c_loc(values), out)
   end function
@@ -2893,7 +2905,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csr64(context, scalar, base, rows, global_rows, &
         entries, starts, columns, c_loc(values), out)
   end function
@@ -2912,7 +2924,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csr64(context, scalar, base, rows, global_rows, &
         entries, starts, columns, c_loc(values), out)
   end function
@@ -2931,7 +2943,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csr64(context, scalar, base, rows, global_rows, &
         entries, starts, columns, c_loc(values), out)
   end function
@@ -2944,8 +2956,7 @@ contains
     integer(c_int64_t), intent(out) :: starts(*)
     integer(c_int64_t), intent(out) :: columns(*)
     real(c_float), contiguous, target :: values(..)
-    status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=0)
+    status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_copy_csr64(matrix, base, rows, entries, starts, columns, &
         c_loc(values))
   end function
@@ -2958,8 +2969,7 @@ contains
     integer(c_int64_t), intent(out) :: starts(*)
     integer(c_int64_t), intent(out) :: columns(*)
     real(c_double), contiguous, target :: values(..)
-    status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+    status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_copy_csr64(matrix, base, rows, entries, starts, columns, &
         c_loc(values))
   end function
@@ -2973,7 +2983,7 @@ contains
     integer(c_int64_t), intent(out) :: columns(*)
     complex(c_float_complex), contiguous, target :: values(..)
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_copy_csr64(matrix, base, rows, entries, starts, columns, &
         c_loc(values))
   end function
@@ -2987,7 +2997,7 @@ contains
     integer(c_int64_t), intent(out) :: columns(*)
     complex(c_double_complex), contiguous, target :: values(..)
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+        reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_copy_csr64(matrix, base, rows, entries, starts, columns, &
         c_loc(values))
   end function
@@ -3001,7 +3011,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: b
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_zero_rows(matrix, base, count, indices, c_loc(diagonal), &
         x, b)
   end function
@@ -3015,7 +3025,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: b
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_zero_rows(matrix, base, count, indices, c_loc(diagonal), &
         x, b)
   end function
@@ -3029,7 +3039,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: b
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_zero_rows(matrix, base, count, indices, c_loc(diagonal), &
         x, b)
   end function
@@ -3043,7 +3053,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: b
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_zero_rows(matrix, base, count, indices, c_loc(diagonal), &
         x, b)
   end function
@@ -3057,7 +3067,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: b
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_zero_rows_and_columns(matrix, base, count, indices, &
         c_loc(diagonal), x, b)
   end function
@@ -3071,7 +3081,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: b
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_zero_rows_and_columns(matrix, base, count, indices, &
         c_loc(diagonal), x, b)
   end function
@@ -3085,7 +3095,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: b
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_zero_rows_and_columns(matrix, base, count, indices, &
         c_loc(diagonal), x, b)
   end function
@@ -3099,7 +3109,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: b
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_zero_rows_and_columns(matrix, base, count, indices, &
         c_loc(diagonal), x, b)
   end function
@@ -3113,7 +3123,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: b
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_lift_boundary_values(matrix, base, count, indices, &
         c_loc(diagonal), x, b)
   end function
@@ -3127,7 +3137,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: b
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_lift_boundary_values(matrix, base, count, indices, &
         c_loc(diagonal), x, b)
   end function
@@ -3141,7 +3151,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: b
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_lift_boundary_values(matrix, base, count, indices, &
         c_loc(diagonal), x, b)
   end function
@@ -3155,7 +3165,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: b
     status = krylith_fortran_check(matrix, "matrix"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_lift_boundary_values(matrix, base, count, indices, &
         c_loc(diagonal), x, b)
   end function
@@ -3174,7 +3184,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_coo32(context, scalar, base, rows, columns, &
         entries, row_indices, column_indices, c_loc(values), out)
   end function
@@ -3193,7 +3203,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_coo32(context, scalar, base, rows, columns, &
         entries, row_indices, column_indices, c_loc(values), out)
   end function
@@ -3212,7 +3222,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_coo32(context, scalar, base, rows, columns, &
         entries, row_indices, column_indices, c_loc(values), out)
   end function
@@ -3231,7 +3241,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_coo32(context, scalar, base, rows, columns, &
         entries, row_indices, column_indices, c_loc(values), out)
   end function
@@ -3250,7 +3260,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_coo64(context, scalar, base, rows, columns, &
         entries, row_indices, column_indices, c_loc(values), out)
   end function
@@ -3269,7 +3279,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_coo64(context, scalar, base, rows, columns, &
         entries, row_indices, column_indices, c_loc(values), out)
   end function
@@ -3288,7 +3298,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_coo64(context, scalar, base, rows, columns, &
         entries, row_indices, column_indices, c_loc(values), out)
   end function
@@ -3307,7 +3317,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_coo64(context, scalar, base, rows, columns, &
         entries, row_indices, column_indices, c_loc(values), out)
   end function
@@ -3326,7 +3336,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csc32(context, scalar, base, rows, columns, &
         entries, starts, row_indices, c_loc(values), out)
   end function
@@ -3345,7 +3355,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csc32(context, scalar, base, rows, columns, &
         entries, starts, row_indices, c_loc(values), out)
   end function
@@ -3364,7 +3374,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csc32(context, scalar, base, rows, columns, &
         entries, starts, row_indices, c_loc(values), out)
   end function
@@ -3383,7 +3393,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csc32(context, scalar, base, rows, columns, &
         entries, starts, row_indices, c_loc(values), out)
   end function
@@ -3402,7 +3412,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csc64(context, scalar, base, rows, columns, &
         entries, starts, row_indices, c_loc(values), out)
   end function
@@ -3421,7 +3431,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csc64(context, scalar, base, rows, columns, &
         entries, starts, row_indices, c_loc(values), out)
   end function
@@ -3440,7 +3450,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csc64(context, scalar, base, rows, columns, &
         entries, starts, row_indices, c_loc(values), out)
   end function
@@ -3459,7 +3469,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_csc64(context, scalar, base, rows, columns, &
         entries, starts, row_indices, c_loc(values), out)
   end function
@@ -3479,7 +3489,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_bsr32(context, scalar, base, block_size, flags, &
         block_rows, blocks, starts, columns, c_loc(values), out)
   end function
@@ -3499,7 +3509,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_bsr32(context, scalar, base, block_size, flags, &
         block_rows, blocks, starts, columns, c_loc(values), out)
   end function
@@ -3519,7 +3529,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_bsr32(context, scalar, base, block_size, flags, &
         block_rows, blocks, starts, columns, c_loc(values), out)
   end function
@@ -3539,7 +3549,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_bsr32(context, scalar, base, block_size, flags, &
         block_rows, blocks, starts, columns, c_loc(values), out)
   end function
@@ -3559,7 +3569,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_bsr64(context, scalar, base, block_size, flags, &
         block_rows, blocks, starts, columns, c_loc(values), out)
   end function
@@ -3579,7 +3589,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_bsr64(context, scalar, base, block_size, flags, &
         block_rows, blocks, starts, columns, c_loc(values), out)
   end function
@@ -3599,7 +3609,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_bsr64(context, scalar, base, block_size, flags, &
         block_rows, blocks, starts, columns, c_loc(values), out)
   end function
@@ -3619,7 +3629,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_matrix_create_bsr64(context, scalar, base, block_size, flags, &
         block_rows, blocks, starts, columns, c_loc(values), out)
   end function
@@ -3630,7 +3640,7 @@ contains
     integer(c_int64_t), value :: count
     real(c_float), intent(in), contiguous, target :: vectors(..)
     status = krylith_fortran_check(solver, "solver"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_solver_set_null_space(solver, rows, count, c_loc(vectors))
   end function
 
@@ -3640,7 +3650,7 @@ contains
     integer(c_int64_t), value :: count
     real(c_double), intent(in), contiguous, target :: vectors(..)
     status = krylith_fortran_check(solver, "solver"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_solver_set_null_space(solver, rows, count, c_loc(vectors))
   end function
 
@@ -3650,7 +3660,7 @@ contains
     integer(c_int64_t), value :: count
     complex(c_float_complex), intent(in), contiguous, target :: vectors(..)
     status = krylith_fortran_check(solver, "solver"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_solver_set_null_space(solver, rows, count, c_loc(vectors))
   end function
 
@@ -3660,7 +3670,7 @@ contains
     integer(c_int64_t), value :: count
     complex(c_double_complex), intent(in), contiguous, target :: vectors(..)
     status = krylith_fortran_check(solver, "solver"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_solver_set_null_space(solver, rows, count, c_loc(vectors))
   end function
 
@@ -3670,7 +3680,7 @@ contains
     integer(c_int64_t), value :: count
     real(c_float), intent(in), contiguous, target :: vectors(..)
     status = krylith_fortran_check(solver, "solver"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_solver_set_near_null(solver, rows, count, c_loc(vectors))
   end function
 
@@ -3680,7 +3690,7 @@ contains
     integer(c_int64_t), value :: count
     real(c_double), intent(in), contiguous, target :: vectors(..)
     status = krylith_fortran_check(solver, "solver"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_solver_set_near_null(solver, rows, count, c_loc(vectors))
   end function
 
@@ -3690,7 +3700,7 @@ contains
     integer(c_int64_t), value :: count
     complex(c_float_complex), intent(in), contiguous, target :: vectors(..)
     status = krylith_fortran_check(solver, "solver"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_solver_set_near_null(solver, rows, count, c_loc(vectors))
   end function
 
@@ -3700,7 +3710,7 @@ contains
     integer(c_int64_t), value :: count
     complex(c_double_complex), intent(in), contiguous, target :: vectors(..)
     status = krylith_fortran_check(solver, "solver"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_solver_set_near_null(solver, rows, count, c_loc(vectors))
   end function
 
@@ -3710,7 +3720,7 @@ contains
     real(c_float), intent(in), contiguous, target :: b(..)
     real(c_float), contiguous, target :: x(..)
     status = krylith_fortran_check(solver, "solver"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_solve(solver, rows, c_loc(b), c_loc(x))
   end function
 
@@ -3720,7 +3730,7 @@ contains
     real(c_double), intent(in), contiguous, target :: b(..)
     real(c_double), contiguous, target :: x(..)
     status = krylith_fortran_check(solver, "solver"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_solve(solver, rows, c_loc(b), c_loc(x))
   end function
 
@@ -3730,7 +3740,7 @@ contains
     complex(c_float_complex), intent(in), contiguous, target :: b(..)
     complex(c_float_complex), contiguous, target :: x(..)
     status = krylith_fortran_check(solver, "solver"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_solve(solver, rows, c_loc(b), c_loc(x))
   end function
 
@@ -3740,7 +3750,7 @@ contains
     complex(c_double_complex), intent(in), contiguous, target :: b(..)
     complex(c_double_complex), contiguous, target :: x(..)
     status = krylith_fortran_check(solver, "solver"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_solve(solver, rows, c_loc(b), c_loc(x))
   end function
 
@@ -3751,7 +3761,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: y
     status = krylith_fortran_check(triangular, "triangular"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_triangular_solve(triangular, op, c_loc(alpha), x, y)
   end function
 
@@ -3762,7 +3772,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: y
     status = krylith_fortran_check(triangular, "triangular"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_triangular_solve(triangular, op, c_loc(alpha), x, y)
   end function
 
@@ -3773,7 +3783,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: y
     status = krylith_fortran_check(triangular, "triangular"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_triangular_solve(triangular, op, c_loc(alpha), x, y)
   end function
 
@@ -3784,7 +3794,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: y
     status = krylith_fortran_check(triangular, "triangular"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_triangular_solve(triangular, op, c_loc(alpha), x, y)
   end function
 
@@ -3797,7 +3807,7 @@ contains
     real(c_float), intent(in), contiguous, target :: x(..)
     real(c_float), contiguous, target :: y(..)
     status = krylith_fortran_check(triangular, "triangular"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_triangular_solve_many(triangular, op, c_loc(alpha), rows, &
         count, c_loc(x), c_loc(y))
   end function
@@ -3811,7 +3821,7 @@ contains
     real(c_double), intent(in), contiguous, target :: x(..)
     real(c_double), contiguous, target :: y(..)
     status = krylith_fortran_check(triangular, "triangular"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_triangular_solve_many(triangular, op, c_loc(alpha), rows, &
         count, c_loc(x), c_loc(y))
   end function
@@ -3825,7 +3835,7 @@ contains
     complex(c_float_complex), intent(in), contiguous, target :: x(..)
     complex(c_float_complex), contiguous, target :: y(..)
     status = krylith_fortran_check(triangular, "triangular"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_triangular_solve_many(triangular, op, c_loc(alpha), rows, &
         count, c_loc(x), c_loc(y))
   end function
@@ -3839,7 +3849,7 @@ contains
     complex(c_double_complex), intent(in), contiguous, target :: x(..)
     complex(c_double_complex), contiguous, target :: y(..)
     status = krylith_fortran_check(triangular, "triangular"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_triangular_solve_many(triangular, op, c_loc(alpha), rows, &
         count, c_loc(x), c_loc(y))
   end function
@@ -3852,7 +3862,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=scalar, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_wrap(context, scalar, rows, c_loc(memory), out)
   end function
 
@@ -3864,7 +3874,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=scalar, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_wrap(context, scalar, rows, c_loc(memory), out)
   end function
 
@@ -3876,7 +3886,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=scalar, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_wrap(context, scalar, rows, c_loc(memory), out)
   end function
 
@@ -3888,7 +3898,7 @@ contains
     type(c_ptr), intent(out) :: out
     out = c_null_ptr
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=scalar, &
-        is_contiguous=merge(1, 0, is_contiguous(memory)), is_collective=1)
+        is_contiguous=merge(1, 0, is_contiguous(memory)), reach=collective)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_wrap(context, scalar, rows, c_loc(memory), out)
   end function
 
@@ -3897,7 +3907,7 @@ contains
     integer(c_int64_t), value :: length
     real(c_float), target :: memory(..)
     status = krylith_fortran_check(vector, "vector"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=merge(1, 0, &
-        is_contiguous(memory)), is_collective=0)
+        is_contiguous(memory)), reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_borrow_host(vector, length, c_loc(memory))
   end function
 
@@ -3906,7 +3916,7 @@ contains
     integer(c_int64_t), value :: length
     real(c_double), target :: memory(..)
     status = krylith_fortran_check(vector, "vector"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=merge(1, 0, &
-        is_contiguous(memory)), is_collective=0)
+        is_contiguous(memory)), reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_borrow_host(vector, length, c_loc(memory))
   end function
 
@@ -3915,7 +3925,7 @@ contains
     integer(c_int64_t), value :: length
     complex(c_float_complex), target :: memory(..)
     status = krylith_fortran_check(vector, "vector"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=merge(1, &
-        0, is_contiguous(memory)), is_collective=0)
+        0, is_contiguous(memory)), reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_borrow_host(vector, length, c_loc(memory))
   end function
 
@@ -3924,7 +3934,7 @@ contains
     integer(c_int64_t), value :: length
     complex(c_double_complex), target :: memory(..)
     status = krylith_fortran_check(vector, "vector"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=merge(1, &
-        0, is_contiguous(memory)), is_collective=0)
+        0, is_contiguous(memory)), reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_borrow_host(vector, length, c_loc(memory))
   end function
 
@@ -3932,7 +3942,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: y
     real(c_float), target :: result
-    status = krylith_fortran_check(x, "x"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, is_collective=1)
+    status = krylith_fortran_check(x, "x"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_dot(x, y, c_loc(result))
   end function
 
@@ -3940,7 +3950,7 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: y
     real(c_double), target :: result
-    status = krylith_fortran_check(x, "x"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, is_collective=1)
+    status = krylith_fortran_check(x, "x"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_dot(x, y, c_loc(result))
   end function
 
@@ -3948,7 +3958,8 @@ contains
     type(c_ptr), value :: x
     type(c_ptr), value :: y
     complex(c_float_complex), target :: result
-    status = krylith_fortran_check(x, "x"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, is_collective=1)
+    status = krylith_fortran_check(x, "x"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
+        reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_dot(x, y, c_loc(result))
   end function
 
@@ -3957,7 +3968,7 @@ contains
     type(c_ptr), value :: y
     complex(c_double_complex), target :: result
     status = krylith_fortran_check(x, "x"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_dot(x, y, c_loc(result))
   end function
 
@@ -3970,7 +3981,7 @@ contains
     type(c_ptr), intent(in), optional :: y(*)
     real(c_float), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_vectors(context, scalar, count, reductions, x, y, &
         c_loc(results))
   end function
@@ -3984,7 +3995,7 @@ contains
     type(c_ptr), intent(in), optional :: y(*)
     real(c_double), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_vectors(context, scalar, count, reductions, x, y, &
         c_loc(results))
   end function
@@ -3998,7 +4009,7 @@ contains
     type(c_ptr), intent(in), optional :: y(*)
     complex(c_float_complex), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_vectors(context, scalar, count, reductions, x, y, &
         c_loc(results))
   end function
@@ -4012,7 +4023,7 @@ contains
     type(c_ptr), intent(in), optional :: y(*)
     complex(c_double_complex), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=1)
+        is_contiguous=1, reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_vectors(context, scalar, count, reductions, x, y, &
         c_loc(results))
   end function
@@ -4026,7 +4037,7 @@ contains
     type(c_ptr), intent(in) :: y(*)
     real(c_float), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=0)
+        is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_vectors_locally(context, scalar, count, reductions, x, &
         y, c_loc(results))
   end function
@@ -4040,7 +4051,7 @@ contains
     type(c_ptr), intent(in) :: y(*)
     real(c_double), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=0)
+        is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_vectors_locally(context, scalar, count, reductions, x, &
         y, c_loc(results))
   end function
@@ -4054,7 +4065,7 @@ contains
     type(c_ptr), intent(in) :: y(*)
     complex(c_float_complex), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, stated=scalar, &
-        is_contiguous=1, is_collective=0)
+        is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_vectors_locally(context, scalar, count, reductions, x, &
         y, c_loc(results))
   end function
@@ -4068,7 +4079,7 @@ contains
     type(c_ptr), intent(in) :: y(*)
     complex(c_double_complex), contiguous, target :: results(..)
     status = krylith_fortran_check(context, "context"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, stated=scalar, &
-        is_contiguous=1, is_collective=0)
+        is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_reduce_vectors_locally(context, scalar, count, reductions, x, &
         y, c_loc(results))
   end function
@@ -4078,7 +4089,7 @@ contains
     integer(c_int64_t), value :: count
     real(c_float), contiguous, target :: results(..)
     status = krylith_fortran_check(pending, "pending"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_pending_finish(pending, count, c_loc(results))
   end function
 
@@ -4087,7 +4098,7 @@ contains
     integer(c_int64_t), value :: count
     real(c_double), contiguous, target :: results(..)
     status = krylith_fortran_check(pending, "pending"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_pending_finish(pending, count, c_loc(results))
   end function
 
@@ -4096,7 +4107,7 @@ contains
     integer(c_int64_t), value :: count
     complex(c_float_complex), contiguous, target :: results(..)
     status = krylith_fortran_check(pending, "pending"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, &
-        is_collective=1)
+        reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_pending_finish(pending, count, c_loc(results))
   end function
 
@@ -4105,65 +4116,63 @@ contains
     integer(c_int64_t), value :: count
     complex(c_double_complex), contiguous, target :: results(..)
     status = krylith_fortran_check(pending, "pending"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=1)
+        reach=inner_loop)
     if (status == KRYLITH_OK) status = krylith_untyped_pending_finish(pending, count, c_loc(results))
   end function
 
   integer(c_int) function vector_fill_s(y, alpha) result(status)
     type(c_ptr), value :: y
     real(c_float), intent(in), target :: alpha
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_fill(y, c_loc(alpha))
   end function
 
   integer(c_int) function vector_fill_d(y, alpha) result(status)
     type(c_ptr), value :: y
     real(c_double), intent(in), target :: alpha
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_fill(y, c_loc(alpha))
   end function
 
   integer(c_int) function vector_fill_c(y, alpha) result(status)
     type(c_ptr), value :: y
     complex(c_float_complex), intent(in), target :: alpha
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_fill(y, c_loc(alpha))
   end function
 
   integer(c_int) function vector_fill_z(y, alpha) result(status)
     type(c_ptr), value :: y
     complex(c_double_complex), intent(in), target :: alpha
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_fill(y, c_loc(alpha))
   end function
 
   integer(c_int) function vector_scale_s(y, alpha) result(status)
     type(c_ptr), value :: y
     real(c_float), intent(in), target :: alpha
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_scale(y, c_loc(alpha))
   end function
 
   integer(c_int) function vector_scale_d(y, alpha) result(status)
     type(c_ptr), value :: y
     real(c_double), intent(in), target :: alpha
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_scale(y, c_loc(alpha))
   end function
 
   integer(c_int) function vector_scale_c(y, alpha) result(status)
     type(c_ptr), value :: y
     complex(c_float_complex), intent(in), target :: alpha
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_scale(y, c_loc(alpha))
   end function
 
   integer(c_int) function vector_scale_z(y, alpha) result(status)
     type(c_ptr), value :: y
     complex(c_double_complex), intent(in), target :: alpha
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_scale(y, c_loc(alpha))
   end function
 
@@ -4171,7 +4180,7 @@ contains
     type(c_ptr), value :: y
     real(c_float), intent(in), target :: alpha
     type(c_ptr), value :: x
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpy(y, c_loc(alpha), x)
   end function
 
@@ -4179,7 +4188,7 @@ contains
     type(c_ptr), value :: y
     real(c_double), intent(in), target :: alpha
     type(c_ptr), value :: x
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpy(y, c_loc(alpha), x)
   end function
 
@@ -4187,7 +4196,7 @@ contains
     type(c_ptr), value :: y
     complex(c_float_complex), intent(in), target :: alpha
     type(c_ptr), value :: x
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpy(y, c_loc(alpha), x)
   end function
 
@@ -4195,8 +4204,7 @@ contains
     type(c_ptr), value :: y
     complex(c_double_complex), intent(in), target :: alpha
     type(c_ptr), value :: x
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpy(y, c_loc(alpha), x)
   end function
 
@@ -4204,7 +4212,7 @@ contains
     type(c_ptr), value :: y
     real(c_float), intent(in), target :: beta
     type(c_ptr), value :: x
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_aypx(y, c_loc(beta), x)
   end function
 
@@ -4212,7 +4220,7 @@ contains
     type(c_ptr), value :: y
     real(c_double), intent(in), target :: beta
     type(c_ptr), value :: x
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_aypx(y, c_loc(beta), x)
   end function
 
@@ -4220,7 +4228,7 @@ contains
     type(c_ptr), value :: y
     complex(c_float_complex), intent(in), target :: beta
     type(c_ptr), value :: x
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_aypx(y, c_loc(beta), x)
   end function
 
@@ -4228,8 +4236,7 @@ contains
     type(c_ptr), value :: y
     complex(c_double_complex), intent(in), target :: beta
     type(c_ptr), value :: x
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_aypx(y, c_loc(beta), x)
   end function
 
@@ -4238,7 +4245,7 @@ contains
     real(c_float), intent(in), target :: alpha
     type(c_ptr), value :: x
     real(c_float), intent(in), target :: beta
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpby(y, c_loc(alpha), x, c_loc(beta))
   end function
 
@@ -4247,7 +4254,7 @@ contains
     real(c_double), intent(in), target :: alpha
     type(c_ptr), value :: x
     real(c_double), intent(in), target :: beta
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpby(y, c_loc(alpha), x, c_loc(beta))
   end function
 
@@ -4256,7 +4263,7 @@ contains
     complex(c_float_complex), intent(in), target :: alpha
     type(c_ptr), value :: x
     complex(c_float_complex), intent(in), target :: beta
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpby(y, c_loc(alpha), x, c_loc(beta))
   end function
 
@@ -4265,8 +4272,7 @@ contains
     complex(c_double_complex), intent(in), target :: alpha
     type(c_ptr), value :: x
     complex(c_double_complex), intent(in), target :: beta
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpby(y, c_loc(alpha), x, c_loc(beta))
   end function
 
@@ -4275,7 +4281,7 @@ contains
     real(c_float), intent(in), target :: alpha
     type(c_ptr), value :: x
     type(c_ptr), value :: y
-    status = krylith_fortran_check(w, "w"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(w, "w"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_waxpy(w, c_loc(alpha), x, y)
   end function
 
@@ -4284,7 +4290,7 @@ contains
     real(c_double), intent(in), target :: alpha
     type(c_ptr), value :: x
     type(c_ptr), value :: y
-    status = krylith_fortran_check(w, "w"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(w, "w"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_waxpy(w, c_loc(alpha), x, y)
   end function
 
@@ -4293,7 +4299,7 @@ contains
     complex(c_float_complex), intent(in), target :: alpha
     type(c_ptr), value :: x
     type(c_ptr), value :: y
-    status = krylith_fortran_check(w, "w"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(w, "w"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_waxpy(w, c_loc(alpha), x, y)
   end function
 
@@ -4302,8 +4308,7 @@ contains
     complex(c_double_complex), intent(in), target :: alpha
     type(c_ptr), value :: x
     type(c_ptr), value :: y
-    status = krylith_fortran_check(w, "w"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+    status = krylith_fortran_check(w, "w"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_waxpy(w, c_loc(alpha), x, y)
   end function
 
@@ -4314,7 +4319,7 @@ contains
     real(c_float), intent(in), target :: beta
     type(c_ptr), value :: y
     real(c_float), intent(in), target :: gamma
-    status = krylith_fortran_check(z, "z"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(z, "z"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpbypcz(z, c_loc(alpha), x, c_loc(beta), y, &
         c_loc(gamma))
   end function
@@ -4326,7 +4331,7 @@ contains
     real(c_double), intent(in), target :: beta
     type(c_ptr), value :: y
     real(c_double), intent(in), target :: gamma
-    status = krylith_fortran_check(z, "z"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(z, "z"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpbypcz(z, c_loc(alpha), x, c_loc(beta), y, &
         c_loc(gamma))
   end function
@@ -4338,7 +4343,7 @@ contains
     complex(c_float_complex), intent(in), target :: beta
     type(c_ptr), value :: y
     complex(c_float_complex), intent(in), target :: gamma
-    status = krylith_fortran_check(z, "z"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(z, "z"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpbypcz(z, c_loc(alpha), x, c_loc(beta), y, &
         c_loc(gamma))
   end function
@@ -4350,8 +4355,7 @@ contains
     complex(c_double_complex), intent(in), target :: beta
     type(c_ptr), value :: y
     complex(c_double_complex), intent(in), target :: gamma
-    status = krylith_fortran_check(z, "z"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+    status = krylith_fortran_check(z, "z"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpbypcz(z, c_loc(alpha), x, c_loc(beta), y, &
         c_loc(gamma))
   end function
@@ -4361,7 +4365,7 @@ contains
     integer(c_int64_t), value :: count
     real(c_float), intent(in), contiguous, target :: alphas(..)
     type(c_ptr), intent(in) :: x(*)
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpy_many(y, count, c_loc(alphas), x)
   end function
 
@@ -4370,7 +4374,7 @@ contains
     integer(c_int64_t), value :: count
     real(c_double), intent(in), contiguous, target :: alphas(..)
     type(c_ptr), intent(in) :: x(*)
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpy_many(y, count, c_loc(alphas), x)
   end function
 
@@ -4379,7 +4383,7 @@ contains
     integer(c_int64_t), value :: count
     complex(c_float_complex), intent(in), contiguous, target :: alphas(..)
     type(c_ptr), intent(in) :: x(*)
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_FLOAT, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpy_many(y, count, c_loc(alphas), x)
   end function
 
@@ -4388,8 +4392,7 @@ contains
     integer(c_int64_t), value :: count
     complex(c_double_complex), intent(in), contiguous, target :: alphas(..)
     type(c_ptr), intent(in) :: x(*)
-    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, &
-        is_collective=0)
+    status = krylith_fortran_check(y, "y"//c_null_char, given=KRYLITH_COMPLEX_DOUBLE, is_contiguous=1, reach=local)
     if (status == KRYLITH_OK) status = krylith_untyped_vector_axpy_many(y, count, c_loc(alphas), x)
   end function
 end module

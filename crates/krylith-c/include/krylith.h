@@ -8,6 +8,9 @@
 //
 // With MPI, arrays hold this rank's rows, and all calls on a context and on what is made from it are collective,
 // unless they say otherwise. A collective call gives every rank the same status, unless its first handle is bad.
+//
+// A call "for inner loops" sends no message to compare the ranks' arguments, unless the variable KRYLITH_CHECK_RANKS
+// is 1. All ranks must make it with the same types and choices, and an error may be one rank's alone.
 
 #ifndef KRYLITH_H
 #define KRYLITH_H
@@ -358,6 +361,13 @@ KrylithStatus krylith_context_share_rows(const KrylithContext *context,
 // your own work on it. Not collective.
 KrylithStatus krylith_context_stream(const KrylithContext *context, void **stream);
 
+// What this rank has done so far: its messages to single ranks, its collectives, and its copies between the host and
+// a GPU. `messages`, `collectives` and `transfers` may be null. Not collective.
+KrylithStatus krylith_context_counters(const KrylithContext *context,
+                                       int64_t *messages,
+                                       int64_t *collectives,
+                                       int64_t *transfers);
+
 // Waits for the device to finish all that this rank has queued. Not collective.
 KrylithStatus krylith_context_synchronize(const KrylithContext *context);
 
@@ -365,6 +375,7 @@ KrylithStatus krylith_context_synchronize(const KrylithContext *context);
 void krylith_context_destroy(KrylithContext *context);
 
 // Factors a matrix now, in double precision, whatever method `options` names. `options` may be null.
+// KRYLITH_OPTIONS does not apply.
 //
 // The result is a solver that also answers the krylith_factors_* calls. Solve with krylith_solve and
 // krylith_solve_many, factor another matrix with krylith_solver_update(factors, matrix, NULL, KRYLITH_REFRESH), and
@@ -520,7 +531,7 @@ KrylithStatus krylith_field_create_in_box(const KrylithContext *context,
 KrylithStatus krylith_field_set_weights(KrylithField *field, const KrylithField *weights);
 
 // Fills the ghost layers of a field on a grid, edges and corners too, with one message to each neighbour. Ghosts past
-// an end that is not periodic keep their values, so they can hold a boundary condition.
+// an end that is not periodic keep their values, so they can hold a boundary condition. For inner loops.
 KrylithStatus krylith_field_exchange(KrylithField *field);
 
 // Frees a field, or ignores null. Its memory stays yours.
@@ -531,7 +542,7 @@ void krylith_field_destroy(KrylithField *field);
 //
 // The `length` results come in that order: one for each pair, or for each point of a field with KRYLITH_ELEMENTWISE.
 // They go to the rank `root`, or to KRYLITH_ALL_RANKS. They have the type `element`, and integers are rounded towards
-// zero. A result that does not fit is an error, as are the mean and the extremes of no points.
+// zero. A result that does not fit is an error, as are the mean and the extremes of no points. For inner loops.
 KrylithStatus krylith_reduce_fields(const KrylithContext *context,
                                     KrylithElement element,
                                     int64_t count,
@@ -544,7 +555,7 @@ KrylithStatus krylith_reduce_fields(const KrylithContext *context,
 // A reduction of your own, over a field that is not element-wise. `state` has `length` numbers, at most
 // KRYLITH_MOST_STATE. It holds the state of no points, and gets that of all, on every rank. Several threads call `add`
 // and `merge` at once, with `data`, and these must not call Krylith. The result never depends on the number of
-// threads.
+// threads. For inner loops.
 KrylithStatus krylith_field_reduce_custom(const KrylithField *field,
                                           KrylithAdd add,
                                           KrylithMerge merge,
@@ -582,7 +593,7 @@ KrylithStatus krylith_matrix_create_vector(const KrylithMatrix *matrix, KrylithO
 // Frees a matrix, or ignores null. Solvers that were given it stay usable.
 void krylith_matrix_destroy(KrylithMatrix *matrix);
 
-// y = op(A) x. The first transposed or adjoint product stores that matrix.
+// y = op(A) x. The first transposed or adjoint product stores that matrix. For inner loops.
 KrylithStatus krylith_matrix_apply(const KrylithMatrix *matrix, KrylithOp op, const KrylithVector *x, KrylithVector *y);
 
 // Overwrites `diagonal` with that of a square matrix, with zero where it is not stored.
@@ -796,7 +807,7 @@ KrylithStatus krylith_preconditioner_create(const KrylithMatrix *matrix,
 // The same from a solver's options and further inputs, such as coordinates. The solver need not be set up.
 KrylithStatus krylith_preconditioner_create_from_solver(const KrylithSolver *solver, KrylithPreconditioner **out);
 
-// y = op(M) x, where M is the approximate inverse.
+// y = op(M) x, where M is the approximate inverse. For inner loops.
 KrylithStatus krylith_preconditioner_apply(const KrylithPreconditioner *preconditioner,
                                            KrylithOp op,
                                            const KrylithVector *x,
@@ -822,8 +833,9 @@ KrylithStatus krylith_report_text(const KrylithSolver *solver, const char *key, 
 // the solver owns as it does the text. Not collective.
 KrylithStatus krylith_report_history(const KrylithSolver *solver, int64_t *count, const double **out);
 
-// Makes a solver for the present values of a matrix. `options` is TOML, such as "method = 'cg'\npc = 'amg'". It is
-// overridden by the variable KRYLITH_OPTIONS. `options` may be null or "", and all is then chosen from the matrix.
+// Makes a solver for the present values of a matrix. `options` is TOML, such as "method = 'cg'\npc = 'amg'". The
+// variable KRYLITH_OPTIONS gives the keys that it leaves out, and the rest is chosen from the matrix. `options` may be
+// null or "".
 //
 // The set-up waits for the first solve. The krylith_solver_set_* calls that give further inputs copy them, and
 // discard a set-up that is already there.
@@ -855,8 +867,8 @@ KrylithStatus krylith_solver_set_preconditioner(KrylithSolver *solver,
 // it, `monitor` may be null. Either all ranks have one, or none has. The set-up stays.
 KrylithStatus krylith_solver_set_monitor(KrylithSolver *solver, KrylithFlags flags, KrylithMonitor monitor, void *data);
 
-// Lets the environment variable `name`, if it is set, override this solver's options, as KRYLITH_OPTIONS does those of
-// all solvers.
+// Lets the environment variable `name`, if it is set, override this solver's options, even those that the program has
+// named. It holds TOML, as KRYLITH_OPTIONS does, and can be that variable.
 KrylithStatus krylith_solver_set_from_environment(KrylithSolver *solver, const char *name);
 
 // Gives `count` independent vectors, one after another, that the matrix maps to zero. The solution is orthogonal
@@ -941,14 +953,14 @@ KrylithStatus krylith_triangular_create(const KrylithMatrix *matrix,
                                         KrylithFlags flags,
                                         KrylithTriangular **out);
 
-// Solves op(T) y = alpha x, where `y` can be `x`.
+// Solves op(T) y = alpha x, where `y` can be `x`. For inner loops.
 KrylithStatus krylith_triangular_solve(const KrylithTriangular *triangular,
                                        KrylithOp op,
                                        const void *alpha,
                                        const KrylithVector *x,
                                        KrylithVector *y);
 
-// The same for `count` columns of `rows` items, stored one after another on the host. Up to 16 share one reading of
+// Does that for `count` columns of `rows` items, stored one after another on the host. Up to 16 share one reading of
 // the triangle. `y` can be `x`.
 KrylithStatus krylith_triangular_solve_many(const KrylithTriangular *triangular,
                                             KrylithOp op,
@@ -1031,24 +1043,24 @@ KrylithStatus krylith_vector_create_ghosted(const KrylithContext *context,
                                             KrylithVector **out);
 
 // Sends the present entries for an update of the ghosts, or of their owners. Work can go on meanwhile, on this vector
-// too.
+// too. For inner loops.
 KrylithStatus krylith_vector_update_ghosts_begin(KrylithVector *vector, KrylithGhostUpdate how);
 
 // Waits for the update that has begun, and applies it. Not collective.
 KrylithStatus krylith_vector_update_ghosts_end(KrylithVector *vector);
 
-// Begins an update, and ends it.
+// Begins an update, and ends it. For inner loops.
 KrylithStatus krylith_vector_update_ghosts(KrylithVector *vector, KrylithGhostUpdate how);
 
-// The sum of conj(x) y, as one value of the vectors' type.
+// The sum of conj(x) y, as one value of the vectors' type. For inner loops.
 KrylithStatus krylith_vector_dot(const KrylithVector *x, const KrylithVector *y, void *result);
 
-// KRYLITH_NORM1, KRYLITH_NORM2 or KRYLITH_NORM_INF.
+// KRYLITH_NORM1, KRYLITH_NORM2 or KRYLITH_NORM_INF. For inner loops.
 KrylithStatus krylith_vector_norm(const KrylithVector *x, KrylithReduction norm, double *result);
 
 // `count` reductions in one pass and one message: results[k] is reductions[k] of x[k], or for a dot product of x[k]
 // and y[k]. The vectors have the same rows, and they and the results the type `scalar`. Without a dot product, `y` may
-// be null.
+// be null. For inner loops.
 KrylithStatus krylith_reduce_vectors(const KrylithContext *context,
                                      KrylithScalar scalar,
                                      int64_t count,
@@ -1067,7 +1079,7 @@ KrylithStatus krylith_reduce_vectors_locally(const KrylithContext *context,
                                              void *results);
 
 // Makes the pass of krylith_reduce_vectors and sends its message. The vectors are then free to change. Without a dot
-// product, `y` may be null.
+// product, `y` may be null. For inner loops.
 KrylithStatus krylith_reduce_vectors_begin(const KrylithContext *context,
                                            KrylithScalar scalar,
                                            int64_t count,
@@ -1076,7 +1088,7 @@ KrylithStatus krylith_reduce_vectors_begin(const KrylithContext *context,
                                            KrylithVector *const *y,
                                            KrylithPending **out);
 
-// Waits for the `count` results, once.
+// Waits for the `count` results, once. For inner loops.
 KrylithStatus krylith_pending_finish(KrylithPending *pending, int64_t count, void *results);
 
 // Frees reductions, finished or not, or ignores null.

@@ -345,7 +345,7 @@ pub extern "C" fn krylith_assembly_finish_vector(
 ) -> KrylithStatus {
     with(assembly, "assembly", |own| {
         for_scalar!(own.scalar, T => {
-            let mut vector = own.ranks().agree(Writing::<T>::new(vector, "vector"))?;
+            let mut vector = own.ranks().agree(Writing::<T>::with_layout(vector, "vector", &own.layouts[0]))?;
             own.finish::<T>(|sums| sums.vector.take().unwrap_or_else(|| own.empty(None)))?.apply_to(&mut vector)?;
             vector.finish()
         })

@@ -33,25 +33,23 @@ unsafe impl Send for Data {}
 unsafe impl Sync for Data {}
 
 /// A handle that lives while a callback runs.
-struct Argument(Arc<KrylithVector>);
+struct Argument {
+    vector: Arc<KrylithVector>,
+    handle: *mut KrylithVector,
+}
 
 impl Argument {
     fn new(vector: KrylithVector) -> Self {
         let vector = Arc::new(vector);
-        register(vector.clone());
-        Argument(vector)
-    }
-
-    fn handle(&self) -> *mut KrylithVector {
-        Arc::as_ptr(&self.0).cast_mut()
+        Argument { handle: register(vector.clone()), vector }
     }
 }
 
 impl Drop for Argument {
     fn drop(&mut self) {
-        // A field may still hold it.
-        self.0.expire();
-        withdraw(self.handle());
+        withdraw(self.handle);
+        // A field, or another thread's call, may still hold it.
+        self.vector.expire();
     }
 }
 
@@ -87,7 +85,7 @@ impl Callback {
         let returned = unsafe {
             let input = Argument::new(KrylithVector::input(x));
             let output = Argument::new(KrylithVector::output(y));
-            function(self.data.0, input.handle(), output.handle())
+            function(self.data.0, input.handle, output.handle)
         };
         let ranks = x.context().communicator();
         ranks.agree(match returned {
@@ -137,7 +135,7 @@ impl Monitor {
         // SAFETY: the promise made to `new`; the argument expires before the iterate goes.
         let returned = unsafe {
             let argument = iterate.as_ref().map(|x| Argument::new(KrylithVector::input(x)));
-            let x = argument.as_ref().map_or(std::ptr::null_mut(), Argument::handle);
+            let x = argument.as_ref().map_or(std::ptr::null_mut(), |argument| argument.handle);
             (self.function)(self.data.0, progress.iteration() as i64, progress.relative_residual(), x)
         };
         Ok(if returned == 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })

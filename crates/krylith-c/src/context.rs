@@ -1,8 +1,10 @@
 //! Where work runs.
 
+use crate::agreement::agreed;
 use crate::arguments::{give, invalid, not_null, size, text};
 use crate::conventions::checked_block_size;
 use crate::handles::{Handle, create, destroy, with};
+use crate::inner_loop;
 use crate::options::{in_variable, variable};
 use crate::status::KrylithStatus;
 use krylith::{Communicator, Context, Device, DeviceMemory, Layout, Result};
@@ -48,7 +50,8 @@ unsafe fn context(ranks: Communicator, device: *const c_char, threads: c_int) ->
         let builder = Context::builder().device(device);
         Ok(if threads == 0 { builder } else { builder.threads(size(threads.into(), "threads")?) })
     };
-    ranks.agree(choices())?.communicator(ranks).build().map(KrylithContext)
+    let shared = [(inner_loop::VARIABLE, inner_loop::is_checking().into())];
+    agreed(&ranks, &shared, choices())?.communicator(ranks).build().map(KrylithContext)
 }
 
 /// Makes a context for this process alone. `device` is "cpu", "cuda" or "opencl". `device` may be null, for the one
@@ -156,6 +159,27 @@ pub unsafe extern "C" fn krylith_context_stream(
         not_null(stream, "stream")?;
         // SAFETY: the header's contract.
         unsafe { give(stream, context.0.stream().unwrap_or(0) as *mut c_void) };
+        Ok(())
+    })
+}
+
+/// What this rank has done so far: its messages to single ranks, its collectives, and its copies between the host and
+/// a GPU. `messages`, `collectives` and `transfers` may be null. Not collective.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn krylith_context_counters(
+    context: *const KrylithContext,
+    messages: *mut i64,
+    collectives: *mut i64,
+    transfers: *mut i64,
+) -> KrylithStatus {
+    with(context, "context", |context| {
+        let counters = context.0.counters();
+        // SAFETY: the header's contract.
+        unsafe {
+            give(messages, counters.messages() as i64);
+            give(collectives, counters.collectives() as i64);
+            give(transfers, counters.transfers() as i64);
+        }
         Ok(())
     })
 }

@@ -1,8 +1,9 @@
 //! The functions of the direct solver's factors.
 
 use crate::arguments::Array;
-use crate::handles::create_from;
+use crate::handles::{Handle, create_from};
 use crate::matrix::KrylithMatrix;
+use crate::options;
 use crate::queries::Query;
 use crate::solver::{KrylithOp, KrylithSolver, op_named, with_solver};
 use crate::status::KrylithStatus;
@@ -26,6 +27,7 @@ unsafe fn ask(factors: *mut KrylithSolver, query: Query) -> KrylithStatus {
 }
 
 /// Factors a matrix now, in double precision, whatever method `options` names. `options` may be null.
+/// KRYLITH_OPTIONS does not apply.
 ///
 /// The result is a solver that also answers the krylith_factors_* calls. Solve with krylith_solve and
 /// krylith_solve_many, factor another matrix with krylith_solver_update(factors, matrix, NULL, KRYLITH_REFRESH), and
@@ -39,6 +41,7 @@ pub unsafe extern "C" fn krylith_factors_create(
     // SAFETY: the header's contract.
     unsafe {
         create_from(matrix, "matrix", out, |matrix| {
+            let (_, options) = options::own(matrix.ranks(), options)?;
             let factors = KrylithSolver::for_matrix(matrix, options)?;
             factors.in_turn(|state| state.session.factor())?;
             Ok(factors)

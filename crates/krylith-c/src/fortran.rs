@@ -2,9 +2,14 @@
 
 use crate::arguments::{invalid, text};
 use crate::handles::find_any;
+use crate::inner_loop::checked;
 use crate::scalar::{KRYLITH_FLOAT, KrylithElement};
 use crate::status::{KrylithStatus, guarded};
 use std::ffi::{c_char, c_int, c_void};
+
+/// The module's kinds of call, besides the collective one.
+const LOCAL: c_int = 0;
+const INNER_LOOP: c_int = 1;
 
 /// From `KRYLITH_FLOAT` on.
 const TYPES: [&str; 8] = [
@@ -30,7 +35,7 @@ pub unsafe extern "C" fn krylith_fortran_check(
     stated: Option<&KrylithElement>,
     given: KrylithElement,
     is_contiguous: c_int,
-    is_collective: c_int,
+    reach: c_int,
 ) -> KrylithStatus {
     guarded(|| {
         // SAFETY: the module passes a string.
@@ -47,9 +52,10 @@ pub unsafe extern "C" fn krylith_fortran_check(
             }
             _ => Ok(()),
         };
-        match is_collective != 0 {
-            true => Ok(object.ranks().agree(outcome)?),
-            false => Ok(outcome.inspect_err(|fault| object.remember(fault))?),
-        }
+        Ok(match reach {
+            LOCAL => outcome.inspect_err(|fault| object.remember(fault)),
+            INNER_LOOP => checked(object.ranks(), &[], outcome),
+            _ => object.ranks().agree(outcome),
+        }?)
     })
 }

@@ -1,4 +1,4 @@
-//! The live handles. C's pointers are only looked up here, so a wrong, stale or wild one is an error.
+//! The live handles. C's pointers are serial numbers that are looked up here, so a wrong or stale one is an error.
 
 use crate::arguments::{invalid, not_null};
 use crate::scalar::KrylithScalar;
@@ -6,6 +6,7 @@ use crate::status::{KrylithStatus, guarded};
 use krylith::{Communicator, Context, Error, Result};
 use std::any::{Any, type_name};
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock};
 
 /// What C holds by a pointer.
@@ -40,11 +41,13 @@ fn kind<H: ?Sized>() -> &'static str {
     type_name::<H>().rsplit("::").next().unwrap_or_default()
 }
 
-/// Makes it live, and gives its address.
+/// Makes it live, and gives its handle. An address would not do, since the next object often gets that of a freed one.
 pub fn register<H: Handle>(object: Arc<H>) -> *mut H {
-    let address = Arc::as_ptr(&object).cast_mut();
-    LIVE.write().unwrap_or_else(PoisonError::into_inner).insert(address.addr(), object);
-    address
+    // They start high, so that a small integer in the place of a handle is none.
+    static NEXT: AtomicUsize = AtomicUsize::new(1 << 30);
+    let number = NEXT.fetch_add(align_of::<u128>(), Relaxed);
+    LIVE.write().unwrap_or_else(PoisonError::into_inner).insert(number, object);
+    std::ptr::without_provenance_mut(number)
 }
 
 /// Ends a handle's life. The object goes once no call is using it.
@@ -54,11 +57,11 @@ pub fn withdraw<H>(handle: *const H) {
     drop(object);
 }
 
-fn live(address: usize, name: &str) -> Result<Arc<dyn Handle>> {
-    if address == 0 {
+fn live(number: usize, name: &str) -> Result<Arc<dyn Handle>> {
+    if number == 0 {
         return Err(invalid(format!("`{name}` is a null pointer")));
     }
-    let object = LIVE.read().unwrap_or_else(PoisonError::into_inner).get(&address).cloned();
+    let object = LIVE.read().unwrap_or_else(PoisonError::into_inner).get(&number).cloned();
     object.ok_or_else(|| invalid(format!("`{name}` is no handle, or has been destroyed")))
 }
 
@@ -68,9 +71,9 @@ fn of_kind<H: Handle>(object: Arc<dyn Handle>, name: &str) -> Result<Arc<H>> {
     object.downcast().map_err(|_| invalid(format!("`{name}` is a {found}, but must be a {}", kind::<H>())))
 }
 
-/// The object at an address, whatever its kind.
-pub fn find_any(address: usize, name: &str) -> Result<Arc<dyn Handle>> {
-    let object = live(address, name)?;
+/// A handle's object, whatever its kind.
+pub fn find_any(number: usize, name: &str) -> Result<Arc<dyn Handle>> {
+    let object = live(number, name)?;
     object.check_idle().map(|()| object)
 }
 

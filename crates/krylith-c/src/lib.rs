@@ -16,6 +16,7 @@ mod files;
 mod fortran;
 mod grid;
 mod handles;
+mod inner_loop;
 mod matrix;
 mod options;
 mod preconditioner;

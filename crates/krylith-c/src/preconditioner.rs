@@ -1,14 +1,15 @@
 //! A preconditioner without a solver.
 
-use crate::agreement::agreed;
 use crate::arguments::lock;
 use crate::handles::{Handle, create_from, destroy, with};
+use crate::inner_loop::or_stand_in;
 use crate::matrix::{KrylithMatrix, matrix_at};
+use crate::options;
 use crate::scalar::{KrylithScalar, for_scalar, scalar_of};
-use crate::solver::{KrylithOp, KrylithSolver, own_op};
+use crate::solver::{KRYLITH_PLAIN, KrylithOp, KrylithSolver, own_op};
 use crate::status::KrylithStatus;
-use crate::vector::{KrylithVector, Writing};
-use krylith::{Communicator, Context, Op, Operator, Preconditioner, Result, Scalar};
+use crate::vector::{KrylithVector, Reading, Writing};
+use krylith::{Context, Operator, Preconditioner, Result, Scalar};
 use std::any::Any;
 use std::ffi::c_char;
 use std::sync::Mutex;
@@ -42,28 +43,29 @@ impl KrylithPreconditioner {
     }
 }
 
-/// Overwrites `y` with the image of `x`. Collective.
+/// Overwrites `y` with the image of `x`, for an operator that knows its layouts.
 pub fn apply<T: Scalar>(
-    ranks: &Communicator,
+    context: &Context,
     operator: &dyn Operator<T>,
     op: KrylithOp,
     x: *const KrylithVector,
     y: *mut KrylithVector,
 ) -> Result<()> {
+    let mut layouts = [operator.domain(), operator.range()].map(|layout| layout.expect("it has a matrix"));
+    if op != KRYLITH_PLAIN {
+        layouts.reverse();
+    }
+    let [domain, range] = layouts;
     let open = || {
         let op = own_op(op)?;
-        let y = Writing::new(y, "y")?;
+        let y = Writing::with_layout(y, "y", range)?;
         let x = y.input(x, "x")?;
-        let [mut domain, mut range] = [operator.domain(), operator.range()];
-        if op != Op::Plain {
-            std::mem::swap(&mut domain, &mut range);
-        }
-        domain.map_or(Ok(()), |layout| x.check_layout(layout, "x"))?;
-        range.map_or(Ok(()), |layout| y.reading().check_layout(layout, "y"))?;
+        x.check_layout(domain, "x")?;
         Ok((op, x, y))
     };
-    let (op, x, mut y) = agreed(ranks, &[("op", op.into())], open())?;
-    operator.apply_op(op, &x, &mut y)?;
+    let stand_in = || Ok((own_op(op)?, Reading::stand_in(context, domain)?, Writing::stand_in(context, range)?));
+    let ((op, x, mut y), fault) = or_stand_in(context.communicator(), &[("op", op.into())], open(), stand_in)?;
+    fault.and(operator.apply_op(op, &x, &mut y))?;
     y.finish()
 }
 
@@ -77,6 +79,7 @@ pub unsafe extern "C" fn krylith_preconditioner_create(
     // SAFETY: the header's contract.
     unsafe {
         create_from(matrix, "matrix", out, |matrix| {
+            let options = options::given(matrix.ranks(), options)?;
             KrylithSolver::for_matrix(matrix, options)?.in_turn(|state| state.session.preconditioner())
         })
     }
@@ -92,7 +95,7 @@ pub unsafe extern "C" fn krylith_preconditioner_create_from_solver(
     unsafe { create_from(solver, "solver", out, |solver| solver.in_turn(|state| state.session.preconditioner())) }
 }
 
-/// y = op(M) x, where M is the approximate inverse.
+/// y = op(M) x, where M is the approximate inverse. For inner loops.
 #[unsafe(no_mangle)]
 pub extern "C" fn krylith_preconditioner_apply(
     preconditioner: *const KrylithPreconditioner,
@@ -103,7 +106,7 @@ pub extern "C" fn krylith_preconditioner_apply(
     with(
         preconditioner,
         "preconditioner",
-        |own| for_scalar!(own.scalar, T => own.in_turn::<T>(|operator| apply(own.ranks(), operator, op, x, y))),
+        |own| for_scalar!(own.scalar, T => own.in_turn::<T>(|operator| apply(&own.context, operator, op, x, y))),
     )
 }
 

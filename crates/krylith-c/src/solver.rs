@@ -14,7 +14,7 @@ use crate::scalar::{KrylithScalar, for_scalar, scalar_of};
 use crate::session::{AnySession, Input, Session};
 use crate::status::{KRYLITH_PRECISION_LIMIT, KrylithStatus, Outcome, guarded};
 use crate::vector::{KrylithVector, layout_for};
-use krylith::{Communicator, Context, Op, Report, Result, Reuse, Scalar};
+use krylith::{Communicator, Context, Op, Options, Report, Result, Reuse, Scalar};
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -93,11 +93,7 @@ impl KrylithSolver {
         KrylithSolver { context, scalar: scalar_of::<T>(), state, user: 0.into() }
     }
 
-    /// # Safety
-    /// `options` is null, or a string that ends in a zero byte.
-    pub unsafe fn for_matrix(matrix: &KrylithMatrix, options: *const c_char) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        let options = unsafe { options::given(matrix.ranks(), options) }?;
+    pub fn for_matrix(matrix: &KrylithMatrix, options: Options) -> Result<Self> {
         for_scalar!(matrix.scalar, T => Ok(Self::new(Session::of_matrix(matrix.typed::<T>("matrix")?, options))))
     }
 
@@ -152,8 +148,9 @@ fn solve_with(
     })
 }
 
-/// Makes a solver for the present values of a matrix. `options` is TOML, such as "method = 'cg'\npc = 'amg'". It is
-/// overridden by the variable KRYLITH_OPTIONS. `options` may be null or "", and all is then chosen from the matrix.
+/// Makes a solver for the present values of a matrix. `options` is TOML, such as "method = 'cg'\npc = 'amg'". The
+/// variable KRYLITH_OPTIONS gives the keys that it leaves out, and the rest is chosen from the matrix. `options` may be
+/// null or "".
 ///
 /// The set-up waits for the first solve. The krylith_solver_set_* calls that give further inputs copy them, and
 /// discard a set-up that is already there.
@@ -164,7 +161,11 @@ pub unsafe extern "C" fn krylith_solver_create(
     out: *mut *mut KrylithSolver,
 ) -> KrylithStatus {
     // SAFETY: the header's contract.
-    unsafe { create_from(matrix, "matrix", out, |matrix| KrylithSolver::for_matrix(matrix, options)) }
+    unsafe {
+        create_from(matrix, "matrix", out, |matrix| {
+            KrylithSolver::for_matrix(matrix, options::given(matrix.ranks(), options)?)
+        })
+    }
 }
 
 /// Makes a solver for the linear map that `apply` computes, on vectors of which this rank owns `rows` entries. Each
@@ -237,8 +238,8 @@ pub unsafe extern "C" fn krylith_solver_set_monitor(
     })
 }
 
-/// Lets the environment variable `name`, if it is set, override this solver's options, as KRYLITH_OPTIONS does those of
-/// all solvers.
+/// Lets the environment variable `name`, if it is set, override this solver's options, even those that the program has
+/// named. It holds TOML, as KRYLITH_OPTIONS does, and can be that variable.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_solver_set_from_environment(
     solver: *mut KrylithSolver,

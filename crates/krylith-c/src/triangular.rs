@@ -5,13 +5,14 @@ use crate::arguments::{Array, give, invalid, lock};
 use crate::conventions::{KRYLITH_UNIT_DIAGONAL, KrylithFlags, check_flags};
 use crate::factors::{KRYLITH_LOWER, KRYLITH_UPPER, KrylithFactor};
 use crate::handles::{Handle, create_from, destroy, with};
+use crate::inner_loop::or_stand_in;
 use crate::matrix::{KrylithMatrix, matrix_at};
 use crate::queries::store_images;
 use crate::scalar::{KrylithScalar, for_scalar};
 use crate::solver::{KrylithOp, own_op};
 use crate::status::KrylithStatus;
 use crate::vector::{KrylithVector, Writing};
-use krylith::{Context, Layout, Op, Result, Scalar, Triangle, TriangularSolve};
+use krylith::{Context, Layout, Result, Scalar, Triangle, TriangularSolve};
 use std::any::Any;
 use std::ffi::c_void;
 use std::sync::Mutex;
@@ -38,11 +39,6 @@ impl Handle for KrylithTriangular {
 impl KrylithTriangular {
     fn in_turn<T: Scalar, R>(&self, body: impl FnOnce(&mut TriangularSolve<T>) -> Result<R>) -> Result<R> {
         body(lock(&self.solve).downcast_mut().expect("it is used in its own type"))
-    }
-
-    /// The form, the coefficient and what else a solve has opened, if all ranks have them. Collective.
-    fn agreed<T: Scalar, R>(&self, op: KrylithOp, alpha: Array, opened: Result<R>) -> Result<(Op, T, R)> {
-        agreed(self.ranks(), &[("op", op.into())], own_op(op).and_then(|op| Ok((op, alpha.value()?, opened?))))
     }
 }
 
@@ -83,7 +79,7 @@ pub unsafe extern "C" fn krylith_triangular_create(
     unsafe { create_from(matrix, "matrix", out, make) }
 }
 
-/// Solves op(T) y = alpha x, where `y` can be `x`.
+/// Solves op(T) y = alpha x, where `y` can be `x`. For inner loops.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_triangular_solve(
     triangular: *const KrylithTriangular,
@@ -99,17 +95,17 @@ pub unsafe extern "C" fn krylith_triangular_solve(
         y: *mut KrylithVector,
     ) -> Result<()> {
         let open = || {
-            let output = Writing::<T>::new(y, "y")?;
-            output.reading().check_layout(&own.layout, "y")?;
+            let output = Writing::<T>::with_layout(y, "y", &own.layout)?;
             let input = (x != y).then(|| output.input(x, "x")).transpose()?;
             input.iter().try_for_each(|x| x.check_layout(&own.layout, "x"))?;
-            Ok((input, output))
+            Ok((own_op(op)?, alpha.value()?, input, output))
         };
-        let (op, alpha, (x, mut y)) = own.agreed(op, alpha, open())?;
-        own.in_turn(|triangle| match &x {
+        let stand_in = || Ok((own_op(op)?, T::ONE, None, Writing::stand_in(&own.context, &own.layout)?));
+        let ((op, alpha, x, mut y), fault) = or_stand_in(own.ranks(), &[("op", op.into())], open(), stand_in)?;
+        fault.and(own.in_turn(|triangle| match &x {
             Some(x) => triangle.solve(op, alpha, x, &mut y),
             None => triangle.solve_in_place(op, alpha, &mut y),
-        })?;
+        }))?;
         y.finish()
     }
     // SAFETY: the header's contract.
@@ -117,7 +113,7 @@ pub unsafe extern "C" fn krylith_triangular_solve(
     with(triangular, "triangular", |own| for_scalar!(own.scalar, T => solve::<T>(own, (op, alpha), x, y)))
 }
 
-/// The same for `count` columns of `rows` items, stored one after another on the host. Up to 16 share one reading of
+/// Does that for `count` columns of `rows` items, stored one after another on the host. Up to 16 share one reading of
 /// the triangle. `y` can be `x`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_triangular_solve_many(
@@ -135,7 +131,11 @@ pub unsafe extern "C" fn krylith_triangular_solve_many(
         let arrays = [Array::new("x", x, rows, count), Array::new("y", y, rows, count)];
         with(triangular, "triangular", |own| {
             for_scalar!(own.scalar, T => {
-                let (op, alpha, ()) = own.agreed(op, alpha, arrays[1].check::<T>(own.layout.local_len()))?;
+                let open = || {
+                    arrays[1].check::<T>(own.layout.local_len())?;
+                    Ok((own_op(op)?, alpha.value()?))
+                };
+                let (op, alpha) = agreed(own.ranks(), &[("op", op.into())], open())?;
                 own.in_turn::<T, _>(|triangle| {
                     store_images(&own.context, &own.layout, arrays, |x, y| triangle.solve(op, alpha, x, y))
                 })

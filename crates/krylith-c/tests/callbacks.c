@@ -196,16 +196,29 @@ static void ghosted_solution(void) {
 static void environment(void) {
     KrylithMatrix *a = matrix_of(-1, 4, -1);
     KrylithSolver *solver;
-    setenv("KRYLITH_OPTIONS", "method = 'bicgstab', restart = 7", 1);
+    setenv("KRYLITH_OPTIONS", "method = 'bicgstab', pc = 'ilu0', rtol = 0.1, restart = 7, max_iters = 99", 1);
     setenv("PRESSURE_OPTIONS", "pc.kind = 'chebyshev'\nrestart = 9", 1);
-    OK(krylith_solver_create(a, "method = 'cg'\npc = 'jacobi'", &solver));
+    OK(krylith_factors_create(a, NULL, &solver));
+    krylith_solver_destroy(solver);
+
+    // What the program names stays, even where that is the default.
+    OK(krylith_solver_create(a, "method = 'cg'\nrtol = 1e-10\nrestart = 30", &solver));
     OK(krylith_solver_set_from_environment(solver, "NO_SUCH_OPTIONS"));
     OK(solve(solver, KRYLITH_PLAIN, -1, 4, -1));
-    CHECK(!strcmp(text(solver, "method"), "bicgstab") && !strcmp(text(solver, "preconditioner"), "jacobi"));
+    CHECK(!strcmp(text(solver, "method"), "cg") && !strcmp(text(solver, "preconditioner"), "ilu0"));
+    CHECK(strstr(text(solver, "options"), "max_iters = 99") && !strstr(text(solver, "options"), "restart = 7"));
     OK(krylith_solver_set_from_environment(solver, "PRESSURE_OPTIONS"));
     OK(solve(solver, KRYLITH_PLAIN, -1, 4, -1));
     CHECK(!strcmp(text(solver, "preconditioner"), "chebyshev") && strstr(text(solver, "options"), "restart = 9"));
     INVALID(krylith_solver_set_from_environment(solver, NULL), "`name` is a null");
+    krylith_solver_destroy(solver);
+
+    // Nor is its own preconditioner replaced.
+    Own own = {.matrix = a};
+    setenv("KRYLITH_OPTIONS", "pc = 'ilu0'", 1);
+    OK(krylith_solver_create(a, NULL, &solver));
+    OK(krylith_solver_set_preconditioner(solver, apply, NULL, &own));
+    INVALID(solve(solver, KRYLITH_PLAIN, -1, 4, -1), "`ilu0` was named");
     krylith_solver_destroy(solver);
 
     if (job.is_last) unsetenv("KRYLITH_OPTIONS");

@@ -33,8 +33,12 @@ int main(void) {
     INVALID(krylith_vector_borrow_device(x, N, NULL, NULL), "null");
     CHECK(krylith_vector_borrow_device(x, N, small, NULL) == KRYLITH_INVALID_INPUT);
     OK(krylith_vector_borrow_device(x, N, buffer, queue));
-    OK(krylith_vector_axpy(x, D(2), own));
-    CHECK(buffer_holds(buffer, 3));
+    int64_t before, after;
+    OK(krylith_context_counters(job.context, NULL, NULL, &before));
+    OK(krylith_vector_axpy(x, D(1), own));
+    OK(krylith_vector_axpy(x, D(1), own));
+    OK(krylith_context_counters(job.context, NULL, NULL, &after));
+    CHECK(buffer_holds(buffer, 3) && after - before == 1);
     INVALID(krylith_vector_entries_writable(x, &address), "your own device memory");
 
     // The host's memory is read anew in each call, and is current after it.

@@ -1,4 +1,5 @@
-// For tests that run on one rank or on three, of which the second owns nothing.
+// For tests that run on one rank or on three, of which the second owns nothing. Most give one rank bad arguments,
+// and need KRYLITH_CHECK_RANKS=1 for that.
 #include "common.h"
 
 #define D(value) (&(double){value})

@@ -153,6 +153,11 @@ static KrylithMatrix *assembled(void) {
     KrylithVector *b = vector_of(counting);
     OK(krylith_assembly_add_entries(assembly, 2, (int64_t[]){1, 0}, counting));
     OK(krylith_assembly_insert_entries(assembly, 1, &last, (double[]){job.rank, -1}));
+    // A refused vector does not cost the entries.
+    KrylithVector *shorter;
+    OK(krylith_vector_create(job.context, KRYLITH_DOUBLE, 1, &shorter));
+    INVALID(krylith_assembly_finish_vector(assembly, job.is_last ? shorter : b), "but 12 are needed");
+    krylith_vector_destroy(shorter);
     OK(krylith_assembly_finish_vector(assembly, b));
     expected[0] += job.ranks;
     expected[1] += 2 * job.ranks;

@@ -173,7 +173,10 @@ static void misused_handles(void) {
     double found;
     OK(krylith_vector_create(job.context, KRYLITH_DOUBLE, 1, &shorter));
     krylith_vector_destroy(gone);
+    // The next vector is likely to get the memory of that one.
+    KrylithVector *next = vector_of(counting);
     krylith_vector_destroy(gone);
+    CHECK(holds(next, counting));
     INVALID(krylith_vector_dot(x, job.is_last ? gone : x, &found), "`y` is no handle, or has been destroyed");
     INVALID(krylith_vector_dot(x, job.is_last ? NULL : x, &found), "`y` is a null");
     INVALID(krylith_vector_dot(x, job.is_last ? shorter : x, &found), "but 12 are needed");
@@ -190,6 +193,7 @@ static void misused_handles(void) {
     FAILS(krylith_vector_create(job.context, KRYLITH_DOUBLE, INT64_MAX, &out), KRYLITH_OUT_OF_MEMORY, "past the limit");
     if (job.ranks > 1) INVALID(krylith_vector_create(job.context, 1 + job.is_last, 1, &out), "disagree on `scalar`");
     CHECK(!out);
+    krylith_vector_destroy(next);
     krylith_vector_destroy(shorter);
     krylith_vector_destroy(x);
 }

@@ -6,6 +6,7 @@ use crate::arguments::{Array, invalid, lock};
 use crate::context::KrylithContext;
 use crate::conventions::{KRYLITH_COLUMN_MAJOR, KRYLITH_ELEMENTWISE, KRYLITH_REPLICATED, KrylithFlags, check_flags};
 use crate::handles::{Handle, create_from, destroy, find, find_optional, with};
+use crate::inner_loop::checked;
 use crate::scalar::{KrylithElement, check_element, for_element, for_scalar};
 use crate::status::KrylithStatus;
 use crate::vector::{KrylithVector, Writing};
@@ -205,7 +206,7 @@ pub extern "C" fn krylith_field_set_weights(field: *mut KrylithField, weights: *
 }
 
 /// Fills the ghost layers of a field on a grid, edges and corners too, with one message to each neighbour. Ghosts past
-/// an end that is not periodic keep their values, so they can hold a boundary condition.
+/// an end that is not periodic keep their values, so they can hold a boundary condition. For inner loops.
 #[unsafe(no_mangle)]
 pub extern "C" fn krylith_field_exchange(field: *mut KrylithField) -> KrylithStatus {
     with(field, "field", |field| {
@@ -218,7 +219,7 @@ pub extern "C" fn krylith_field_exchange(field: *mut KrylithField) -> KrylithSta
                 grid.exchange(unsafe { array.memory::<T>()?.as_mut() })
             }),
             Source::Vector(vector) => for_scalar!(vector.scalar, T => {
-                let mut vector = field.ranks().agree(Writing::<T>::of(vector.clone(), "the field's vector"))?;
+                let mut vector = checked(field.ranks(), &[], Writing::<T>::of(vector.clone(), "the field's vector"))?;
                 grid.exchange(&mut *vector)?;
                 vector.finish()
             }),

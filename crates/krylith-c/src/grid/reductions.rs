@@ -1,11 +1,12 @@
 //! Reductions of fields.
 
 use super::field::{KrylithField, Place, Points, Source};
-use crate::agreement::{agreed, digest};
+use crate::agreement::digest;
 use crate::arguments::{Array, invalid, lock, required};
 use crate::context::KrylithContext;
 use crate::conventions::{KRYLITH_ELEMENTWISE, KRYLITH_REPLICATED};
 use crate::handles::{Handle, find, with};
+use crate::inner_loop::checked;
 use crate::scalar::{KrylithElement, check_element, for_element, for_scalar};
 use crate::status::KrylithStatus;
 use crate::vector::Reading;
@@ -154,10 +155,11 @@ impl Request {
     fn new(reductions: Array, fields: Array) -> Result<Self> {
         let mut request = Request { inputs: Vec::new(), statistics: Vec::new() };
         for (&reduction, &field) in reductions.read()?.iter().zip(fields.read::<*const KrylithField>()?) {
-            let known = request.inputs.iter().position(|input| Arc::as_ptr(&input.field) == field);
+            let field = find(field, "fields")?;
+            let known = request.inputs.iter().position(|input| Arc::ptr_eq(&input.field, &field));
             request.statistics.push((known.unwrap_or(request.inputs.len()), statistic_named(reduction)?));
             if known.is_none() {
-                request.inputs.push(Input::new(find(field, "fields")?)?);
+                request.inputs.push(Input::new(field)?);
             }
         }
         Ok(request)
@@ -196,7 +198,7 @@ unsafe fn store<T: Element>(values: &[Value], results: Array) -> Result<()> {
 ///
 /// The `length` results come in that order: one for each pair, or for each point of a field with KRYLITH_ELEMENTWISE.
 /// They go to the rank `root`, or to KRYLITH_ALL_RANKS. They have the type `element`, and integers are rounded towards
-/// zero. A result that does not fit is an error, as are the mean and the extremes of no points.
+/// zero. A result that does not fit is an error, as are the mean and the extremes of no points. For inner loops.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_reduce_fields(
     context: *const KrylithContext,
@@ -221,9 +223,10 @@ pub unsafe extern "C" fn krylith_reduce_fields(
         let request =
             check_root(root, ranks.size()).and(check_element(element)).and_then(|()| Request::new(reductions, fields));
         let shared = [("root", root.into()), ("reductions", request.as_ref().map_or(0, Request::digest))];
-        let values = agreed(ranks, &shared, request)?.run(root.try_into().ok())?;
+        let values = checked(ranks, &shared, request)?.run(root.try_into().ok())?;
         // SAFETY: the header's contract.
-        ranks.agree(values.map_or(Ok(()), |values| for_element!(element, T => unsafe { store::<T>(&values, results) })))
+        let stored = values.map(|values| for_element!(element, T => unsafe { store::<T>(&values, results) }));
+        checked(ranks, &[], stored.unwrap_or(Ok(())))
     })
 }
 
@@ -272,7 +275,7 @@ impl<T> Reducer<T> for Custom {
 /// A reduction of your own, over a field that is not element-wise. `state` has `length` numbers, at most
 /// KRYLITH_MOST_STATE. It holds the state of no points, and gets that of all, on every rank. Several threads call `add`
 /// and `merge` at once, with `data`, and these must not call Krylith. The result never depends on the number of
-/// threads.
+/// threads. For inner loops.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_field_reduce_custom(
     field: *const KrylithField,
@@ -298,7 +301,7 @@ pub unsafe extern "C" fn krylith_field_reduce_custom(
             let custom = Custom { start, len, add: required(add, "add")?, merge: required(merge, "merge")?, data };
             Ok((custom, Input::new(find(field, "field")?)?))
         };
-        let (custom, input) = agreed(own.ranks(), &[("length", length)], open())?;
+        let (custom, input) = checked(own.ranks(), &[("length", length)], open())?;
         let values = each!(&input.field()?, field => Batch::new().custom(field, &custom).run()?);
         // SAFETY: the header's contract.
         unsafe { store::<f64>(&values, state) }

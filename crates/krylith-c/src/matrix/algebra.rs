@@ -13,7 +13,7 @@ use crate::vector::{KrylithVector, Reading, Writing};
 use krylith::Op;
 use std::ffi::{c_int, c_void};
 
-/// y = op(A) x. The first transposed or adjoint product stores that matrix.
+/// y = op(A) x. The first transposed or adjoint product stores that matrix. For inner loops.
 #[unsafe(no_mangle)]
 pub extern "C" fn krylith_matrix_apply(
     matrix: *const KrylithMatrix,
@@ -24,7 +24,7 @@ pub extern "C" fn krylith_matrix_apply(
     with(
         matrix,
         "matrix",
-        |matrix| for_scalar!(matrix.scalar, T => apply(matrix.ranks(), &matrix.typed::<T>("matrix")?, op, x, y)),
+        |matrix| for_scalar!(matrix.scalar, T => apply(matrix.context(), &matrix.typed::<T>("matrix")?, op, x, y)),
     )
 }
 
@@ -34,11 +34,7 @@ pub extern "C" fn krylith_matrix_diagonal(matrix: *const KrylithMatrix, diagonal
     with(matrix, "matrix", |matrix| {
         for_scalar!(matrix.scalar, T => {
             let a = matrix.typed::<T>("matrix")?;
-            let open = || {
-                let diagonal = Writing::<T>::new(diagonal, "diagonal")?;
-                diagonal.reading().check_layout(a.layout(), "diagonal").map(|()| diagonal)
-            };
-            let mut diagonal = matrix.ranks().agree(open())?;
+            let mut diagonal = matrix.ranks().agree(Writing::<T>::with_layout(diagonal, "diagonal", a.layout()))?;
             diagonal.copy_from(&a.diagonal()?)?;
             diagonal.finish()
         })

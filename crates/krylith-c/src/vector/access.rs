@@ -8,8 +8,8 @@ use std::any::Any;
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicIsize};
+use std::sync::atomic::AtomicIsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
 
 /// A vector whose rows are spread over the ranks, on the context's device or in your own memory. Threads may read one
@@ -23,10 +23,8 @@ pub struct KrylithVector {
     pub update: Mutex<Option<Box<dyn Any + Send>>>,
     /// A `Storage`, which `users` guards.
     storage: UnsafeCell<Box<dyn Any>>,
-    /// The number of readers, or [`WRITER`].
+    /// The number of readers, [`WRITER`] or [`EXPIRED`].
     users: AtomicIsize,
-    /// Whether it stood for a callback's argument, and the callback has returned.
-    is_expired: AtomicBool,
 }
 
 // SAFETY: vectors are `Send` and `Sync`, the pointers stand for references, and claims keep writers alone.
@@ -35,6 +33,8 @@ unsafe impl Send for KrylithVector {}
 unsafe impl Sync for KrylithVector {}
 
 const WRITER: isize = -1;
+/// It stood for a callback's argument, and the callback has returned.
+const EXPIRED: isize = -2;
 
 pub enum Storage<T> {
     Own(Vector<T>),
@@ -57,47 +57,45 @@ impl Handle for KrylithVector {
 }
 
 impl KrylithVector {
-    fn like<T: Scalar>(vector: &Vector<T>) -> Self {
+    fn in_storage<T: Scalar>(space: &VectorSpace<T>, storage: Storage<T>) -> Self {
         KrylithVector {
-            context: vector.context().clone(),
-            layout: vector.layout().clone(),
+            context: space.context().clone(),
+            layout: space.layout().clone(),
             scalar: scalar_of::<T>(),
-            ghost_count: vector.space().ghost_count(),
+            ghost_count: space.ghost_count(),
             update: Mutex::default(),
-            storage: UnsafeCell::new(Box::new(())),
+            storage: UnsafeCell::new(Box::new(storage)),
             users: 0.into(),
-            is_expired: false.into(),
         }
     }
 
-    fn holding<T: Scalar>(mut self, storage: Storage<T>) -> Self {
-        *self.storage.get_mut() = Box::new(storage);
-        self
-    }
-
     pub fn new<T: Scalar>(vector: Vector<T>) -> Self {
-        Self::like(&vector).holding(Storage::Own(vector))
+        Self::in_storage(&vector.space(), Storage::Own(vector))
     }
 
-    /// For storage in the space of `like`.
-    pub fn in_storage<T: Scalar>(like: &Vector<T>, storage: Storage<T>) -> Self {
-        Self::like(like).holding(storage)
+    /// # Safety
+    /// `memory` stays valid, and nothing else uses it during a call.
+    pub unsafe fn on_host<T: Scalar>(space: &VectorSpace<T>, memory: NonNull<[T]>) -> Self {
+        Self::in_storage(space, Storage::Host(space.clone(), memory))
     }
 
     /// # Safety
     /// `vector` stays borrowed until [`expire`](Self::expire).
     pub unsafe fn input<T: Scalar>(vector: &Vector<T>) -> Self {
-        Self::like(vector).holding(Storage::Input(vector.into()))
+        Self::in_storage(&vector.space(), Storage::Input(vector.into()))
     }
 
     /// # Safety
     /// As for [`input`](Self::input).
     pub unsafe fn output<T: Scalar>(vector: &mut Vector<T>) -> Self {
-        Self::like(vector).holding(Storage::Output(vector.into()))
+        Self::in_storage(&vector.space(), Storage::Output(vector.into()))
     }
 
+    /// Waits for the calls that other threads are making on it, and refuses all later ones.
     pub fn expire(&self) {
-        self.is_expired.store(true, Release);
+        while self.users.compare_exchange(0, EXPIRED, Acquire, Relaxed).is_err() {
+            std::thread::yield_now();
+        }
     }
 
     /// The number of this rank's owned and ghost entries.
@@ -116,12 +114,11 @@ pub struct Claim<T> {
 impl<T: Scalar> Claim<T> {
     fn new(handle: Arc<KrylithVector>, name: &str, writes: bool) -> Result<Self> {
         check_type::<T>(handle.scalar, name)?;
-        if handle.is_expired.load(Acquire) {
-            return Err(invalid(format!("`{name}` was lent to a callback that has returned")));
-        }
         let joined = |users| if writes { (users == 0).then_some(WRITER) } else { (users >= 0).then_some(users + 1) };
-        if handle.users.fetch_update(Acquire, Acquire, joined).is_err() {
-            return Err(invalid(format!("`{name}` is in use by a call that has not returned")));
+        match handle.users.fetch_update(Acquire, Acquire, joined) {
+            Ok(_) => (),
+            Err(EXPIRED) => return Err(invalid(format!("`{name}` was lent to a callback that has returned"))),
+            Err(_) => return Err(invalid(format!("`{name}` is in use by a call that has not returned"))),
         }
         // SAFETY: the count now keeps away every other writer, and every reader if this one writes.
         let storage = unsafe {
@@ -208,6 +205,13 @@ impl<T: Scalar> Reading<T> {
         Self::of(find(handle, name)?, name)
     }
 
+    /// NaN, for a rank that has no sound vector to [take part](crate::inner_loop::or_stand_in) with.
+    pub fn stand_in(context: &Context, layout: &Layout) -> Result<Self> {
+        let mut vector = VectorSpace::new(context, layout)?.zeros()?;
+        vector.fill(T::from_real(f64::NAN))?;
+        Ok(Reading { view: View::Copy(vector), claim: None })
+    }
+
     /// Null, or a vector with this layout.
     pub fn optional(handle: *const KrylithVector, name: &str, layout: &Layout) -> Result<Option<Self>> {
         let vector = (!handle.is_null()).then(|| Self::new(handle, name)).transpose()?;
@@ -274,16 +278,26 @@ impl<T: Scalar> Writing<T> {
         Self::of(find(handle, name)?, name)
     }
 
+    pub fn with_layout(handle: *const KrylithVector, name: &str, layout: &Layout) -> Result<Self> {
+        let vector = Self::new(handle, name)?;
+        vector.0.check_layout(layout, name).map(|()| vector)
+    }
+
+    pub fn stand_in(context: &Context, layout: &Layout) -> Result<Self> {
+        Reading::stand_in(context, layout).map(Writing)
+    }
+
     pub fn reading(&self) -> &Reading<T> {
         &self.0
     }
 
     /// An input of the same call. It is a copy if it shares memory with this vector.
     pub fn input(&self, handle: *const KrylithVector, name: &str) -> Result<Reading<T>> {
-        if self.0.claim.as_ref().is_some_and(|claim| Arc::as_ptr(&claim.handle) == handle) {
+        let handle = find(handle, name)?;
+        if self.0.claim.as_ref().is_some_and(|claim| Arc::ptr_eq(&claim.handle, &handle)) {
             return self.0.copy();
         }
-        let input = Reading::new(handle, name)?;
+        let input = Reading::of(handle, name)?;
         if input.overlaps(&self.0) { input.copy() } else { Ok(input) }
     }
 
@@ -293,9 +307,8 @@ impl<T: Scalar> Writing<T> {
         (y, y_name): (*mut KrylithVector, &str),
         (x, x_name): (*const KrylithVector, &str),
     ) -> Result<(Self, Reading<T>)> {
-        let y = Self::new(y, y_name)?;
+        let y = Self::with_layout(y, y_name, layout)?;
         let x = y.input(x, x_name)?;
-        y.0.check_layout(layout, y_name)?;
         x.check_layout(layout, x_name)?;
         Ok((y, x))
     }

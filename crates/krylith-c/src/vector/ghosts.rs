@@ -2,11 +2,11 @@
 
 use super::reductions::{KRYLITH_MAXIMUM, KRYLITH_MINIMUM, KRYLITH_SUM};
 use super::{KrylithVector, Writing, layout_for};
-use crate::agreement::agreed;
 use crate::arguments::{Array, invalid, lock};
 use crate::context::KrylithContext;
 use crate::conventions::positions;
 use crate::handles::{Handle, create_from, with};
+use crate::inner_loop::checked;
 use crate::scalar::{KrylithScalar, for_scalar};
 use crate::status::{KRYLITH_OK, KrylithStatus};
 use krylith::{GhostUpdate, Reduce, Result, Vector};
@@ -63,7 +63,7 @@ fn reverse_of(vector: &KrylithVector, how: KrylithGhostUpdate) -> Result<Option<
 }
 
 /// Sends the present entries for an update of the ghosts, or of their owners. Work can go on meanwhile, on this vector
-/// too.
+/// too. For inner loops.
 #[unsafe(no_mangle)]
 pub extern "C" fn krylith_vector_update_ghosts_begin(
     vector: *mut KrylithVector,
@@ -72,7 +72,7 @@ pub extern "C" fn krylith_vector_update_ghosts_begin(
     with(vector, "vector", |own| {
         for_scalar!(own.scalar, T => {
             let open = || Ok((reverse_of(own, how)?, Writing::<T>::new(vector, "vector")?));
-            let (reverse, vector) = agreed(own.ranks(), &[("how", how.into())], open())?;
+            let (reverse, vector) = checked(own.ranks(), &[("how", how.into())], open())?;
             let update = reverse.map_or_else(|| vector.begin_forward(), |how| vector.begin_reverse(how))?;
             *lock(&own.update) = Some(Box::new(update));
             Ok(())
@@ -93,7 +93,7 @@ pub extern "C" fn krylith_vector_update_ghosts_end(vector: *mut KrylithVector) -
     })
 }
 
-/// Begins an update, and ends it.
+/// Begins an update, and ends it. For inner loops.
 #[unsafe(no_mangle)]
 pub extern "C" fn krylith_vector_update_ghosts(vector: *mut KrylithVector, how: KrylithGhostUpdate) -> KrylithStatus {
     match krylith_vector_update_ghosts_begin(vector, how) {

@@ -14,7 +14,7 @@ use crate::handles::{Handle, create_from, destroy, with};
 use crate::scalar::{KrylithScalar, check_scalar, for_scalar};
 use crate::status::KrylithStatus;
 use access::{Claim, Storage};
-use krylith::{Layout, Result, Scalar, Vector};
+use krylith::{Layout, Result, Scalar, Vector, VectorSpace};
 use std::ffi::c_void;
 
 /// Checks the type, and gives this rank `rows` rows. Collective.
@@ -51,8 +51,8 @@ pub unsafe extern "C" fn krylith_vector_wrap(
 ) -> KrylithStatus {
     fn wrap<T: Scalar>(context: &KrylithContext, layout: &Layout, memory: Array) -> Result<KrylithVector> {
         let memory = context.ranks().agree(memory.memory::<T>())?;
-        let zeros = Vector::zeros(&context.0, layout)?;
-        Ok(KrylithVector::in_storage(&zeros, Storage::Host(zeros.space(), memory)))
+        // SAFETY: the header's contract.
+        VectorSpace::new(&context.0, layout).map(|space| unsafe { KrylithVector::on_host(&space, memory) })
     }
     // SAFETY: the header's contract.
     unsafe {

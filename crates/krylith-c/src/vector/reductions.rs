@@ -1,16 +1,17 @@
 //! Dot products, sums, extremes and norms.
 
 use super::{KrylithVector, Reading};
-use crate::agreement::{agreed, digest};
-use crate::arguments::{Array, invalid, lock};
+use crate::agreement::digest;
+use crate::arguments::{Array, invalid, lock, not_null};
 use crate::context::KrylithContext;
-use crate::handles::{Handle, create_from, destroy, with};
-use crate::scalar::{KRYLITH_DOUBLE, KrylithScalar, check_scalar, for_scalar, scalar_of};
+use crate::handles::{Handle, create, destroy, find, with};
+use crate::inner_loop::{checked, explain_nan, or_stand_in};
+use crate::scalar::{KRYLITH_DOUBLE, KrylithScalar, check_scalar, for_scalar};
 use crate::status::KrylithStatus;
 use krylith::{Context, PendingReductions, Reductions, Result, Scalar};
 use std::any::Any;
 use std::ffi::{c_int, c_void};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 /// What a vector or a field is reduced to. A field has points x with weights w, 1 by default, whose sum is W.
 pub type KrylithReduction = c_int;
@@ -59,7 +60,7 @@ impl Handle for KrylithPending {
     }
 }
 
-/// The sum of conj(x) y, as one value of the vectors' type.
+/// The sum of conj(x) y, as one value of the vectors' type. For inner loops.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_vector_dot(
     x: *const KrylithVector,
@@ -76,15 +77,17 @@ pub unsafe extern "C" fn krylith_vector_dot(
                 y.check_layout(&own.layout, "y")?;
                 Ok([Reading::new(x, "x")?, y])
             };
-            let [x, y] = own.ranks().agree(open())?;
+            let nan = || Reading::stand_in(own.context(), &own.layout);
+            let ([x, y], fault) = or_stand_in(own.ranks(), &[], open(), || Ok([nan()?, nan()?]))?;
             let dot = x.dot(&y)?;
+            explain_nan(own.ranks(), &[dot], fault)?;
             // SAFETY: the header's contract.
             unsafe { result.store(&[dot]) }
         })
     })
 }
 
-/// KRYLITH_NORM1, KRYLITH_NORM2 or KRYLITH_NORM_INF.
+/// KRYLITH_NORM1, KRYLITH_NORM2 or KRYLITH_NORM_INF. For inner loops.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_vector_norm(
     x: *const KrylithVector,
@@ -94,17 +97,21 @@ pub unsafe extern "C" fn krylith_vector_norm(
     // SAFETY: the header's contract.
     let result = unsafe { Array::one("result", result) };
     let check = || match norm {
-        KRYLITH_NORM1 | KRYLITH_NORM2 | KRYLITH_NORM_INF => result.check::<f64>(1),
+        KRYLITH_NORM1 | KRYLITH_NORM2 | KRYLITH_NORM_INF => Ok(()),
         _ => Err(invalid(format!("`norm` is {norm}, not KRYLITH_NORM1, KRYLITH_NORM2 or KRYLITH_NORM_INF"))),
     };
     with(x, "x", |own| {
         let found = for_scalar!(own.scalar, T => {
-            let x = agreed(own.ranks(), &[("norm", norm.into())], check().and_then(|()| Reading::<T>::new(x, "x")))?;
-            match norm {
+            let opened = check().and(result.check::<f64>(1)).and_then(|()| Reading::<T>::new(x, "x"));
+            let stand_in = || check().and_then(|()| Reading::stand_in(own.context(), &own.layout));
+            let (x, fault) = or_stand_in(own.ranks(), &[("norm", norm.into())], opened, stand_in)?;
+            let found = match norm {
                 KRYLITH_NORM1 => x.norm1()?,
                 KRYLITH_NORM2 => x.norm2()?,
                 _ => x.norm_inf()?,
-            }
+            };
+            explain_nan(own.ranks(), &[found], fault)?;
+            found
         });
         // SAFETY: the header's contract.
         unsafe { result.store(&[found]) }
@@ -135,30 +142,50 @@ impl Request {
         digest(self.0[0].read::<KrylithReduction>().ok())
     }
 
-    fn terms<T: Scalar>(&self) -> Result<Vec<Term<T>>> {
+    /// `open` gives the vector at a place of the list with that name.
+    fn terms<T: Scalar>(&self, open: impl Fn(&Array, usize, &str) -> Result<Reading<T>>) -> Result<Vec<Term<T>>> {
         let [reductions, x, y] = &self.0;
         let term = |(at, &reduction)| {
             let y = match reduction {
-                KRYLITH_DOT | KRYLITH_DOT_UNCONJUGATED => Some(Reading::new(y.read()?[at], "y")?),
+                KRYLITH_DOT | KRYLITH_DOT_UNCONJUGATED => Some(open(y, at, "y")?),
                 KRYLITH_SUM..=KRYLITH_NORM_INF => None,
                 _ => return Err(invalid(format!("`reductions` holds {reduction}, which is no reduction of vectors"))),
             };
-            Ok(Term { reduction, x: Reading::new(x.read()?[at], "x")?, y })
+            Ok(Term { reduction, x: open(x, at, "x")?, y })
         };
-        let terms: Vec<Term<T>> = reductions.read()?.iter().enumerate().map(term).collect::<Result<_>>()?;
-        let layout = terms.first().ok_or_else(|| invalid("`count` is 0, but must be at least 1".into()))?.x.layout();
-        for Term { x, y, .. } in &terms {
-            x.check_layout(layout, "x")?;
-            y.iter().try_for_each(|y| y.check_layout(layout, "y"))?;
-        }
-        Ok(terms)
+        reductions.read()?.iter().enumerate().map(term).collect()
     }
 
-    /// Collective.
-    fn begin<T: Scalar>(&self, context: &KrylithContext, checked: Result<()>) -> Result<PendingReductions<T>> {
-        let terms = checked.and_then(|()| self.terms());
-        let shared = [("scalar", scalar_of::<T>().into()), ("reductions", self.digest())];
-        pass(&agreed(context.ranks(), &shared, terms)?).begin()
+    /// The vector whose rows all must have.
+    fn first(&self) -> Result<Arc<KrylithVector>> {
+        let first = self.0[1].read::<*const KrylithVector>()?.first();
+        find(*first.ok_or_else(|| invalid("`count` is 0, but must be at least 1".into()))?, "x")
+    }
+
+    fn opened<T: Scalar>(&self) -> Result<Vec<Term<T>>> {
+        let first = self.first()?;
+        self.terms(|list, at, name| {
+            let vector = Reading::new(list.read()?[at], name)?;
+            vector.check_layout(&first.layout, name).map(|()| vector)
+        })
+    }
+
+    /// With the fault to return if it has begun on stand-ins. `output` tells whether the results have a place.
+    fn begin<T: Scalar>(
+        &self,
+        context: &KrylithContext,
+        scalar: KrylithScalar,
+        output: Result<()>,
+    ) -> Result<(PendingReductions<T>, Result<()>)> {
+        let opened = check_scalar(scalar).and(output).and_then(|()| self.opened());
+        let stand_in = || {
+            check_scalar(scalar)?;
+            let first = self.first()?;
+            self.terms(|_, _, _| Reading::stand_in(first.context(), &first.layout))
+        };
+        let shared = [("scalar", scalar.into()), ("reductions", self.digest())];
+        let (terms, fault) = or_stand_in(context.ranks(), &shared, opened, stand_in)?;
+        Ok((pass(&terms).begin()?, fault))
     }
 }
 
@@ -182,7 +209,7 @@ fn or_any(scalar: KrylithScalar) -> KrylithScalar {
 
 /// `count` reductions in one pass and one message: results[k] is reductions[k] of x[k], or for a dot product of x[k]
 /// and y[k]. The vectors have the same rows, and they and the results the type `scalar`. Without a dot product, `y` may
-/// be null.
+/// be null. For inner loops.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_reduce_vectors(
     context: *const KrylithContext,
@@ -199,8 +226,10 @@ pub unsafe extern "C" fn krylith_reduce_vectors(
         let results = Array::new("results", results, count, 1);
         with(context, "context", |context| {
             for_scalar!(or_any(scalar), T => {
-                let checked = check_scalar(scalar).and_then(|()| results.memory::<T>().map(drop));
-                results.store(&request.begin::<T>(context, checked)?.finish()?)
+                let (pending, fault) = request.begin::<T>(context, scalar, results.memory::<T>().map(drop))?;
+                let found = pending.finish()?;
+                explain_nan(context.ranks(), &found, fault)?;
+                results.store(&found)
             })
         })
     }
@@ -223,13 +252,13 @@ pub unsafe extern "C" fn krylith_reduce_vectors_locally(
         let results = Array::new("results", results, count, 1);
         with(context, "context", |_| {
             check_scalar(scalar)?;
-            for_scalar!(scalar, T => results.store(&pass(&request.terms::<T>()?).local()?))
+            for_scalar!(scalar, T => results.store(&pass(&request.opened::<T>()?).local()?))
         })
     }
 }
 
 /// Makes the pass of krylith_reduce_vectors and sends its message. The vectors are then free to change. Without a dot
-/// product, `y` may be null.
+/// product, `y` may be null. For inner loops.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_reduce_vectors_begin(
     context: *const KrylithContext,
@@ -243,15 +272,23 @@ pub unsafe extern "C" fn krylith_reduce_vectors_begin(
     // SAFETY: the header's contract.
     unsafe {
         let request = Request::new(count, reductions, [x, y]);
-        create_from(context, "context", out, |context| {
-            let begun: Box<dyn Any + Send> =
-                for_scalar!(or_any(scalar), T => Box::new(request.begin::<T>(context, check_scalar(scalar))?));
+        let mut unused = std::ptr::null_mut();
+        create(if out.is_null() { &raw mut unused } else { out }, || {
+            let context = find(context, "context")?;
+            let begun: Box<dyn Any + Send> = for_scalar!(or_any(scalar), T => {
+                let (pending, fault) = request.begin::<T>(&context, scalar, not_null(out, "out"))?;
+                if let Err(fault) = fault {
+                    // An unfinished reduction would leak its message.
+                    return pending.finish().and(Err(fault));
+                }
+                Box::new(pending)
+            });
             Ok(KrylithPending { context: context.0.clone(), scalar, count, reductions: Mutex::new(Some(begun)) })
         })
     }
 }
 
-/// Waits for the `count` results, once.
+/// Waits for the `count` results, once. For inner loops.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn krylith_pending_finish(
     pending: *mut KrylithPending,
@@ -263,7 +300,7 @@ pub unsafe extern "C" fn krylith_pending_finish(
     with(pending, "pending", |pending| {
         for_scalar!(pending.scalar, T => {
             let mut reductions = lock(&pending.reductions);
-            pending.ranks().agree(match pending.count {
+            checked(pending.ranks(), &[], match pending.count {
                 _ if reductions.is_none() => Err(invalid("the reductions have been finished".into())),
                 begun if begun != count => Err(invalid(format!("`count` is {count}, but {begun} reductions began"))),
                 _ => results.memory::<T>(),
