@@ -1,14 +1,12 @@
-//! Opens a file of any format, and reads it as a matrix or as vectors.
+//! Reads a file of any format as a matrix or as vectors.
 
 use super::entry::largest;
 use super::header::Header;
-use super::numpy::NumpyFile;
+use super::opening::{self, Body, Opened};
 use super::petsc::scalar::PetscScalar;
-use super::petsc::{self, PetscFile};
 use super::relay::{self, Destination};
 use super::sink::{MatrixSink, Sink, VectorSink};
-use super::source::Source;
-use super::text::Text;
+use super::text::{Text, hypre};
 use super::{limits, share_rows, text};
 use crate::base::error::{Error, ErrorKind, Result, ensure, invalid};
 use crate::base::scalar::Scalar;
@@ -18,45 +16,9 @@ use crate::data::matrix::Matrix;
 use crate::data::vector::Vector;
 use std::path::{Path, PathBuf};
 
-/// What a rank reads from.
-enum Body {
-    Text(Text),
-    Petsc(PetscFile),
-    Numpy(NumpyFile),
-}
-
-/// Forms in which matrices often come, but which are not read: a mark, its place, and the remedy.
-const OTHER_FORMATS: [(&[u8], usize, &str); 6] = [
-    (b"ustar", 257, "a tar archive: unpack it, and name the .mtx file inside"),
-    (b"BZh", 0, "compressed by bzip2: unpack it, or use gzip"),
-    (b"\xfd7zXZ", 0, "compressed by xz: unpack it, or use gzip"),
-    (b"\x28\xb5\x2f\xfd", 0, "compressed by zstd: unpack it, or use gzip"),
-    (b"MATLAB", 0, "a MATLAB file: save the matrix in Matrix Market form"),
-    (b"\x89HDF", 0, "an HDF5 file: save the matrix in Matrix Market form"),
-];
-
-fn open_body(path: &Path, petsc_scalar: Option<PetscScalar>, ranks: usize) -> Result<(Header, Body)> {
-    let source = Source::open(path)?;
-    for (mark, at, remedy) in OTHER_FORMATS {
-        // A comment may hold a mark's word by chance, but text has no zero bytes.
-        let found = source.start.get(at..at + mark.len()) == Some(mark) && (at == 0 || source.start.contains(&0));
-        ensure!(!found, "this is {remedy}");
-    }
-    if let Some(index_bytes) = petsc::index_bytes(&source.start) {
-        let may_be_shared = ranks > 1 && source.is_plain();
-        let (header, file) = PetscFile::open(source.into_contents(&[])?, index_bytes, petsc_scalar)?;
-        let outline = may_be_shared.then(|| file.outline()).flatten();
-        return Ok((Header { outline, ..header }, Body::Petsc(file)));
-    }
-    let archive = source.start.starts_with(b"PK\x03\x04");
-    if archive || source.start.starts_with(b"\x93NUMPY") {
-        return NumpyFile::open(source.into_contents(&[])?, archive).map(|(header, file)| (header, Body::Numpy(file)));
-    }
-    text::open(source).map(|(header, text)| (header, Body::Text(text)))
-}
-
-/// An open file whose header has been read: Matrix Market, PETSc binary, `.npz`, `.npy`, CSV or plain
-/// columns of numbers, gzipped or not. The format is told by the content.
+/// An open file whose header has been read: Matrix Market, PETSc binary, Rutherford-Boeing, Harwell-Boeing, MATLAB,
+/// hypre's IJ, `.npz`, `.npy`, a tar archive from SuiteSparse, CSV or plain columns of numbers, gzipped or not. The
+/// format is told by the content. A path such as `system.mat:K` names a variable, or an archive's member.
 ///
 /// [`Matrix::read`] and [`Vector::read`] serve when the scalar type is known beforehand. Only rank 0
 /// needs to see the file, and no rank holds more than its own rows. NaN and infinity are refused.
@@ -77,6 +39,8 @@ pub struct InputFile {
     path: PathBuf,
     header: Header,
     body: Option<Body>,
+    /// The archive's member that holds the stored vectors.
+    companion: Option<Body>,
     block_size: Option<usize>,
     progress: Box<dyn Fn(f64) + Send>,
 }
@@ -94,9 +58,13 @@ impl InputFile {
 
     fn open_path(context: &Context, path: &Path, petsc_scalar: Option<PetscScalar>) -> Result<Self> {
         let communicator = context.communicator();
-        let open = || open_body(path, petsc_scalar, communicator.size()).map_err(|fault| fault.within(path.display()));
+        let open =
+            || opening::open(path, petsc_scalar, communicator.size()).map_err(|fault| fault.within(path.display()));
         let opened = (communicator.rank() == 0).then(open);
-        let (header, mut body) = communicator.agree(opened.transpose())?.unzip();
+        let (header, mut body, companion) = match communicator.agree(opened.transpose())? {
+            Some(Opened { header, body, companion }) => (Some(header), Some(body), companion),
+            None => (None, None, None),
+        };
         let garbled = |cause: serde_json::Error| Error::new(ErrorKind::Communication, cause.to_string());
         let shared = communicator.broadcast(serde_json::to_vec(&header).map_err(garbled)?, 0)?;
         let mut header: Header = serde_json::from_slice(&shared).map_err(garbled)?;
@@ -114,12 +82,14 @@ impl InputFile {
             path: path.into(),
             header,
             body,
+            companion,
             block_size: None,
             progress: Box::new(|_| ()),
         })
     }
 
-    /// `Matrix Market`, `PETSc binary`, `npz`, `npy`, `CSV` or `plain columns`.
+    /// `Matrix Market`, `PETSc binary`, `Rutherford-Boeing` (Harwell-Boeing too), `MATLAB`, `hypre IJ`, `npz`, `npy`,
+    /// `CSV` or `plain columns`. A tar archive has the format of its matrix.
     pub fn format(&self) -> &str {
         &self.header.format
     }
@@ -129,22 +99,23 @@ impl InputFile {
         (self.header.rows, self.header.columns)
     }
 
-    /// Whether the values need a complex type.
+    /// Whether the values, or those of the stored vectors, need a complex type.
     pub fn is_complex(&self) -> bool {
-        self.header.complex
+        self.header.complex || self.header.stored_complex
     }
 
-    /// Whether the values are stored in single precision, as only NumPy's and PETSc's formats can be.
+    /// Whether the values are stored in single precision, as only NumPy's, PETSc's and MATLAB's formats can be.
     pub fn is_single_precision(&self) -> bool {
         self.header.single
     }
 
-    /// Whether the file lists every value, as it does for vectors, instead of sparse entries.
+    /// Whether the file lists every value, as it does for vectors, instead of sparse entries. A matrix that was chosen
+    /// among several variables or members does not count as dense.
     pub fn is_dense(&self) -> bool {
-        self.header.dense
+        self.header.dense && self.header.other_member.is_none()
     }
 
-    /// The number of vectors that follow a matrix in a PETSc file.
+    /// The number of vectors that are stored with the matrix, as its right-hand sides.
     pub fn stored_vector_count(&self) -> usize {
         self.header.stored_vectors
     }
@@ -205,6 +176,13 @@ impl InputFile {
     ///
     /// A file with both a matrix and vectors is refused: [`read_system`](Self::read_system) reads it.
     pub fn read_vectors<T: Scalar>(mut self, layout: &Layout) -> Result<Vec<Vector<T>>> {
+        if let Some(other) = &self.header.other_member {
+            let remedy = format!("name them after a colon, as in `FILE:{other}`");
+            return Err(invalid!(
+                "{}: the file holds a matrix and more, but vectors alone are needed: {remedy}",
+                self.path.display()
+            ));
+        }
         ensure!(
             self.header.stored_vectors == 0 && self.header.stored_vector_fault.is_none(),
             "{}: the file holds a matrix and then vectors, but vectors alone are needed",
@@ -222,8 +200,9 @@ impl InputFile {
     }
 
     fn matrix<T: Scalar>(&mut self) -> Result<Matrix<T>> {
-        let (layouts, dense) = (self.layouts()?, self.header.dense);
-        let mut sink = MatrixSink::new(&self.context, layouts.clone(), self.header.entries, dense)?;
+        let layouts = self.layouts()?;
+        let Header { entries, dense, all_ones, .. } = self.header;
+        let mut sink = MatrixSink::new(&self.context, layouts.clone(), entries, dense)?.with_all_ones(all_ones);
         self.deliver(Part::Main, &layouts[0], &mut sink, T::IS_COMPLEX, largest::<T>())?;
         sink.finish(&self.context)?.with_block_size(self.block_size.unwrap_or(1))
     }
@@ -241,29 +220,58 @@ impl InputFile {
     }
 
     fn deliver(&mut self, part: Part, layout: &Layout, sink: &mut dyn Sink, complex: bool, largest: f64) -> Result<()> {
-        ensure!(complex || !self.header.complex, "the file is complex, but real values are needed");
+        let needs_complex = if part == Part::Main { self.header.complex } else { self.is_complex() };
+        ensure!(complex || !needs_complex, "the file is complex, but real values are needed");
         let columns = self.columns_of(part);
-        let InputFile { context, header, body, progress, .. } = self;
+        let InputFile { context, header, body, companion, progress, .. } = self;
         let progress = |entries: usize| {
             if part == Part::Main && context.communicator().rank() == 0 {
                 progress((entries as f64 / header.entries.max(1) as f64).min(1.0));
             }
         };
         let to = Destination { layout, columns, largest, sink, progress: &progress };
-        let deliver = if header.outline.is_some() { relay::read_own } else { relay::scatter };
-        match (&header.grammar, body) {
-            (Some(_), _) if part == Part::StoredVectors => Ok(()),
-            (Some(grammar), Some(Body::Text(Text::Lines(stream)))) => text::read(context, grammar, Some(stream), to),
-            (Some(grammar), _) => text::read(context, grammar, None, to),
-            (None, body) => deliver(context.communicator(), to, &mut |feed| match (&mut *body, part) {
-                (Some(Body::Petsc(file)), Part::Main) => file.feed(feed),
-                (Some(Body::Petsc(file)), Part::StoredVectors) => file.feed_vectors(feed),
-                (Some(Body::Numpy(file)), Part::Main) => file.feed(feed),
-                (Some(Body::Text(Text::Csv(file))), Part::Main) => file.feed(feed, header.rows, columns),
-                _ => Ok(()),
-            }),
-        }
+        let (header, body, part) = match &header.companion {
+            Some(header) if part == Part::StoredVectors => (&**header, companion, Part::Main),
+            _ => (&*header, body, part),
+        };
+        deliver(context, header, body.as_mut(), part, to).map_err(|fault| match &header.member {
+            Some(member) => fault.within(member),
+            None => fault,
+        })
     }
+}
+
+/// Collective; only the ranks that read have a body.
+fn deliver<'a>(
+    context: &'a Context,
+    header: &Header,
+    mut body: Option<&mut Body>,
+    part: Part,
+    to: Destination<'a>,
+) -> Result<()> {
+    if part == Part::StoredVectors && header.stored_vectors == 0 {
+        return Ok(());
+    }
+    if let Some(grammar) = &header.grammar {
+        let stream = if let Some(Body::Text(Text::Lines(stream))) = body { Some(stream) } else { None };
+        return text::read(context, grammar, stream, to);
+    }
+    if !header.parts.is_empty() {
+        let files = if let Some(Body::Text(Text::Hypre(files))) = body { Some(&*files) } else { None };
+        return hypre::read(context, &header.parts, files, to);
+    }
+    let pass_on = if header.outline.is_some() { relay::read_own } else { relay::scatter };
+    pass_on(context.communicator(), to, &mut |feed| match (&mut body, part) {
+        (Some(Body::Petsc(file)), Part::Main) => file.feed(feed),
+        (Some(Body::Petsc(file)), Part::StoredVectors) => file.feed_vectors(feed),
+        (Some(Body::Boeing(file)), Part::Main) => file.feed(feed),
+        (Some(Body::Boeing(file)), Part::StoredVectors) => file.feed_vectors(feed),
+        (Some(Body::Matlab(file)), Part::Main) => file.feed(feed),
+        (Some(Body::Matlab(file)), Part::StoredVectors) => file.feed_vectors(feed),
+        (Some(Body::Numpy(file)), Part::Main) => file.feed(feed),
+        (Some(Body::Text(Text::Csv(file))), Part::Main) => file.feed(feed, header.rows, header.columns),
+        _ => Ok(()),
+    })
 }
 
 #[derive(Clone, Copy, PartialEq)]

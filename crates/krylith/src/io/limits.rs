@@ -7,6 +7,10 @@ use crate::comm::communicator::Communicator;
 pub(super) const LINE_BYTES: usize = 1 << 20;
 pub(super) const KEPT_COMMENT_BYTES: usize = 1 << 14;
 pub(super) const VECTORS: usize = 1 << 20;
+/// In a MATLAB file or one of its structs.
+pub(super) const VARIABLES: usize = 1 << 16;
+/// The headers and names of a tar archive's members.
+pub(super) const LISTING_BYTES: u64 = 16 << 20;
 pub(super) const NODES: usize = 1 << 48;
 /// The most that is copied from a pipe, for a format that cannot be read as it comes.
 pub(super) const PIPED_BYTES: u64 = 1 << 30;

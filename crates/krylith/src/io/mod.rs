@@ -4,13 +4,18 @@
 //! the order of the file; a sink there builds a matrix or vectors. Where all ranks see a PETSc file, each reads or
 //! writes its own rows instead.
 
+mod archive;
+mod boeing;
 mod entry;
 pub(crate) mod foreign;
 pub(crate) mod gallery;
 mod header;
 pub(crate) mod input;
 mod limits;
+mod matlab;
+mod naming;
 mod numpy;
+mod opening;
 pub(crate) mod output;
 pub(crate) mod petsc;
 mod place;
@@ -19,6 +24,7 @@ mod replacement;
 mod sharing;
 mod sink;
 mod source;
+mod symmetry;
 mod text;
 
 #[cfg(test)]
@@ -41,10 +47,14 @@ fn share_rows(communicator: &Communicator, rows: usize, block_size: Option<usize
 fn read_failed(cause: std::io::Error) -> Error {
     use std::io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
     match cause.kind() {
-        UnexpectedEof => Error::new(ErrorKind::InvalidInput, "the file ends too early: it is truncated"),
+        UnexpectedEof => truncated(),
         InvalidData | InvalidInput => Error::new(ErrorKind::InvalidInput, format!("the file is damaged: {cause}")),
         _ => Error::new(ErrorKind::Io, format!("cannot read: {cause}")),
     }
+}
+
+fn truncated() -> Error {
+    Error::new(ErrorKind::InvalidInput, "the file ends too early: it is truncated")
 }
 
 fn write_failed(cause: std::io::Error) -> Error {

@@ -26,5 +26,5 @@ pub(super) fn is_same_file(one: &Path, other: &Path) -> bool {
             Some((folder.dev(), folder.ino(), Some(target.file_name()?.to_owned())))
         }
     };
-    identity(one).is_some_and(|one| Some(one) == identity(other))
+    identity(one).is_some_and(|one| Some(one) == identity(&super::naming::resolve(other).0))
 }

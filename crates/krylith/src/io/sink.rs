@@ -25,6 +25,7 @@ pub(super) struct MatrixSink<T> {
     positions: Positions,
     values: Vec<T>,
     drop_zeros: bool,
+    all_ones: bool,
 }
 
 struct Positions {
@@ -165,7 +166,12 @@ impl<T: Scalar> MatrixSink<T> {
             Ok((positions, memory::with_capacity(share)?))
         };
         let (positions, values) = communicator.agree(positions())?;
-        Ok(MatrixSink { layouts, positions, values, drop_zeros })
+        Ok(MatrixSink { layouts, positions, values, drop_zeros, all_ones: false })
+    }
+
+    /// If so, duplicates are not summed, and every value is 1.
+    pub fn with_all_ones(self, all_ones: bool) -> Self {
+        MatrixSink { all_ones, ..self }
     }
 
     /// Collective.
@@ -180,7 +186,7 @@ impl<T: Scalar> MatrixSink<T> {
     }
 
     fn into_rows(self, team: &Team) -> Result<(Csr<T>, Vec<usize>, bool)> {
-        let MatrixSink { layouts: [_, column_layout], mut positions, mut values, .. } = self;
+        let MatrixSink { layouts: [_, column_layout], mut positions, mut values, all_ones, .. } = self;
         let numbering = positions.number_ghosts(team, &column_layout)?;
         let Positions { lengths: mut starts, mut columns, rows, .. } = positions;
         (1..starts.len()).for_each(|row| starts[row] += starts[row - 1]);
@@ -192,6 +198,9 @@ impl<T: Scalar> MatrixSink<T> {
         let summed = sort_rows(team, &starts, (&mut columns, &mut values), |column| order.position(column));
         if summed {
             sum_duplicates(&mut starts, &mut columns, &mut values);
+        }
+        if all_ones {
+            values.fill(T::from_parts(1.0, 0.0));
         }
         columns.shrink_to_fit();
         values.shrink_to_fit();

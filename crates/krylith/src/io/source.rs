@@ -13,8 +13,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 const BUFFER_BYTES: usize = 1 << 16;
-/// Up to the end of a tar archive's mark.
-const START_BYTES: u64 = 262;
+/// Enough for a tar archive's mark, and for the first lines of a text.
+const START_BYTES: u64 = 1024;
 
 pub(super) type Stream = Box<dyn BufRead + Send>;
 
@@ -24,6 +24,8 @@ pub(super) struct Source {
     pub stream: Stream,
     /// The size on disk; unknown for a pipe.
     size: Option<u64>,
+    /// The same, but for an archive's member the archive's, so that packing twice gains no room.
+    pub packed_size: Option<u64>,
     /// The file, if it holds the stream's bytes as they are.
     plain: Option<Contents>,
 }
@@ -32,6 +34,7 @@ pub(super) struct Source {
 #[derive(Clone)]
 pub(super) struct Contents {
     file: Arc<File>,
+    offset: u64,
     pub len: u64,
 }
 
@@ -54,7 +57,16 @@ impl Source {
         let (metadata, file) = (file.metadata().map_err(read_failed)?, Arc::new(file));
         let size = metadata.is_file().then_some(metadata.len());
         let (start, stream) = peek(file.clone())?;
-        let mut source = Source { start, stream, size, plain: size.map(|len| Contents { file, len }) };
+        let plain = size.map(|len| Contents { file, offset: 0, len });
+        Self::decoded(Source { start, stream, size, packed_size: size, plain })
+    }
+
+    pub fn of_member(contents: Contents, packed_size: Option<u64>) -> Result<Self> {
+        let (start, stream) = peek(contents.reader(0))?;
+        Self::decoded(Source { start, stream, size: Some(contents.len), packed_size, plain: Some(contents) })
+    }
+
+    fn decoded(mut source: Source) -> Result<Self> {
         if let [0x1f, 0x8b, ..] = source.start[..] {
             ((source.start, source.stream), source.plain) = (peek(MultiGzDecoder::new(source.stream))?, None);
         }
@@ -77,7 +89,12 @@ impl Source {
 
     /// The stream's length that is still taken for real data, unless it is a pipe.
     pub fn most_unpacked(&self) -> Option<u64> {
-        self.size.map(limits::unpacked_bytes)
+        self.packed_size.map(limits::unpacked_bytes)
+    }
+
+    /// The most that may be unpacked from it to a temporary file.
+    pub fn most_copied(&self) -> u64 {
+        self.most_unpacked().unwrap_or(limits::PIPED_BYTES)
     }
 
     /// The whole file. A pipe or a gzipped file goes to a nameless temporary file first, starting
@@ -86,14 +103,22 @@ impl Source {
         if let Some(contents) = self.plain {
             return Ok(contents);
         }
-        let most = self.most_unpacked().unwrap_or(limits::PIPED_BYTES);
+        let most = self.most_copied();
+        Contents::copy_of(&mut taken.chain(self.stream), most)
+    }
+}
+
+impl Contents {
+    /// A nameless temporary file with the rest of a stream, of at most `most` bytes.
+    pub fn copy_of(stream: &mut dyn BufRead, most: u64) -> Result<Self> {
         let no_room = |cause| Error::new(ErrorKind::Io, format!("cannot make a temporary copy: {cause}"));
-        let (file, mut stream, mut len) = (tempfile::tempfile().map_err(no_room)?, taken.chain(self.stream), 0);
+        let file = tempfile::tempfile().map_err(no_room)?;
+        let mut len = 0;
         loop {
             let piece = stream.fill_buf().map_err(read_failed)?;
             let count = piece.len();
             if count == 0 {
-                return Ok(Contents { file: Arc::new(file), len });
+                return Ok(Contents { file: Arc::new(file), offset: 0, len });
             }
             file.write_all_at(piece, len).map_err(no_room)?;
             stream.consume(count);
@@ -103,9 +128,12 @@ impl Source {
             }
         }
     }
-}
 
-impl Contents {
+    /// So many bytes from `at` on, if they are all there.
+    pub fn slice(&self, at: u64, len: u64) -> Option<Self> {
+        (at.checked_add(len)? <= self.len).then(|| Contents { file: self.file.clone(), offset: self.offset + at, len })
+    }
+
     pub fn identity(&self) -> Option<Identity> {
         Identity::of(&self.file)
     }
@@ -113,7 +141,7 @@ impl Contents {
     /// Those of the file at `path`, if it has this identity.
     pub fn of_same(path: &Path, identity: &Identity) -> Option<Self> {
         let file = identity.open(path, File::options().read(true))?;
-        Some(Contents { len: file.metadata().ok()?.len(), file: Arc::new(file) })
+        Some(Contents { offset: 0, len: file.metadata().ok()?.len(), file: Arc::new(file) })
     }
 
     pub fn reader(&self, at: u64) -> Reader {
@@ -127,7 +155,9 @@ impl Contents {
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = if self.at < self.contents.len { self.contents.file.read_at(buffer, self.at)? } else { 0 };
+        let Contents { file, offset, len } = &self.contents;
+        let wanted = len.saturating_sub(self.at).min(buffer.len() as u64) as usize;
+        let count = if wanted > 0 { file.read_at(&mut buffer[..wanted], offset + self.at)? } else { 0 };
         self.at += count as u64;
         Ok(count)
     }

@@ -1,13 +1,18 @@
+mod archive;
 mod binary;
+mod boeing;
 mod csv;
 mod gallery;
+mod hypre;
+mod matlab;
+mod mutations;
 mod numpy;
 mod precisions;
 mod round_trip;
 mod shared;
 mod text;
 
-use crate::testing::alone;
+use crate::testing::{alone, collect, on_ranks};
 use crate::{Complex, Context, InputFile, Layout, Matrix, Result, Scalar, Vector};
 use std::io::Write;
 
@@ -18,13 +23,46 @@ fn open(context: &Context, bytes: impl AsRef<[u8]>) -> Result<InputFile> {
     InputFile::open(context, file.path())
 }
 
+fn folder_with(files: &[(&str, impl AsRef<[u8]>)]) -> tempfile::TempDir {
+    let folder = tempfile::Builder::new().prefix("sample").tempdir().unwrap();
+    files.iter().for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
+    folder
+}
+
+/// Opens a variable or a member.
+fn open_member(context: &Context, bytes: &[u8], member: &str) -> Result<InputFile> {
+    InputFile::open(context, folder_with(&[("file", bytes)]).path().join(format!("file:{member}")))
+}
+
+fn member_columns(bytes: &[u8], member: &str) -> Result<Vec<Vec<f64>>> {
+    columns_of(&alone(1), |context| open_member(context, bytes, member))
+}
+
+/// The rows of the matrix, and the stored vectors.
+fn system<T: Scalar>(bytes: impl AsRef<[u8]>) -> Result<[Vec<Vec<T>>; 2]> {
+    let (a, vectors) = open(&alone(1), bytes)?.read_system()?;
+    Ok([dense(&a), vectors.into_iter().map(Vector::into_vec).collect::<Result<_>>()?])
+}
+
+/// Every rank gets its own rows of the matrix, and of the only stored vector.
+fn assert_system_on_ranks<const N: usize>(bytes: &[u8], matrix: [[f64; N]; N], vector: [f64; N]) {
+    on_ranks(|context| {
+        let (a, b) = open(context, bytes).unwrap().read_system::<f64>().unwrap();
+        assert_eq!(dense(&a), matrix[a.layout().owned()]);
+        assert_eq!(b.iter().map(collect).collect::<Vec<_>>(), [vector]);
+    });
+}
+
 fn matrix<T: Scalar>(bytes: impl AsRef<[u8]>) -> Result<Matrix<T>> {
     open(&alone(1), bytes)?.read_matrix()
 }
 
 fn vectors<T: Scalar>(bytes: impl AsRef<[u8]>) -> Result<Vec<Vec<T>>> {
-    let context = alone(1);
-    let file = open(&context, bytes)?;
+    columns_of(&alone(1), |context| open(context, bytes))
+}
+
+fn columns_of<T: Scalar>(context: &Context, open: impl FnOnce(&Context) -> Result<InputFile>) -> Result<Vec<Vec<T>>> {
+    let file = open(context)?;
     let layout = Layout::even(context.communicator(), file.shape().0, 1)?;
     file.read_vectors(&layout)?.into_iter().map(Vector::into_vec).collect()
 }
@@ -48,7 +86,8 @@ fn gzipped(bytes: impl AsRef<[u8]>) -> Vec<u8> {
 #[track_caller]
 fn assert_refused<T: std::fmt::Debug>(outcome: Result<T>, words: &[&str]) {
     let message = outcome.unwrap_err().to_string();
-    assert!(message.contains("sample: ") && words.iter().all(|word| message.contains(word)), "{message}");
+    let names_file = message.split_once(": ").is_some_and(|(path, _)| path.contains("sample"));
+    assert!(names_file && words.iter().all(|word| message.contains(word)), "{message}");
 }
 
 /// No shorter start of the file is taken for a whole one.

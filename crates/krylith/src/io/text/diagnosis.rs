@@ -6,17 +6,17 @@ use crate::io::entry::unusable;
 use crate::io::limits::LINE_BYTES;
 
 /// A piece of a file, short and safe to print.
-pub(super) fn quoted(text: &[u8]) -> String {
+pub(in crate::io) fn quoted(text: &[u8]) -> String {
     let shown = String::from_utf8_lossy(&text[..text.len().min(40)]);
     format!("`{}{}`", shown.escape_debug(), if text.len() > 40 { "..." } else { "" })
 }
 
-pub(super) fn too_long() -> String {
+pub(in crate::io) fn too_long() -> String {
     format!("the line is longer than the limit of {} MiB", LINE_BYTES >> 20)
 }
 
 /// The likely reason why a word is no number, as the end of a sentence.
-pub(super) fn likely_cause(word: &[u8]) -> &'static str {
+pub(in crate::io) fn likely_cause(word: &[u8]) -> &'static str {
     let commas = word.iter().filter(|&&byte| byte == b',').count();
     if word.contains(&0) {
         ": the file is binary, or UTF-16 without a byte-order mark"
@@ -37,14 +37,17 @@ pub(super) fn likely_cause(word: &[u8]) -> &'static str {
     }
 }
 
-fn index_fault(word: &[u8], name: &str, len: usize, grammar: &Grammar) -> Option<String> {
+fn index_fault(word: &[u8], name: &str, first: usize, len: usize, grammar: &Grammar) -> Option<String> {
     let sizes = grammar.preamble;
     Some(match whole_number(word) {
+        Some((index, _)) if index.checked_sub(first).is_some_and(|index| index < len) => return None,
+        Some((index, _)) if grammar.hypre.is_some() => format!(
+            "the {name} index {index} is not among the {len} from {first} on that the parts give: is a part missing?"
+        ),
         Some((0, _)) => {
             format!("the {name} index is 0, but Matrix Market counts from 1: do the file's indices count from 0?")
         }
-        Some((index, _)) if index <= len => return None,
-        _ if word.strip_prefix(b"-").unwrap_or(word).iter().all(u8::is_ascii_digit) => {
+        _ if grammar.hypre.is_none() && word.strip_prefix(b"-").unwrap_or(word).iter().all(u8::is_ascii_digit) => {
             format!("the {name} index {} is outside 1 to {len}, the range that line {sizes} gives", quoted(word))
         }
         _ => format!("the {name} index {} is not a whole number{}", quoted(word), likely_cause(word)),
@@ -62,6 +65,7 @@ fn value_fault(word: &[u8], largest: f64) -> Option<String> {
 fn count_fault(found: usize, grammar: &Grammar) -> String {
     let needed = grammar.fields();
     let cause = match (grammar.form, grammar.parts) {
+        _ if grammar.hypre.is_some() => "hypre writes the indices and one real value on each line",
         (Form::Table, _) => "as on the first line of numbers: is a Matrix Market banner missing?",
         (Form::Array, _) if found >= needed + 2 => "should the banner say `coordinate` instead of `array`?",
         (_, 1) if found == needed + 1 => "should the banner say `complex`?",
@@ -81,10 +85,11 @@ pub(super) fn fault(text: &[u8], grammar: &Grammar, largest: f64) -> String {
         return too_long();
     }
     let (found, needed) = (words(line).count(), grammar.fields());
+    let [first_row, first_column] = grammar.first_indices();
     let word_fault = words(line).take(needed).enumerate().find_map(|(at, word)| match at {
         _ if at >= grammar.indices() || (found < needed && number(word).is_some()) => value_fault(word, largest),
-        0 => index_fault(word, "row", grammar.rows, grammar),
-        _ => index_fault(word, "column", grammar.columns, grammar),
+        0 => index_fault(word, "row", first_row, grammar.rows, grammar),
+        _ => index_fault(word, "column", first_column, grammar.columns, grammar),
     });
     word_fault.unwrap_or_else(|| match found == needed {
         true if grammar.symmetry == Symmetry::Hermitian => {

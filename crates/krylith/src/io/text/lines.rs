@@ -105,10 +105,10 @@ impl Parsed {
     #[inline(always)]
     fn data<'a>(&mut self, mut rest: &'a [u8], grammar: &Grammar, largest: f64) -> Option<&'a [u8]> {
         #[inline(always)]
-        fn index(rest: &mut &[u8], len: usize) -> Option<usize> {
+        fn index(rest: &mut &[u8], first: usize, len: usize) -> Option<usize> {
             let index;
             (index, *rest) = whole_number(skip_blanks(rest))?;
-            index.checked_sub(1).filter(|&index| index < len)
+            index.checked_sub(first).filter(|&index| index < len)
         }
         #[inline(always)]
         fn part(rest: &mut &[u8], largest: f64) -> Option<f64> {
@@ -122,9 +122,10 @@ impl Parsed {
             }
             return Some(rest);
         }
+        let [first_row, first_column] = grammar.first_indices();
         let entry = Entry {
-            row: if grammar.indices() > 0 { index(&mut rest, grammar.rows)? } else { 0 },
-            column: if grammar.indices() > 1 { index(&mut rest, grammar.columns)? } else { 0 },
+            row: if grammar.indices() > 0 { index(&mut rest, first_row, grammar.rows)? } else { 0 },
+            column: if grammar.indices() > 1 { index(&mut rest, first_column, grammar.columns)? } else { 0 },
             re: if grammar.parts > 0 { part(&mut rest, largest)? } else { 1.0 },
             im: if grammar.parts > 1 { part(&mut rest, largest)? } else { 0.0 },
         };

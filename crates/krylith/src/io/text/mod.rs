@@ -1,18 +1,20 @@
-//! Text: Matrix Market files, plain columns of numbers, and CSV.
+//! Text: Matrix Market files, hypre's IJ files, plain columns of numbers, and CSV.
 
 mod csv;
 mod diagnosis;
+pub(super) mod hypre;
 mod lines;
 mod preamble;
 mod rounds;
 pub(super) mod write;
 
 pub(super) use self::csv::CsvFile;
-pub(super) use preamble::{missing_banner, open};
+pub(super) use diagnosis::{likely_cause, quoted, too_long};
+pub(super) use preamble::{BYTE_ORDER_MARK, missing_banner, open};
 pub(super) use rounds::read;
 
-use super::entry::Entry;
 use super::source::Stream;
+use super::symmetry::Symmetry;
 use serde::{Deserialize, Serialize};
 
 /// What follows the header.
@@ -20,38 +22,7 @@ pub(super) enum Text {
     /// Lines in the header's grammar, which all ranks parse.
     Lines(Stream),
     Csv(CsvFile),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Symmetry {
-    General,
-    Symmetric,
-    Skew,
-    Hermitian,
-}
-
-impl Symmetry {
-    fn allows_on_diagonal(self, entry: Entry) -> bool {
-        /// Of assembly in single precision.
-        const ROUNDING: f64 = 1e-6;
-        match self {
-            Symmetry::Skew => entry.is_zero(),
-            Symmetry::Hermitian => entry.im.abs() <= ROUNDING * entry.re.abs(),
-            _ => true,
-        }
-    }
-
-    /// The entry across the diagonal, if the file leaves one out.
-    #[inline(always)]
-    fn mirror(self, entry: Entry) -> Option<Entry> {
-        let (re, im) = match self {
-            Symmetry::General => return None,
-            Symmetry::Symmetric => (entry.re, entry.im),
-            Symmetry::Skew => (-entry.re, -entry.im),
-            Symmetry::Hermitian => (entry.re, -entry.im),
-        };
-        (entry.row != entry.column).then_some(Entry { row: entry.column, column: entry.row, re, im })
-    }
+    Hypre(hypre::Files),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,9 +48,17 @@ pub(super) struct Grammar {
     count: usize,
     /// The lines before the data, of which the last gives the sizes.
     preamble: usize,
+    /// For a part of a hypre file, the indices of the whole's first row and column.
+    hypre: Option<[usize; 2]>,
 }
 
 impl Grammar {
+    /// The indices of the first row and column.
+    #[inline(always)]
+    fn first_indices(&self) -> [usize; 2] {
+        self.hypre.unwrap_or([1, 1])
+    }
+
     fn indices(&self) -> usize {
         if let Form::Coordinate { indices } = self.form { indices } else { 0 }
     }

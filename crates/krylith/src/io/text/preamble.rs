@@ -11,21 +11,21 @@ use crate::io::read_failed;
 use crate::io::source::Source;
 use std::io::{BufRead, Read};
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+pub(in crate::io) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const MOST_HEADINGS: usize = 16;
 const EXAMPLE: &str = "%%MatrixMarket matrix coordinate real general";
 
 #[derive(Default)]
-struct Lines {
+pub(super) struct Lines {
     line: Vec<u8>,
-    number: usize,
+    pub number: usize,
     bytes: usize,
-    comments: String,
+    pub comments: String,
 }
 
 impl Lines {
     /// Moves to the next line, if there is one. So many `numbers` have been read.
-    fn advance(&mut self, stream: &mut dyn BufRead, numbers: usize) -> Result<bool> {
+    pub fn advance(&mut self, stream: &mut dyn BufRead, numbers: usize) -> Result<bool> {
         self.line.clear();
         let len = stream.take(LINE_BYTES as u64 + 1).read_until(b'\n', &mut self.line).map_err(read_failed)?;
         (self.number, self.bytes) = (self.number + 1, self.bytes + len);
@@ -34,15 +34,15 @@ impl Lines {
         Ok(len > 0)
     }
 
-    fn text(&self) -> &[u8] {
+    pub fn text(&self) -> &[u8] {
         self.line.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.number == 1).unwrap_or(&self.line).trim_ascii()
     }
 
-    fn has_data(&self) -> bool {
+    pub fn has_data(&self) -> bool {
         words(self.text()).next().is_some()
     }
 
-    fn keep_comment(&mut self) {
+    pub fn keep_comment(&mut self) {
         if let [b'%' | b'#', comment @ ..] = self.text()
             && self.comments.len() + comment.len() < KEPT_COMMENT_BYTES
         {
@@ -148,7 +148,7 @@ impl Banner {
         };
         let count = count.try_into().map_err(|_| invalid!("{rows} rows of {columns} columns are too many values"))?;
         let form = if self.dense { Form::Array } else { Form::Coordinate { indices: self.dimensions } };
-        Ok(Grammar { form, symmetry: self.symmetry, parts: self.parts, rows, columns, count, preamble })
+        Ok(Grammar { form, symmetry: self.symmetry, parts: self.parts, rows, columns, count, preamble, hypre: None })
     }
 }
 
@@ -186,7 +186,8 @@ fn table(source: Source, first: Lines, taken: &[u8]) -> Result<(Header, Text)> {
     let (contents, columns) = (source.into_contents(taken)?, words(first.text()).count());
     let start = if taken.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() as u64 } else { 0 };
     let form = Form::Table;
-    let grammar = Grammar { form, symmetry: Symmetry::General, parts: 1, rows: 0, columns, count: 0, preamble: 0 };
+    let grammar =
+        Grammar { form, symmetry: Symmetry::General, parts: 1, rows: 0, columns, count: 0, preamble: 0, hypre: None };
     let (mut stream, mut lines, mut rows) = (contents.buffered(start), Lines::default(), 0);
     // What the first line would promise, as long as the rest could be the entries of a sparse file.
     let mut sizes = <[usize; 3]>::try_from(whole_numbers(first.text()).collect::<Vec<_>>()).ok();
