@@ -132,6 +132,8 @@ pub(super) fn open(source: Source, name: Option<&str>, petsc_scalar: Option<Pets
     let mut companion = None;
     if let Some(b) = members.iter().rfind(|member| member.stem().strip_suffix("_b") == Some(main.stem())) {
         let opened = open(b);
+        let warnings = opened.iter().flat_map(|(header, _)| &header.warnings);
+        header.warnings.extend(warnings.map(|warning| format!("{}: {warning}", b.path)));
         header.other_member = Some(b.name().into());
         header.store_vectors(&b.path, opened.as_ref().map(|(header, _)| header).map_err(ToString::to_string));
         (header.companion, companion) = opened.ok().map(|(header, body)| (Box::new(header), body)).unzip();

@@ -26,5 +26,6 @@ pub(super) fn is_same_file(one: &Path, other: &Path) -> bool {
             Some((folder.dev(), folder.ino(), Some(target.file_name()?.to_owned())))
         }
     };
-    identity(one).is_some_and(|one| Some(one) == identity(&super::naming::resolve(other).0))
+    let (holder, _) = super::naming::resolve(other);
+    identity(one).is_some_and(|one| [identity(other), identity(&holder)].contains(&Some(one)))
 }

@@ -300,8 +300,16 @@ impl BoeingFile {
             }
             for (j, &column) in if rectangular { &own_columns } else { &rows }.iter().enumerate() {
                 let first = if main.symmetry == Symmetry::General { 0 } else { j + usize::from(self.strict_triangles) };
-                for &row in &rows[first..] {
-                    main.push(values.entry(row, column)?, feed)?;
+                for (i, &row) in rows.iter().enumerate().skip(first) {
+                    let entry = values.entry(row, column)?;
+                    // A collapsed element has a variable twice, so its own diagonal tells what has a mirror image.
+                    match main.symmetry.mirror(Entry { row: i, column: j, ..entry }) {
+                        Some(mirror) => {
+                            feed.push(entry)?;
+                            feed.push(Entry { row: column, column: row, ..mirror })?;
+                        }
+                        None => main.push(entry, feed)?,
+                    }
                 }
             }
         }

@@ -107,6 +107,8 @@ fn elements_are_assembled() {
         let text = elements(code, count, &format!(" 1 3 5\n 1 2 3 2\n{values}\n"));
         assert_eq!(dense(&matrix::<f64>(text).unwrap()), expected.map(|row| row.map(f64::from)), "{code}");
     }
+    let collapsed = elements("RSE", 6, " 1 3 5\n 1 1 2 3\n 1. 2. 3. 0. 0. 0.\n");
+    assert_eq!(dense(&matrix::<f64>(collapsed).unwrap())[0], [8.0, 0.0, 0.0]);
     let rectangular = elements("RRE", 2, " 1 2 3 4 5\n 1 2 3 2\n 7. 8.\n");
     assert_eq!(dense(&matrix::<f64>(rectangular).unwrap()), [[0.0, 7.0, 0.0], [0.0; 3], [0.0, 8.0, 0.0]]);
     assert_refused(matrix::<f64>(elements("RUE", 6, " 1 3 5\n 1 2 3 2\n")), &["need 8 values", "promises 6"]);

@@ -36,7 +36,7 @@ pub(in crate::io) enum Files {
 fn numbered(path: &Path) -> Option<(PathBuf, usize)> {
     let path = if path.extension()? == "gz" { path.with_extension("") } else { path.into() };
     let digits = path.extension()?.as_encoded_bytes();
-    let (number, _) = whole_number(digits).filter(|_| digits.len() >= 5)?;
+    let (number, _) = whole_number(digits).filter(|_| matches!(digits.len(), 5 | 6))?;
     Some((path.with_extension(""), number))
 }
 
@@ -81,12 +81,17 @@ pub(in crate::io) fn starts(start: &[u8], path: Option<&Path>) -> bool {
 impl Files {
     /// All parts, whichever of them `path` is.
     fn find(source: Source, path: Option<&Path>) -> Result<Self> {
-        let Some((stem, named)) = path.filter(|path| path.is_file()).and_then(numbered) else {
+        let Some((path, (stem, named))) = path.filter(|path| path.is_file()).zip(path.and_then(numbered)) else {
             return source.into_contents(&[]).map(Files::Single);
         };
         let plain = |number: usize| stem.with_added_extension(format!("{number:05}"));
-        let existing =
-            |number| [plain(number), plain(number).with_added_extension("gz")].into_iter().find(|path| path.is_file());
+        let existing = |number| {
+            let mut spellings = [plain(number), plain(number).with_added_extension("gz")];
+            if path.extension().is_some_and(|last| last == "gz") {
+                spellings.reverse();
+            }
+            spellings.into_iter().find(|path| path.is_file())
+        };
         let paths: Vec<_> = (0..).map_while(existing).collect();
         let is_whole = named < paths.len() && existing(paths.len() + 1).is_none();
         ensure!(is_whole, "hypre's part {} is missing", plain(paths.len()).display());
