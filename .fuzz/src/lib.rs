@@ -41,8 +41,22 @@ fn reopened(copy: &Path) -> InputFile {
 
 /// Reads `bytes` as a system and as vectors; copies go to a file called `copy`.
 pub fn check(bytes: &[u8], copy: &str) {
-    let [path, copy]: [PathBuf; 2] = ["input", copy].map(|name| FOLDER.path().join(name));
+    let path = FOLDER.path().join("input");
     std::fs::write(&path, bytes).unwrap();
+    check_file(path, copy);
+}
+
+/// The same for a file in numbered parts.
+pub fn check_parts<'a>(parts: impl Iterator<Item = &'a [u8]>, copy: &str) {
+    let folder = TempDir::new_in(FOLDER.path()).unwrap();
+    for (number, part) in parts.enumerate() {
+        std::fs::write(folder.path().join(format!("input.{number:05}")), part).unwrap();
+    }
+    check_file(folder.path().join("input.00000"), copy);
+}
+
+fn check_file(path: PathBuf, copy: &str) {
+    let copy = FOLDER.path().join(copy);
     let Some(file) = named(InputFile::open(&CONTEXT, &path), &path) else { return };
     let (rows, columns) = file.shape();
     if SLOW_SIZES.contains(&rows) {
