@@ -18,7 +18,8 @@ use std::path::{Path, PathBuf};
 const MOST_CONFIG_BYTES: u64 = 1 << 20;
 
 pub const MATRIX_HELP: &str = "\
-A file (Matrix Market, PETSc binary, .npz or .npy; gzipped or not), or a built-in problem NAME:SIDE:
+A file (Matrix Market, PETSc binary, Rutherford-Boeing, MATLAB, hypre IJ, .npz, .npy or a SuiteSparse .tar.gz;
+gzipped or not; FILE:NAME picks a variable), or a built-in problem NAME:SIDE:
 poisson2d, poisson3d, diffusion, anisotropic, convection, coupled, elasticity, mixed_elasticity or poroelasticity";
 
 const EXAMPLES: &str = "\
