@@ -39,11 +39,10 @@ def solve(A: Any, b: Any, **settings: Any) -> torch.Tensor:
     NotSolvedError
         From this call, or from the backward pass if the adjoint system is not solved.
     """
-    # Disabling imports the compiler, which is slow, so it waits until that is in use.
-    run = torch.compiler.disable(_solve) if torch.compiler.is_compiling() else _solve
-    return run(A, b, settings)
+    return _solve(A, b, settings)
 
 
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _solve(A: Any, b: Any, settings: Mapping[str, Any]) -> torch.Tensor:
     entries, shape = _entries(A)
     if not torch.is_tensor(b):
@@ -133,7 +132,9 @@ class _Solve(torch.autograd.Function):  # type: ignore[misc]
         ctx.save_for_backward(values, rows, columns, output)
         ctx.save_for_forward(values, rows, columns, output)
 
+    # The compiler would trace this if a compiled function runs the backward pass.
     @staticmethod
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         values, rows, columns, x = ctx.saved_tensors
         adjoint = _Solve.apply(values, rows, columns, gradient, ctx.inverse, "H" if ctx.trans == "N" else "N")

@@ -229,14 +229,14 @@ def test_torch_compile(form, solvers):
 
     # This backend traces as the default one does, but needs no C++ compiler.
     @torch.compile(backend="aot_eager")
-    def loss(half, b):
+    def step(half, b):
         A = (2 * half, tuple(indices)) if form == "entries" else torch.sparse_coo_tensor(indices, 2 * half)
-        return krylith.torch.solve(A, b, rtol=1e-12).square().sum()
+        krylith.torch.solve(A, b, rtol=1e-12).square().sum().backward()
 
     for values in (entries(), entries() + 1):
-        inputs = leaves(values / 2, random(4))
-        for_half, for_b = torch.autograd.grad(loss(*inputs), inputs)
-        assert close([for_half / 2, for_b], differences(values, random(4)))
+        half, b = leaves(values / 2, random(4))
+        step(half, b)
+        assert close([half.grad / 2, b.grad], differences(values, random(4)))
     assert len(solvers) == 2
 
 
