@@ -3,6 +3,6 @@ conda_environment() {
   local folder=$1
   shift
   [[ $(cat "$folder/packages.txt" 2>/dev/null) != "$*" ]] || return 0
-  micromamba create --quiet --yes --no-pyc --override-channels --channel conda-forge --prefix "$folder" "$@"
+  micromamba create --quiet --yes --no-pyc --override-channels --channel conda-forge --prefix "$folder" "$@" >/dev/null
   echo "$*" >"$folder/packages.txt"
 }
