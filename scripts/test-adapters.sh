@@ -38,7 +38,8 @@ path=$PATH
 export OMPI_CC=cc
 for scalars in real complex; do
   export PETSC_DIR=$conda/$scalars PETSC_ARCH='' PATH=$conda/$scalars/bin:$path
-  make -s -C "$root/adapters/petsc" install BUILD="$scratch/build-$scalars" PREFIX="$scratch/$scalars" CFLAGS="${strict[*]}"
+  make -s -C "$root/adapters/petsc" install BUILD="$scratch/build-$scalars" PREFIX="$scratch/$scalars" \
+    CFLAGS="${strict[*]}"
   plugin=(-dll_append "$scratch/$scalars/lib/libkrylith_petsc.so")
   launch=(timeout 120 mpiexec --map-by :oversubscribe --bind-to none -n)
   mpicc "${strict[@]}" "$root/adapters/petsc/test.c" -lpetsc -lm -o test

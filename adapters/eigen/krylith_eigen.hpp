@@ -52,7 +52,8 @@ inline auto csrFunction(std::int32_t) { return krylith_matrix_create_csr32; }
 inline auto csrFunction(std::int64_t) { return krylith_matrix_create_csr64; }
 
 // The matrix itself, or the Hermitian one that a triangle of it stands for.
-template <typename Matrix> const Matrix &whole(const Matrix &a, std::integral_constant<int, Eigen::Lower | Eigen::Upper>) {
+template <typename Matrix>
+const Matrix &whole(const Matrix &a, std::integral_constant<int, Eigen::Lower | Eigen::Upper>) {
     return a;
 }
 
@@ -282,7 +283,8 @@ private:
         if (height != m_size) m_solver.reset();
         m_size = height;
         if (height == width) return check(KRYLITH_OK);
-        return refuse("the matrix is " + std::to_string(height) + " by " + std::to_string(width) + ", but must be square");
+        return refuse("the matrix is " + std::to_string(height) + " by " + std::to_string(width) +
+                      ", but must be square");
     }
 
     template <typename Input> bool takeEntries(const Input &a) {
@@ -317,8 +319,8 @@ private:
 
     bool giveCoordinates() const {
         const int dimension = static_cast<int>(m_coordinates.cols());
-        return dimension == 0 ||
-               check(krylith_solver_set_coordinates(m_solver.get(), m_coordinates.rows(), dimension, m_coordinates.data()));
+        return dimension == 0 || check(krylith_solver_set_coordinates(m_solver.get(), m_coordinates.rows(), dimension,
+                                                                      m_coordinates.data()));
     }
 
     bool prepare(const Dense &b, const Dense *guess) const {

@@ -13,11 +13,12 @@ CC := $(shell $(PKG_CONFIG) --variable=ccompiler PETSc)
 PACKAGES := $(shell $(PKG_CONFIG) --cflags --libs PETSc krylith)
 RPATH := -Wl,-rpath,$(shell $(PKG_CONFIG) --variable=libdir krylith)
 
-# PETSc finds the entry point by this file's name. PetscFinalize closes the file, which must not unload Krylith's threads.
+# PETSc finds the entry point by this name. It closes the file at its end, which must not unload running threads.
 $(BUILD)/libkrylith_petsc.so: $(addprefix $(SOURCE),context.c matrix.c options.c pc.c preconditioner.c plugin.h)
 	$(if $(PACKAGES),,$(error pkg-config must find PETSc and krylith: set PETSC_DIR and PKG_CONFIG_PATH))
 	mkdir -p $(BUILD)
-	$(CC) $(CFLAGS) -fPIC -fvisibility=hidden -shared $(filter %.c,$^) $(LDFLAGS) $(PACKAGES) $(RPATH) -Wl,-z,nodelete -o $@
+	$(CC) $(CFLAGS) -fPIC -fvisibility=hidden -shared $(filter %.c,$^) \
+	  $(LDFLAGS) $(PACKAGES) $(RPATH) -Wl,-z,nodelete -o $@
 
 install: $(BUILD)/libkrylith_petsc.so
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/lib" $<

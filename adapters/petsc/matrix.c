@@ -68,7 +68,8 @@ PetscErrorCode matrix_copy(MatrixCopy *copy, Mat mat, const KrylithContext *cont
     PetscFunctionBegin;
     PetscCall(matrix_has_entries(mat, &has_entries));
     PetscCheck(has_entries, comm, PETSC_ERR_SUP,
-               "Krylith needs the entries of Pmat, which a matrix of type %s does not give", ((PetscObject)mat)->type_name);
+               "Krylith needs the entries of Pmat, which a matrix of type %s does not give",
+               ((PetscObject)mat)->type_name);
     PetscCall(MatHasCongruentLayouts(mat, &is_square));
     PetscCheck(is_square, comm, PETSC_ERR_ARG_SIZ, "Krylith needs as many columns as rows on each rank");
     PetscCall(MatGetSize(mat, &size, NULL));
@@ -80,8 +81,9 @@ PetscErrorCode matrix_copy(MatrixCopy *copy, Mat mat, const KrylithContext *cont
     if (!has_whole_rows) PetscCall(MatConvert(mat, MATAIJ, MAT_INITIAL_MATRIX, &converted));
 
     // A conversion may drop zeros. Krylith then compares the patterns itself.
-    const PetscBool is_same_pattern = (PetscBool)(has_whole_rows && copy->matrix && copy->id == ((PetscObject)mat)->id &&
-                                                  copy->nonzero_state == nonzero_state);
+    const PetscBool is_same_pattern =
+        (PetscBool)(has_whole_rows && copy->matrix && copy->id == ((PetscObject)mat)->id &&
+                    copy->nonzero_state == nonzero_state);
     PetscCall(read_rows(converted ? converted : mat, (PetscBool)!is_same_pattern, &csr));
     PetscCall(MatDestroy(&converted));
     if (is_same_pattern) {
@@ -122,8 +124,8 @@ PetscErrorCode null_space_basis(MatNullSpace space, PetscInt rows, PetscInt *cou
         PetscInt length;
         PetscCall(VecGetLocalSize(vectors[k], &length));
         PetscCheck(length == rows, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ,
-                   "A vector of the null space has %" PetscInt_FMT " rows here, but the matrix has %" PetscInt_FMT, length,
-                   rows);
+                   "A vector of the null space has %" PetscInt_FMT " rows here, but the matrix has %" PetscInt_FMT,
+                   length, rows);
         PetscCall(VecGetArrayRead(vectors[k], &values));
         for (PetscInt row = 0; row < rows; row++) (*basis)[(size_t)rows * k + row] = values[row];
         PetscCall(VecRestoreArrayRead(vectors[k], &values));

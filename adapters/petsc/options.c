@@ -35,7 +35,8 @@ static PetscErrorCode append_option(PetscSegBuffer text, const char *key, const 
         PetscCall(PetscSNPrintf(number, sizeof number, "%.17g", real));
         value = number;
     }
-    const PetscBool is_word = (PetscBool)(*end && !strchr("[{'\"", *value) && strcmp(value, "true") && strcmp(value, "false"));
+    const PetscBool is_word =
+        (PetscBool)(*end && !strchr("[{'\"", *value) && strcmp(value, "true") && strcmp(value, "false"));
     PetscCall(append(text, key));
     // The short form `pc = "amg"` could not stand beside `pc.amg.sweeps`.
     if (is_word && !strcmp(key, "pc")) PetscCall(append(text, ".kind"));

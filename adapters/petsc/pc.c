@@ -1,6 +1,7 @@
 // The PC type `krylith`: a preconditioner under a Krylov method, and the whole verified solve under KSPPREONLY.
 //
-// Which of the two is wanted shows only when a KSP calls, so PCSetUp copies Pmat and the first application does the rest.
+// Which of the two is wanted shows only when a KSP calls, so PCSetUp copies Pmat and the first application does the
+// rest.
 
 #include "plugin.h"
 
@@ -77,7 +78,8 @@ static PCFailedReason failed_reason(const KrylithSolver *solver, KrylithStatus s
     return PC_FACTOR_OTHER;
 }
 
-// For a call on the application's numbers. SNES and TS recover from a failed reason, even for a NaN, but not from an error.
+// For a call on the application's numbers. SNES and TS recover from a failed reason, even for a NaN, but not from an
+// error.
 static PetscErrorCode judge(PC pc, KrylithStatus status) {
     Plugin *self = (Plugin *)pc->data;
     const MPI_Comm comm = PetscObjectComm((PetscObject)pc);
@@ -154,8 +156,8 @@ static PetscErrorCode describe_job(PC pc, Job *job) {
 static PetscBool is_same_job(const Job *one, const Job *other) {
     return (PetscBool)(one->solves == other->solves && one->solves_amat == other->solves_amat &&
                        one->method == other->method && one->is_linear == other->is_linear &&
-                       one->block_size == other->block_size &&
-                       one->null_space == other->null_space && one->near_null == other->near_null);
+                       one->block_size == other->block_size && one->null_space == other->null_space &&
+                       one->near_null == other->near_null);
 }
 
 // The user's options, after what the KSP needs and they leave open. The text is for PetscFree.
@@ -202,7 +204,8 @@ static PetscErrorCode build(PC pc, const Job *job) {
     KrylithStatus status = krylith_solver_create(matrix, toml, &self->solver);
     PetscCall(PetscFree(toml));
     PetscCall(raise_unless_ok(comm, status));
-    if (job->solves_amat) PetscCall(raise_unless_ok(comm, krylith_solver_set_pc_matrix(self->solver, self->pmat.matrix)));
+    if (job->solves_amat)
+        PetscCall(raise_unless_ok(comm, krylith_solver_set_pc_matrix(self->solver, self->pmat.matrix)));
     PetscCall(give_basis(pc, self->solver, krylith_solver_set_null_space, job->null_space));
     PetscCall(give_basis(pc, self->solver, krylith_solver_set_near_null, job->near_null));
     if (self->dimension) {
@@ -221,7 +224,8 @@ static PetscErrorCode build(PC pc, const Job *job) {
     PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-// Without a PCSetUp, as under KSPSetReusePreconditioner, a solve still takes the new matrix, and keeps its preconditioner.
+// Without a PCSetUp, as under KSPSetReusePreconditioner, a solve still takes the new matrix, and keeps its
+// preconditioner.
 static PetscErrorCode update(PC pc, const Job *job) {
     Plugin *self = (Plugin *)pc->data;
     const KrylithReuse reuse = self->has_new_pmat ? KRYLITH_REFRESH : KRYLITH_KEEP;
@@ -355,7 +359,9 @@ static PetscErrorCode apply_to_vector(PC pc, KrylithOp op, Vec b, Vec x) {
 
 static PetscErrorCode PCApply_Krylith(PC pc, Vec b, Vec x) { return apply_to_vector(pc, KRYLITH_PLAIN, b, x); }
 
-static PetscErrorCode PCApplyTranspose_Krylith(PC pc, Vec b, Vec x) { return apply_to_vector(pc, KRYLITH_TRANSPOSE, b, x); }
+static PetscErrorCode PCApplyTranspose_Krylith(PC pc, Vec b, Vec x) {
+    return apply_to_vector(pc, KRYLITH_TRANSPOSE, b, x);
+}
 
 // A dense Mat may have gaps between its columns, and Krylith's arrays have none.
 static PetscErrorCode PCMatApply_Krylith(PC pc, Mat b, Mat x) {
@@ -369,14 +375,16 @@ static PetscErrorCode PCMatApply_Krylith(PC pc, Mat b, Mat x) {
     PetscCall(PetscMalloc2((size_t)rows * count, &packed_b, (size_t)rows * count, &packed_x));
     PetscCall(MatDenseGetLDA(b, &stride));
     PetscCall(MatDenseGetArrayRead(b, &input));
-    for (size_t k = 0; rows && k < (size_t)count; k++) PetscCall(PetscArraycpy(packed_b + k * rows, input + k * stride, rows));
+    for (size_t k = 0; rows && k < (size_t)count; k++)
+        PetscCall(PetscArraycpy(packed_b + k * rows, input + k * stride, rows));
     PetscCall(MatDenseRestoreArrayRead(b, &input));
 
     PetscCall(apply_to_columns(pc, KRYLITH_PLAIN, rows, count, packed_b, packed_x));
 
     PetscCall(MatDenseGetLDA(x, &stride));
     PetscCall(MatDenseGetArray(x, &output));
-    for (size_t k = 0; rows && k < (size_t)count; k++) PetscCall(PetscArraycpy(output + k * stride, packed_x + k * rows, rows));
+    for (size_t k = 0; rows && k < (size_t)count; k++)
+        PetscCall(PetscArraycpy(output + k * stride, packed_x + k * rows, rows));
     PetscCall(MatDenseRestoreArray(x, &output));
     PetscCall(PetscFree2(packed_b, packed_x));
     PetscFunctionReturn(PETSC_SUCCESS);
@@ -464,12 +472,12 @@ static PetscErrorCode PCSetFromOptions_Krylith(PC pc, OptionItems PetscOptionsOb
                                (PetscEnum)before.mode, (PetscEnum *)&self->mode, NULL));
     PetscCall(PetscOptionsString("-pc_krylith_device", "cpu, cuda or opencl", NULL, before.device, self->device,
                                  sizeof self->device, NULL));
-    PetscCall(PetscOptionsRangeInt("-pc_krylith_threads", "Threads of each rank; with 0 the ranks share the cores", NULL,
-                                   before.threads, &self->threads, NULL, 0, INT_MAX));
+    PetscCall(PetscOptionsRangeInt("-pc_krylith_threads", "Threads of each rank; with 0 the ranks share the cores",
+                                   NULL, before.threads, &self->threads, NULL, 0, INT_MAX));
     PetscCall(PetscOptionsString("-pc_krylith_config", "A TOML file of options", NULL, before.config, self->config,
                                  sizeof self->config, NULL));
-    PetscCall(PetscOptionsBool("-pc_krylith_report", "Print the report of each solve, and the cause of each failure", NULL,
-                               before.prints_report, &self->prints_report, NULL));
+    PetscCall(PetscOptionsBool("-pc_krylith_report", "Print the report of each solve, and the cause of each failure",
+                               NULL, before.prints_report, &self->prints_report, NULL));
     PetscOptionsHeadEnd();
 
     if (self->threads != before.threads || strcmp(self->device, before.device)) PetscCall(discard_all(self));
@@ -494,8 +502,8 @@ static PetscErrorCode PCView_Krylith(PC pc, PetscViewer viewer) {
                        : self->job.solves      ? "solving Pmat"
                                                : "as a preconditioner";
     PetscCall(PetscViewerASCIIPrintf(viewer, "  Krylith %s on %s, %s\n", krylith_version(), self->device, role));
-    PetscCall(PetscViewerASCIIPrintf(viewer, "  set-ups: %" PetscInt_FMT ", refreshes: %" PetscInt_FMT "\n", self->set_ups,
-                                     self->refreshes));
+    PetscCall(PetscViewerASCIIPrintf(viewer, "  set-ups: %" PetscInt_FMT ", refreshes: %" PetscInt_FMT "\n",
+                                     self->set_ups, self->refreshes));
     PetscCall(options_for(self, &self->job, &toml));
     PetscCall(print_lines(viewer, toml));
     PetscCall(PetscFree(toml));

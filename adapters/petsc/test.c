@@ -46,7 +46,8 @@ static PetscErrorCode fill(Mat a, PetscScalar east, PetscScalar west) {
     for (PetscInt row = first; row < end; row++) {
         const PetscInt node = row / block;
         const PetscInt columns[] = {row, node % SIDE < SIDE - 1 ? row + block : -1, node % SIDE ? row - block : -1,
-                                    node < NODES - SIDE ? row + block * SIDE : -1, node >= SIDE ? row - block * SIDE : -1};
+                                    node < NODES - SIDE ? row + block * SIDE : -1,
+                                    node >= SIDE ? row - block * SIDE : -1};
         const PetscScalar values[] = {4, east, west, -1, -1};
         PetscCall(MatSetValues(a, 1, &row, 5, columns, values, INSERT_VALUES));
     }
@@ -63,7 +64,8 @@ static PetscErrorCode solver(Mat a, Mat p, const char *options, KSP *ksp) {
     static int count;
     char prefix[16], all[1024];
     PetscCall(PetscSNPrintf(prefix, sizeof prefix, "t%d_", count++));
-    PetscCall(PetscSNPrintf(all, sizeof all, "-prefix_push %s -pc_type krylith -ksp_rtol 1e-9 %s -prefix_pop", prefix, options));
+    PetscCall(PetscSNPrintf(all, sizeof all, "-prefix_push %s -pc_type krylith -ksp_rtol 1e-9 %s -prefix_pop", prefix,
+                            options));
     PetscCall(PetscOptionsInsertString(NULL, all));
     PetscCall(KSPCreate(PetscObjectComm((PetscObject)a), ksp));
     PetscCall(KSPSetOptionsPrefix(*ksp, prefix));
@@ -118,7 +120,9 @@ static PetscErrorCode solves_form(KSP ksp, PetscBool transposed, PetscInt most_i
     return 0;
 }
 
-static PetscErrorCode solves(KSP ksp, PetscInt most_iterations) { return solves_form(ksp, PETSC_FALSE, most_iterations); }
+static PetscErrorCode solves(KSP ksp, PetscInt most_iterations) {
+    return solves_form(ksp, PETSC_FALSE, most_iterations);
+}
 
 static PetscErrorCode solves_once(Mat a, const char *options, PetscInt most_iterations) {
     KSP ksp;
@@ -167,7 +171,8 @@ static PetscErrorCode methods(void) {
         PetscCall(solver(a, a, options, &ksp));
         PetscCall(attempt(ksp, PETSC_FALSE, 0, &outcome));
         PetscCheck(outcome.residual < 2e-11 && outcome.iterations < 25, PETSC_COMM_SELF, PETSC_ERR_PLIB,
-                   "%s has the residual %g after %d iterations", types[k], (double)outcome.residual, (int)outcome.iterations);
+                   "%s has the residual %g after %d iterations", types[k], (double)outcome.residual,
+                   (int)outcome.iterations);
         PetscCall(KSPDestroy(&ksp));
     }
     PetscCall(solves_once(a, "-ksp_type fgmres -pc_krylith_mode solve", 2));
@@ -192,7 +197,8 @@ static PetscErrorCode options(void) {
     KSP ksp;
     Outcome outcome;
     PetscCall(poisson(WORLD, 1, &a));
-    PetscCall(solver(a, a, SOLVE AMG "-pc_krylith_method gmres -pc_krylith_pc.amg.sweeps 2 -pc_krylith_threads 1", &ksp));
+    PetscCall(
+        solver(a, a, SOLVE AMG "-pc_krylith_method gmres -pc_krylith_pc.amg.sweeps 2 -pc_krylith_threads 1", &ksp));
     PetscCall(solves(ksp, 1));
     PetscCall(shows(ksp, "gmres + amg"));
     PetscCall(shows(ksp, "sweeps = 2"));
@@ -439,7 +445,8 @@ static PetscErrorCode nested(void) {
     PetscMPIInt rank;
     PetscCall(poisson(WORLD, 2, &a));
     PetscCall(solves_once(a, "-pc_type bjacobi -pc_bjacobi_local_blocks 2 -sub_pc_type krylith", 60));
-    PetscCall(solves_once(a, "-pc_type asm -sub_pc_type krylith -sub_pc_krylith_mode precondition -sub_pc_krylith_pc amg", 60));
+    PetscCall(solves_once(
+        a, "-pc_type asm -sub_pc_type krylith -sub_pc_krylith_mode precondition -sub_pc_krylith_pc amg", 60));
     PetscCall(solves_once(a, SOLVE "-pc_type redundant -redundant_pc_type krylith", 1));
     PetscCall(solves_once(a,
                           "-pc_type fieldsplit -fieldsplit_pc_type krylith -fieldsplit_0_pc_krylith_pc amg "
