@@ -31,7 +31,7 @@ configure() {
   echo "${text//@STATIC_LIBS@/"$static_libs"}" >"$root/$2/${1##*/}"
 }
 
-install -D -m 644 -t "$root/include" crates/krylith-c/include/*
+install -D -m 644 -t "$root/include" crates/krylith-c/include/* adapters/eigen/krylith_eigen.hpp
 install -D -m 644 -t "$root/lib" "$built/libkrylith.a"
 install -m 755 "$built/libkrylith.so" "$root/lib/libkrylith.so.$version"
 ln -sf "libkrylith.so.$version" "$root/lib/$soname"

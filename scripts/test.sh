@@ -23,5 +23,6 @@ step scripts/test-docs.sh
 step scripts/test-mpi.sh
 step scripts/test-gpu.sh
 step scripts/test-c.sh
+step scripts/test-adapters.sh
 step scripts/test-python.sh
 echo "All tests passed in $((SECONDS / 60)) min $((SECONDS % 60)) s."

@@ -80,6 +80,7 @@ fn specify<T: Scalar>(inputs: &Inputs<T>, plan: &Plan) -> Result<Spec<T>> {
         method: scheme.method,
         symmetry: scheme.symmetry,
         is_root: true,
+        may_round: inputs.options.mixed_precision,
         memory_budget: inputs.options.memory_budget(),
         watcher: inputs.watcher(),
         custom: inputs.custom.clone(),

@@ -126,6 +126,7 @@ pub(super) struct Site<T: Scalar> {
     /// That of its matrix, if it is known.
     pub symmetry: Symmetry,
     pub is_root: bool,
+    pub may_round: bool,
     pub memory_budget: usize,
     pub watcher: Option<Watcher>,
     /// The caller's own preconditioner, if it may stand here.
@@ -175,7 +176,8 @@ impl<T: Scalar> Site<T> {
     fn undamped(&self, options: &PreconditionerOptions) -> Result<Spec<T>> {
         let symmetric = self.method.needs_symmetry();
         let by_rank = Decomposition { subdomains: 1, overlap: options.overlap, symmetric };
-        let incomplete = if options.ilu.single_precision && !T::IS_SINGLE { Spec::Rounded } else { Spec::Incomplete };
+        let rounds = options.ilu.single_precision && self.may_round && !T::IS_SINGLE;
+        let incomplete = if rounds { Spec::Rounded } else { Spec::Incomplete };
         let lu = |level| incomplete(Factorisation::Lu { level, most_bytes: self.memory_budget }, by_rank);
         Ok(match options.kind {
             Kind::None | Kind::Auto => Spec::Identity,
@@ -267,7 +269,7 @@ impl<T: Scalar> Site<T> {
             strength: amg.strength,
             sweeps: amg.sweeps,
             coarse_rows: amg.coarse_rows,
-            single_precision: amg.single_precision,
+            single_precision: amg.single_precision && self.may_round,
             symmetry: if self.method.needs_symmetry() { Symmetry::Hermitian } else { self.symmetry },
             finds_block_size: !self.is_root,
             finds_nodes: amg.smoother.is_none(),

@@ -56,6 +56,9 @@ pub struct Options {
     pub definite_test: bool,
     /// Whether the part of b that lies in the declared null space is removed. Default false.
     pub project_rhs: bool,
+    /// Whether parts of the preconditioner may be held in single precision, which is linear to only seven digits.
+    /// Default true.
+    pub mixed_precision: bool,
     /// The matrix's symmetry, if the caller knows it.
     pub symmetry: Symmetry,
     /// The unknowns per node. By default the matrix's own; multigrid and `auto` look for one.
@@ -95,6 +98,7 @@ impl Default for Options {
             improve_guess: true,
             definite_test: true,
             project_rhs: false,
+            mixed_precision: true,
             symmetry: Symmetry::Auto,
             block_size: None,
             decouple_fixed_rows: false,
