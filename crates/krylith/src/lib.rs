@@ -20,6 +20,7 @@
 //! | make a matrix | [`Matrix`], [`Assembly`], [`ElementAssembly`], [`InputFile`], [`Problem`] |
 //! | solve many times, or with further inputs | [`Solver`], [`SolverBuilder`], [`Options`] |
 //! | get a determinant, an inertia or the factors themselves | [`Factors`] |
+//! | fit a rectangular matrix | [`lstsq`], [`LeastSquares`], [`lsqr`], [`lsmr`] |
 //! | bring your own operator or preconditioner | [`Operator`] |
 //! | use one part alone | [`Vector`], [`Preconditioner`], [`PointBlockJacobi`], [`TriangularSolve`] |
 //! | talk between ranks | [`Communicator`], [`Layout`], [`grid`] |
@@ -109,6 +110,9 @@ pub use auto::builder::{ScopedBuilder, SolverBuilder};
 pub use auto::choice::Choice;
 pub use auto::factors::{Factors, Inertia, Singularity};
 pub use auto::inspect::Inspection;
+pub use auto::least_squares::options::LeastSquaresOptions;
+pub use auto::least_squares::solver::{LeastSquares, lstsq, lstsq_with};
+pub use auto::options::LeastSquaresPreconditioner;
 pub use auto::options::{
     AmgOptions, Combination, CompositeOptions, CprOptions, FactorPrecision, IluOptions, IlukOptions, InnerOptions,
     Method, Options, PreconditionerKind, PreconditionerOptions, SchurApproximation, SchurForm, SchurOptions,
@@ -119,5 +123,8 @@ pub use auto::solution::{Solution, SolveError, solve, solve_with};
 pub use auto::solver::{ScopedSolver, Solver};
 pub use auto::standalone::Preconditioner;
 pub use methods::chebyshev::ChebyshevOptions;
+pub use methods::golub_kahan::lsmr::{lsmr, lsmr_observed};
+pub use methods::golub_kahan::lsqr::{lsqr, lsqr_observed};
+pub use methods::golub_kahan::stopping::{LsqrOptions, LsqrReport, LsqrStop};
 pub use methods::krylov::control::Progress;
 pub use methods::threshold::{IlutOptions, IncompleteFactors};

@@ -1,7 +1,7 @@
 //! What is done to a right-hand side before any solver sees it.
 
 use super::inputs::Inputs;
-use crate::base::error::{Result, invalid};
+use crate::base::error::Result;
 use crate::base::report::Reason;
 use crate::base::scalar::{Op, Scalar};
 use crate::data::operator::Operator;
@@ -10,20 +10,10 @@ use crate::data::vector::Vector;
 use crate::methods::krylov::equations::ratio;
 use crate::methods::verdict::{Outcome, loaded_empty_row};
 
-/// The largest modulus, or an error that names the first entry that is not finite.
-fn finite_size<T: Scalar>(vector: &Vector<T>, what: &str) -> Result<f64> {
-    let size = vector.norm_inf()?;
-    if size.is_finite() {
-        return Ok(size);
-    }
-    let row = vector.position(|entry| !entry.modulus().is_finite())?.unwrap_or(0);
-    Err(invalid!("row {} of {what} is not finite (NaN or infinity)", row + 1).at_row(row))
-}
-
 /// Fails unless a right-hand side and its guess are finite. Says whether the guess is not zero.
 pub(super) fn check_finite<T: Scalar>(b: &Vector<T>, x: &Vector<T>) -> Result<bool> {
-    finite_size(b, "the right-hand side")?;
-    Ok(finite_size(x, "the initial guess")? > 0.0)
+    b.finite_size("the right-hand side")?;
+    Ok(x.finite_size("the initial guess")? > 0.0)
 }
 
 /// The failure, if b has a load on an empty row.

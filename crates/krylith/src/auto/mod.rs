@@ -18,6 +18,7 @@ mod inputs;
 pub(crate) mod inspect;
 mod labels;
 mod lane;
+pub(crate) mod least_squares;
 mod ledger;
 mod load;
 pub(crate) mod options;

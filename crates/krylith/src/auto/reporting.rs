@@ -178,6 +178,7 @@ impl Reporter {
             error_estimate: outcome.error_estimate,
             is_singular: outcome.singular,
             projected: record.projected,
+            is_least_squares: false,
             device: inputs.context.device().word(),
             ranks: inputs.context.communicator().size(),
             threads: inputs.context.allowed_threads(),

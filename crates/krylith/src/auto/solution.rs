@@ -19,6 +19,15 @@ pub struct Solution<T> {
     pub report: Report,
 }
 
+impl<T> Solution<T> {
+    pub(super) fn of(x: Vector<T>, outcome: Result<Report>) -> Result<Self, SolveError<T>> {
+        match outcome {
+            Ok(report) => Ok(Solution { x, report }),
+            Err(error) => Err(SolveError { iterate: error.report().map(|_| Box::new(x)), error }),
+        }
+    }
+}
+
 /// Why [`solve`] failed, with the best iterate that it reached. `?` turns it into an [`Error`].
 pub struct SolveError<T> {
     error: Error,
@@ -85,8 +94,6 @@ pub fn solve_with<T: Scalar>(a: &Matrix<T>, b: &Vector<T>, options: &Options) ->
     let solver = Solver::new(a, options)?;
     let mut x = a.zero_vector()?;
     x.set_columns(b.columns())?;
-    match solver.solve(b, &mut x) {
-        Ok(report) => Ok(Solution { x, report }),
-        Err(error) => Err(SolveError { iterate: error.report().map(|_| Box::new(x)), error }),
-    }
+    let outcome = solver.solve(b, &mut x);
+    Solution::of(x, outcome)
 }

@@ -73,6 +73,11 @@ pub trait Operator<T: Scalar>: Send + Sync {
         None
     }
 
+    /// Itself, if it is a matrix, so that a method can fuse its products with other work.
+    fn as_matrix(&self) -> Option<&Matrix<T>> {
+        None
+    }
+
     /// What a report should say of it, such as a shifted pivot. The same on all ranks.
     fn notes(&self) -> Vec<String> {
         Vec::new()

@@ -6,6 +6,7 @@ mod text;
 mod words;
 
 pub use preconditioner::*;
+pub use words::LeastSquaresPreconditioner;
 pub use words::{Combination, FactorPrecision, Method, PreconditionerKind, SchurApproximation, SchurForm, Symmetry};
 
 use crate::base::error::{Result, ensure};

@@ -184,6 +184,23 @@ words! {
 }
 
 words! {
+    /// What preconditions the normal equations of a least-squares problem.
+    LeastSquaresPreconditioner {
+        /// Chosen from the matrix, with fallbacks.
+        #[default]
+        Auto = "auto",
+        /// The norms of the columns. It needs no more memory than the matrix and its adjoint.
+        Jacobi = "jacobi",
+        /// Algebraic multigrid, for differences on meshes and graphs.
+        Amg = "amg",
+        /// The direct solver's factors, for condition numbers up to 10⁷ or so.
+        Cholesky = "cholesky",
+        /// The triangle of a QR factorisation, for full rank and condition numbers up to 10¹³. It takes one thread.
+        Qr = "qr",
+    }
+}
+
+words! {
     /// How a matrix relates to its transpose.
     Symmetry {
         /// Found by a test, where it matters.

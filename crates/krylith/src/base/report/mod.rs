@@ -146,6 +146,8 @@ pub(crate) struct Facts {
     pub scaled_residual: Option<f64>,
     pub error_estimate: Option<f64>,
     pub is_singular: bool,
+    /// The scaled residual is then that of the normal equations.
+    pub is_least_squares: bool,
     /// The share of b that was removed, since it lay in the null space.
     pub projected: f64,
     pub device: &'static str,
@@ -224,7 +226,8 @@ impl Report {
         self.0.facts.relative_residual
     }
 
-    /// The same after dividing each row by its largest entry, if that test applied.
+    /// The same after dividing each row by its largest entry, if that test applied. For least squares, the largest
+    /// entry of Aᴴr − `damp`² x, each over the norms of its column and of b.
     pub fn scaled_residual(&self) -> Option<f64> {
         self.0.facts.scaled_residual
     }
@@ -313,12 +316,13 @@ impl Report {
     /// What to tell people of a solution at the limit of precision.
     pub fn warning(&self) -> Option<String> {
         (self.reason() == Reason::PrecisionLimit).then(|| {
-            let residual = self.relative_residual();
+            let (kind, residual) = match self.scaled_residual().filter(|_| self.0.facts.is_least_squares) {
+                Some(normal) => ("normal equations'", normal),
+                None => ("relative", self.relative_residual()),
+            };
             let error =
                 self.error_estimate().map_or(String::new(), |error| format!(", and an estimated error of {error:.1e}"));
-            format!(
-                "the solve stopped at the limit of this precision, with a relative residual of {residual:.1e}{error}"
-            )
+            format!("the solve stopped at the limit of this precision, with a {kind} residual of {residual:.1e}{error}")
         })
     }
 }

@@ -12,7 +12,8 @@ impl fmt::Display for Report {
         writeln!(f, "{verdict}{}, after {}", self.reason(), count(self.iterations(), "iteration"))?;
         write!(f, "  residual  {:.2e} relative", self.relative_residual())?;
         if let Some(scaled) = self.scaled_residual() {
-            write!(f, ", {scaled:.2e} with scaled rows")?;
+            let kind = if self.0.facts.is_least_squares { "in the normal equations" } else { "with scaled rows" };
+            write!(f, ", {scaled:.2e} {kind}")?;
         }
         if let Some(estimate) = self.error_estimate() {
             write!(f, "\n  error     {estimate:.1e} relative, estimated")?;

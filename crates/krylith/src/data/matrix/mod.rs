@@ -5,6 +5,7 @@ pub(crate) mod bsr;
 mod build;
 mod deliver;
 mod device;
+mod gather;
 pub(crate) mod ghost_rows;
 pub(crate) mod parts;
 pub(crate) mod product;
@@ -348,6 +349,10 @@ impl<T: Scalar> Operator<T> for Matrix<T> {
 
     fn takes_columns(&self) -> bool {
         true
+    }
+
+    fn as_matrix(&self) -> Option<&Matrix<T>> {
+        Some(self)
     }
 
     fn refresh(&mut self, a: &Matrix<T>) -> Result<()> {

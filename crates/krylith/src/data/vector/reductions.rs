@@ -1,7 +1,7 @@
 //! Dot products, sums, extremes and norms, one at a time or several in one collective.
 
 use super::Vector;
-use crate::base::error::{Result, ensure};
+use crate::base::error::{Result, ensure, invalid};
 use crate::base::scalar::{Field, Scalar};
 use crate::comm::collectives::widest;
 use crate::data::fused::{Fused, Reduction, Slot};
@@ -187,6 +187,16 @@ impl<T: Scalar> Vector<T> {
     /// The 1-norm and the 2-norm.
     pub fn norm1_and_norm2(&self) -> Result<(f64, f64)> {
         Reductions::new().norm1(self).norm2(self).now().map(|[one, two]| (one.re, two.re))
+    }
+
+    /// The largest modulus, or an error that names the first entry that is not finite.
+    pub(crate) fn finite_size(&self, what: &str) -> Result<f64> {
+        let size = self.norm_inf()?;
+        if size.is_finite() {
+            return Ok(size);
+        }
+        let row = self.position(|entry| !entry.modulus().is_finite())?.unwrap_or(0);
+        Err(invalid!("row {} of {what} is not finite (NaN or infinity)", row + 1).at_row(row))
     }
 
     /// max |selfᵢ|

@@ -38,7 +38,6 @@ pub(crate) use substitution::Part;
 
 use crate::backend::cpu::memory;
 use crate::backend::executor::Device;
-use crate::base::csr::Csr;
 use crate::base::error::{Error, Result, ensure};
 use crate::base::lock;
 use crate::base::scalar::{Op, Scalar};
@@ -78,19 +77,10 @@ struct State {
 /// The whole matrix, on the first rank. Collective.
 fn gathered<T: Scalar>(a: &Matrix<T>) -> Result<Option<Given>> {
     let ranks = a.context().communicator();
-    let local = ranks.agree(a.local())?;
     if ranks.size() == 1 {
         return Given::new(a, None).map(Some);
     }
-    // The first rank holds the parts and their concatenation.
-    let bytes = 2 * (a.entry_count() * (size_of::<u32>() + size_of::<T>()) + 2 * a.shape().0 * size_of::<usize>());
-    let _headroom = ranks.agree(memory::headroom(if ranks.rank() == 0 { bytes } else { 0 }))?;
-    let lengths = ranks.gather((0..local.rows()).map(|row| local.span(row).len()).collect(), 0)?;
-    let columns = ranks.gather(local.columns().iter().map(|&column| a.global_column(column) as u32).collect(), 0)?;
-    let values = ranks.gather(local.values().to_vec(), 0)?;
-    let mut starts = vec![0];
-    lengths.into_iter().for_each(|length: usize| starts.push(starts[starts.len() - 1] + length));
-    let whole = Csr::new(a.shape().1, starts, columns, values);
+    let whole = a.gathered()?;
     ranks.agree((ranks.rank() == 0).then(|| Given::new(a, Some(whole))).transpose())
 }
 

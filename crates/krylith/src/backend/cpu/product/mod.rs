@@ -8,6 +8,7 @@ mod block_columns;
 mod block_pattern;
 mod block_terms;
 mod blocks;
+pub(crate) mod both_ways;
 mod diagonals;
 pub(crate) mod in_place;
 mod long_rows;

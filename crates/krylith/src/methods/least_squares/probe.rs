@@ -1,0 +1,77 @@
+//! Solves C y = 0 from a random y, so that each iterate is its own error. What will not go is a null vector.
+
+use super::cg::{Cg, Goal};
+use super::problem::randomise;
+use crate::base::error::{Error, Result};
+use crate::base::report::Reason;
+use crate::base::scalar::Scalar;
+use crate::data::operator::Operator;
+use crate::data::vector::Vector;
+
+/// A vector that [C; Λ] shrinks by so much is a null vector. This settles the numerical rank.
+pub(crate) const RANK_TOLERANCE: f64 = 64.0 * f64::EPSILON;
+/// A random start has less than this in some direction once in a million times.
+const VANISHED: f64 = 1e-6;
+/// Further on, a round would reach the rounding errors that the preconditioner has amplified in the null space.
+const REDUCTION: f64 = 1e-8;
+const MOST_ROUNDS: usize = 12;
+
+pub(crate) struct Probe<T> {
+    /// The start's part in the null space, unless it has none.
+    pub null_vector: Option<Vector<T>>,
+    /// About the least eigenvalue of M⁻¹G apart from the null space.
+    pub least_eigenvalue: f64,
+}
+
+impl<T: Scalar> Cg<'_, T> {
+    /// Fails if the iteration cannot tell whether there is a null vector. Collective.
+    pub fn probe(&self, seed: u64, max_iters: usize) -> Result<Probe<T>> {
+        let mut start = self.problem.mask.duplicate()?;
+        randomise(&mut start, seed)?;
+        self.null_part(start, VANISHED, max_iters)
+    }
+
+    /// The same from any start, whose part in the null space counts as none if its norm is under `vanished`.
+    pub(super) fn null_part(&self, mut y: Vector<T>, vanished: f64, max_iters: usize) -> Result<Probe<T>> {
+        let problem = self.problem;
+        let mut s = problem.zero_s()?;
+        let mut g = problem.zero_y()?;
+        let mut trial = problem.zero_y()?;
+        let mut least_eigenvalue = 1.0_f64;
+        let mut last_image = f64::INFINITY;
+        for _ in 0..MOST_ROUNDS {
+            let norm = y.norm2()?;
+            if norm <= vanished {
+                return Ok(Probe { null_vector: None, least_eigenvalue });
+            }
+            problem.gradient(None, None, &y, &mut s, &mut g)?;
+            let image = problem.image_norm(&y, &s)?;
+            // A null vector is taken on to its rounding floor, which shows when it stops improving.
+            let mut last_share = image / norm;
+            if last_share <= RANK_TOLERANCE {
+                return Ok(Probe { null_vector: Some(y), least_eigenvalue });
+            }
+            if image > 0.5 * last_image {
+                break;
+            }
+            last_image = image;
+            let mut is_decided = |d: &Vector<T>| {
+                trial.waxpy(T::ONE, d, &y)?;
+                problem.c.apply(&trial, &mut s)?;
+                let norm = trial.norm2()?;
+                let share = problem.image_norm(&trial, &s)? / norm;
+                let has_stalled = share > 0.9 * std::mem::replace(&mut last_share, share);
+                Ok(norm <= vanished || share <= RANK_TOLERANCE * if has_stalled { 0.5 } else { 1.0 / 32.0 })
+            };
+            let goal = Goal { reduction: REDUCTION, max_iters, least_quotient: 0.0 };
+            let correction = self.solve(&g, goal, Some(&mut is_decided))?;
+            if correction.is_cut_short {
+                let message = format!("{max_iters} iterations are too few to show the rank of the matrix");
+                return Err(Error::not_solved(Reason::IterationLimit, message));
+            }
+            least_eigenvalue = least_eigenvalue.min(correction.least_quotient);
+            y.axpy(T::ONE, &correction.d)?;
+        }
+        Err(Error::not_solved(Reason::Stagnation, "the iteration stalled before it showed the rank of the matrix"))
+    }
+}
