@@ -1,7 +1,8 @@
 //! The command line.
 
 use crate::commands::{
-    bench::Bench, convert::Convert, devices::Devices, info::Info, selftest::Selftest, solve::Solve, trisolve::Trisolve,
+    bench::Bench, convert::Convert, devices::Devices, info::Info, lstsq::Lstsq, selftest::Selftest, solve::Solve,
+    trisolve::Trisolve,
 };
 use crate::console::Console;
 use crate::system::Opener;
@@ -42,6 +43,7 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     Solve(Box<Solve>),
+    Lstsq(Lstsq),
     Trisolve(Trisolve),
     Bench(Bench),
     Convert(Convert),
@@ -166,7 +168,7 @@ pub fn builder(world: &Communicator, threads: Option<usize>) -> ContextBuilder {
 }
 
 /// Parses a word with the library, and lets help and completions list the choices.
-fn one_of<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+pub fn one_of<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
     T: std::str::FromStr<Err = krylith::Error> + Clone + Send + Sync + 'static,
 {

@@ -33,6 +33,7 @@ fn run(parsed: Result<Arguments, clap::Error>, console: &Console) -> Result<Stat
     };
     match arguments.command {
         Command::Solve(solve) => commands::solve::run(&solve, console),
+        Command::Lstsq(lstsq) => commands::lstsq::run(&lstsq, console),
         Command::Trisolve(trisolve) => commands::trisolve::run(&trisolve, console),
         Command::Bench(bench) => commands::bench::run(&bench, console),
         Command::Convert(convert) => commands::convert::run(&convert, console),

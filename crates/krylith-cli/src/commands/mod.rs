@@ -4,6 +4,7 @@ pub mod bench;
 pub mod convert;
 pub mod devices;
 pub mod info;
+pub mod lstsq;
 pub mod selftest;
 pub mod solve;
 pub mod trisolve;

@@ -4,6 +4,7 @@ mod edges;
 mod faults;
 mod files;
 mod insight;
+mod least_squares;
 mod ranks;
 mod solving;
 
