@@ -20,6 +20,7 @@ from ._errors import (
 )
 from ._factors import Factors, Inertia, SlogdetResult, factorize
 from ._grid import Grid
+from ._least_squares import lsmr, lsqr, lstsq
 from ._native import VERSION as _VERSION
 from ._preconditioner import Preconditioner
 from ._reduce import reduce
@@ -57,6 +58,9 @@ __all__ = [
     "factorize",
     "factorized",
     "gmres",
+    "lsmr",
+    "lsqr",
+    "lstsq",
     "minres",
     "reduce",
     "solve",

@@ -95,6 +95,10 @@ def solve(
 def solve_triangular(
     a: Any, b: Any, lower: bool, unit: bool, overwrite: bool, device: str | None, threads: int | None, comm: Any
 ) -> Array: ...
+def lstsq(a: Any, b: Any, keywords: dict[str, Any], place: Sequence[Any]) -> list[Any]: ...
+def bidiagonalise(
+    a: Any, b: Any, x0: Any, rules: dict[str, Any], place: Sequence[Any]
+) -> tuple[Array, tuple[Any, ...], str, Array]: ...
 def reduce(
     context: Context,
     field: Any,

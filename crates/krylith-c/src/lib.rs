@@ -17,6 +17,7 @@ mod fortran;
 mod grid;
 mod handles;
 mod inner_loop;
+mod least_squares;
 mod matrix;
 mod options;
 mod preconditioner;

@@ -15,6 +15,7 @@ mod grid;
 mod images;
 mod incomplete;
 mod interrupt;
+mod least_squares;
 mod lent;
 mod matrix;
 mod operand;
@@ -45,6 +46,7 @@ mod _native {
         factors::{Factors, build_factors},
         grid::Grid,
         incomplete::Incomplete,
+        least_squares::{bidiagonalise, lstsq},
         preconditioner::{Preconditioner, build_preconditioner},
         reduce::reduce,
         solve::solve,
