@@ -78,8 +78,11 @@ pub trait Field:
     #[inline(always)]
     fn modulus(self) -> f64 {
         let (re, im) = (self.real(), self.imag());
+        let square = re * re + im * im;
         match Self::IS_COMPLEX {
             false => re.abs(),
+            // Several times faster than `hypot`.
+            true if square.is_normal() => square.sqrt(),
             // `hypot` would turn (NaN, infinity) into infinity.
             true if re.is_nan() || im.is_nan() => f64::NAN,
             true => re.hypot(im),
@@ -245,6 +248,15 @@ mod tests {
             let quotient = Complex::new(3.0 * size, 4.0 * size).over(Complex::new(size, 2.0 * size));
             assert!((quotient - Complex::new(2.2, -0.4)).norm() < 1e-15);
         }
+    }
+
+    #[test]
+    fn a_modulus_survives_extreme_sizes() {
+        for exponent in [-1060, -600, -512, 0, 510, 1000] {
+            let size = 2f64.powi(exponent / 2).powi(2);
+            assert_eq!(Complex::new(3.0 * size, -4.0 * size).modulus(), 5.0 * size);
+        }
+        assert!(Complex::new(f64::NAN, f64::INFINITY).modulus().is_nan());
     }
 
     #[test]

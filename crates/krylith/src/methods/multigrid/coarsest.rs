@@ -5,7 +5,6 @@ use super::placement::holders;
 use crate::backend::array::Array;
 use crate::backend::cpu::coarsening::dense::Elimination;
 use crate::backend::cpu::memory;
-use crate::backend::cpu::sparse::bsr::size;
 use crate::backend::excerpt::Excerpt;
 use crate::backend::product::Finish;
 use crate::base::error::Result;
@@ -52,8 +51,8 @@ fn dense_rows<D: Scalar>(level: &SetupLevel<D>, layout: &Layout) -> Result<(Vec<
                 *out = value.times(factor);
             }
         }
-        let largest = || line.iter().map(|&value| size(value)).fold(0.0, f64::max);
-        let own = size(line[owned.start + local]).max(magnitudes[local] * factor);
+        let largest = || line.iter().map(|&value| value.modulus()).fold(0.0, f64::max);
+        let own = line[owned.start + local].modulus().max(magnitudes[local] * factor);
         sizes.push(if own > 1e-8 * largest() { own } else { largest() });
     }
     Ok((dense, sizes))

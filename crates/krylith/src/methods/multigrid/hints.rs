@@ -4,7 +4,6 @@ use super::candidates::{Candidates, Origin};
 use crate::backend::array::Array;
 use crate::backend::cpu::coarsening::dense::{add_outer_product, orthonormaliser};
 use crate::backend::cpu::memory;
-use crate::backend::cpu::sparse::bsr::size;
 use crate::backend::rows::RowSummary;
 use crate::base::error::{Result, ensure};
 use crate::base::random::uniform;
@@ -150,8 +149,8 @@ fn merged<T: Scalar, D: Scalar>(a: &Matrix<T>, null_space: &[Vector<T>]) -> Resu
     let mut constant = true;
     for row in 0..local.rows() {
         for column in local.pairs(row).filter(|entry| entry.1 != T::ZERO).map(|entry| entry.0 as usize) {
-            proportional &= size(first[row] * second[column] - first[column] * second[row]) <= tolerance;
-            constant &= size(first[row] - first[column]) <= tolerance;
+            proportional &= (first[row] * second[column] - first[column] * second[row]).modulus() <= tolerance;
+            constant &= (first[row] - first[column]).modulus() <= tolerance;
         }
     }
     if ranks.any(!proportional)? {

@@ -4,7 +4,6 @@ use super::settings::Symmetry;
 use crate::backend::array::Array;
 use crate::backend::coarsening::diagonal::Diagonal;
 use crate::backend::cpu::memory;
-use crate::backend::cpu::sparse::bsr::size;
 use crate::base::error::{Error, Result};
 use crate::base::report::Reason;
 use crate::base::scalar::Scalar;
@@ -79,9 +78,9 @@ impl<D: Scalar> SetupLevel<'_, D> {
         let noise = |row: usize| self.noise.sums * magnitudes[row] * self.factor;
         let diagonal = stored.diagonal()?;
         let entries = ranks.agree(diagonal.as_slice())?;
-        let suspects = || (0..entries.len()).filter(|&row| size(entries[row]) <= noise(row));
+        let suspects = || (0..entries.len()).filter(|&row| entries[row].modulus() <= noise(row));
         let rows = ranks.agree(stored.entries().excerpt(suspects()))?;
-        let is_empty = |&row: &usize| rows.pairs(row).all(|(_, value)| size(value) <= noise(row));
+        let is_empty = |&row: &usize| rows.pairs(row).all(|(_, value)| value.modulus() <= noise(row));
         let empty_rows: Vec<usize> = suspects().filter(is_empty).collect();
         drop(rows);
         if !ranks.any(!empty_rows.is_empty())? {

@@ -3,7 +3,6 @@
 //! A smoothed restriction halves the iterations of the first, and makes the coarse matrices of the second unstable.
 
 use crate::backend::coarsening::diagonal::Diagonal;
-use crate::backend::cpu::sparse::bsr::size;
 use crate::backend::excerpt::Excerpt;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
@@ -33,8 +32,8 @@ fn skew<T: Scalar>(a: &Excerpt<T>, n: usize, scale: impl Fn(usize, usize) -> f64
             for (c, &outward) in row.line(at, r, n).iter().enumerate() {
                 let inward = back.map_or(T::ZERO, |back| mirror.line(back, c, n)[r]);
                 let weight = scale(node, r) * scale(other, c);
-                difference += weight * size(outward - inward);
-                sum += weight * (size(outward) + size(inward));
+                difference += weight * (outward - inward).modulus();
+                sum += weight * (outward.modulus() + inward.modulus());
             }
         }
     }
@@ -60,7 +59,7 @@ pub(super) fn is_nearly_symmetric<T: Scalar>(
         let n = diagonal.block_size;
         let inverses = diagonal.inverses.pick(&nodes, n * n)?;
         let scale = |node: usize, place: usize| {
-            size(inverses[(nodes.partition_point(|&other| (other as usize) < node) * n + place) * n + place]).sqrt()
+            inverses[(nodes.partition_point(|&other| (other as usize) < node) * n + place) * n + place].modulus().sqrt()
         };
         Ok(picks.iter().filter(|&&node| skew(&rows, n, scale, node) > MOST_SKEW).count())
     };

@@ -5,13 +5,13 @@ use super::dense::{add_outer_product, orthonormaliser};
 use crate::backend::array::Array;
 use crate::backend::coarsening::aggregation::{Aggregates, NONE};
 use crate::backend::cpu::memory;
-use crate::backend::cpu::sparse::bsr::{Bsr, size};
+use crate::backend::cpu::sparse::bsr::Bsr;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 
 pub fn start_relaxing<T: Scalar>(a: &Bsr<T>, inverses: &Array<T>, rescaled: Option<f64>) -> Result<Array<T>> {
     let entries = inverses.host()?;
-    let start = |node: usize| rescaled.map_or(T::ONE, |factor| T::from_real((size(entries[node]) / factor).sqrt()));
+    let start = |node: usize| rescaled.map_or(T::ONE, |factor| T::from_real((entries[node].modulus() / factor).sqrt()));
     array_of(inverses.executor(), a.rows(), a.width(), start)
 }
 
@@ -46,7 +46,7 @@ pub fn spread_phases<T: Scalar>(
         let terms = row.columns.iter().map(|&column| column as usize).zip(row.values);
         let inside = terms.filter(|&(other, _)| of[other] == of[node]);
         let pull = entries[node] * inside.fold(T::ZERO, |sum, (other, &value)| sum - value * phases[other]);
-        match size(pull) {
+        match pull.modulus() {
             size if size.is_normal() => pull.times(size.recip()),
             _ if is_last => T::ONE,
             _ => T::ZERO,

@@ -4,7 +4,7 @@ use crate::backend::array::Array;
 use crate::backend::coarsening::coupling::{Coupling, OPPOSED, OPPOSED_LIMIT, Weighing};
 use crate::backend::cpu::cuts::{split_by_lengths, take_front};
 use crate::backend::cpu::memory;
-use crate::backend::cpu::sparse::bsr::{Bsr, NODES_PER_TASK, fixed_or, size, squared};
+use crate::backend::cpu::sparse::bsr::{Bsr, NODES_PER_TASK, fixed_or, squared};
 use crate::backend::cpu::team::pieces;
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
@@ -51,13 +51,13 @@ impl<T: Scalar> Weigher<'_, T> {
         };
         let Some(candidate) = self.candidate else {
             entries.for_each(|((weight, &column), &value)| *weight = off_diagonal(column, -inverse * value));
-            return size(inverse).recip();
+            return inverse.modulus().recip();
         };
         let factor = if candidate[node] == T::ZERO { T::ZERO } else { -inverse.over(candidate[node]) };
         for ((weight, &column), &value) in entries {
             *weight = off_diagonal(column, factor * value * candidate[column as usize]);
         }
-        squared(candidate[node]) / size(inverse)
+        squared(candidate[node]) / inverse.modulus()
     }
 }
 

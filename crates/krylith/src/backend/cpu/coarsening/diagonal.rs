@@ -5,7 +5,7 @@ use super::dense::Elimination;
 use crate::backend::array::Array;
 use crate::backend::coarsening::diagonal::{Balance, Diagonal, widest};
 use crate::backend::cpu::memory;
-use crate::backend::cpu::sparse::bsr::{Bsr, NODES_PER_TASK, size};
+use crate::backend::cpu::sparse::bsr::{Bsr, NODES_PER_TASK};
 use crate::backend::cpu::team::pieces;
 use crate::backend::executor::Executor;
 use crate::base::error::Result;
@@ -26,7 +26,7 @@ fn add_row<T: Scalar>(balance: &mut Balance, sum: T, moduli: f64) {
     balance.rows += 1.0;
     balance.surplus += capped(0.5 * (sum.real().abs() + sum.real()));
     balance.deficit += capped(0.5 * (sum.real().abs() - sum.real()));
-    balance.misalignment += capped(size(sum)) - capped((2.0 - moduli).abs());
+    balance.misalignment += capped(sum.modulus()) - capped((2.0 - moduli).abs());
 }
 
 pub fn invert<T: Scalar>(
@@ -59,18 +59,18 @@ pub fn invert<T: Scalar>(
                 for (&column, &value) in row.columns.iter().zip(row.values) {
                     entry = if column as usize == node { value } else { entry };
                     sum += value;
-                    moduli += size(value);
+                    moduli += value.modulus();
                 }
                 if is_finest {
-                    magnitudes[k] = size(entry);
+                    magnitudes[k] = entry.modulus();
                 }
-                let is_regular = size(entry) > (noise * magnitudes[k]).max(f64::MIN_POSITIVE);
+                let is_regular = entry.modulus() > (noise * magnitudes[k]).max(f64::MIN_POSITIVE);
                 if is_regular {
                     let inverse = T::ONE.over(entry);
                     inverses[k] = inverse;
-                    row_sums[k] = (moduli * size(inverse)) as f32;
-                    add_row(&mut balance, sum * inverse, moduli * size(inverse));
-                    note(size(entry));
+                    row_sums[k] = (moduli * inverse.modulus()) as f32;
+                    add_row(&mut balance, sum * inverse, moduli * inverse.modulus());
+                    note(entry.modulus());
                 }
                 is_regular
             } else {
@@ -80,8 +80,8 @@ pub fn invert<T: Scalar>(
                     (0..n).for_each(|r| block[r * n..][..n].copy_from_slice(row.line(at, r, n)));
                 }
                 for (r, line) in block.chunks_exact(n).enumerate() {
-                    let largest = || line.iter().map(|&value| size(value)).fold(0.0, f64::max);
-                    let own = if line[r] == T::ZERO { largest() } else { size(line[r]) };
+                    let largest = || line.iter().map(|&value| value.modulus()).fold(0.0, f64::max);
+                    let own = if line[r] == T::ZERO { largest() } else { line[r].modulus() };
                     if is_finest {
                         magnitudes[r] = own;
                     }
@@ -133,7 +133,7 @@ pub fn random_start<T: Scalar, S: Scalar>(
 ) -> Result<Array<S>> {
     let entries = inverses.host()?;
     let rows = entries.len() / n;
-    array_of(inverses.executor(), rows, rows, |row| match size(entries[row * n + row % n]) {
+    array_of(inverses.executor(), rows, rows, |row| match entries[row * n + row % n].modulus() {
         0.0 => S::ZERO,
         inverse => S::from_real((uniform::<f64>(1, first + row) - 0.5) * (factor / inverse).sqrt()),
     })
@@ -143,7 +143,7 @@ pub fn unit_scales<T: Scalar>(inverses: &Array<T>, n: usize) -> Result<Array<f64
     let entries = inverses.host()?;
     let rows = entries.len() / n;
     let line = |row: usize| &entries[row * n..][..n];
-    let largest = |row: usize| line(row).iter().map(|&value| size(value)).fold(0.0, f64::max);
-    let own = |row: usize| Some(size(line(row)[row % n])).filter(|&own| own > 0.0);
+    let largest = |row: usize| line(row).iter().map(|&value| value.modulus()).fold(0.0, f64::max);
+    let own = |row: usize| Some(line(row)[row % n].modulus()).filter(|&own| own > 0.0);
     array_of(inverses.executor(), rows, rows, |row| own(row).unwrap_or_else(|| largest(row)).sqrt())
 }

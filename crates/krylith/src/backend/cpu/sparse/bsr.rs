@@ -107,12 +107,6 @@ pub(crate) fn squared<T: Scalar>(value: T) -> f64 {
     if T::IS_COMPLEX { value.real() * value.real() + value.imag() * value.imag() } else { value.real() * value.real() }
 }
 
-/// The modulus, without `hypot` where the square is safe.
-#[inline(always)]
-pub(crate) fn size<T: Scalar>(value: T) -> f64 {
-    if T::IS_COMPLEX && squared(value).is_normal() { squared(value).sqrt() } else { value.modulus() }
-}
-
 impl<'a, T: Scalar> Bsr<'a, T> {
     /// Views scalar rows as blocks of one entry.
     pub fn scalar(scalar: &'a Csr<T>) -> Self {
