@@ -23,6 +23,8 @@ const LITTLE_WORK: f64 = 40.0;
 /// What dissection needs for each edge.
 const BYTES_PER_EDGE: f64 = 40.0;
 
+const GIVEN: &str = "the given";
+
 /// What keeps weak diagonals from becoming pivots.
 pub(super) enum Remedy {
     None,
@@ -74,6 +76,12 @@ impl Order {
             _ if is_narrow => Nodes::single(team, pattern)?,
             _ => Nodes::new(team, pattern)?,
         };
+        if is_narrow
+            && matches!(remedy, Remedy::None)
+            && let Some(elimination) = Elimination::of_chain(pattern)
+        {
+            return Ok(Order { nodes, elimination, name: GIVEN });
+        }
         let graph = &nodes.graph;
         let eliminate = |Dissection { mut order, mut leaves, is_mesh }: Dissection, name: &'static str| {
             if let Remedy::Supports(weak) = remedy {
@@ -89,7 +97,7 @@ impl Order {
         let is_costly = |found: &Candidate| found.elimination.work > WORTH_ANOTHER * edges;
         let (first, second) = if is_narrow {
             let given = Dissection { order: (0..graph.len() as u32).collect(), leaves: Vec::new(), is_mesh: false };
-            (eliminate(given, "the given"), None)
+            (eliminate(given, GIVEN), None)
         } else if !may_dissect || pattern.rows() < LEAST_DISSECTED || has_little_fill(team, pattern)? {
             let first = by_degree()?;
             let Elimination { entries, work, .. } = first.elimination;

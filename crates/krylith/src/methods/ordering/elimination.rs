@@ -5,6 +5,7 @@ use super::{NONE, PIECE, inverse};
 use crate::backend::cpu::cuts::split_by_lengths;
 use crate::backend::cpu::memory;
 use crate::backend::cpu::team::Team;
+use crate::base::csr::Pattern;
 use std::ops::Range;
 
 /// Vertices are numbered by their place in `order`, in which each subtree is one run.
@@ -38,6 +39,32 @@ impl Elimination {
             work += weight * (mean * mean + (weight * weight - 1.0) / 12.0) / 2.0;
         }
         Elimination { order, parents, counts, entries, work }
+    }
+
+    /// That of a symmetric pattern with rising rows in its own order, if each row is tied to the one before. The tree
+    /// is then a path, and each row of the factor is full from its first entry on.
+    pub fn of_chain(pattern: &Pattern) -> Option<Self> {
+        let size = pattern.rows();
+        // At first the rows that begin in each column.
+        let mut counts = memory::scratch::<u32>(size);
+        for row in 0..size {
+            let columns = pattern.columns_of(row);
+            if row > 0 && !columns.contains(&(row as u32 - 1)) {
+                return None;
+            }
+            counts[if row == 0 { 0 } else { columns[0] as usize }] += 1;
+        }
+        let mut open = 0;
+        let mut entries = 0.0;
+        let mut work = 0.0;
+        for count in &mut counts {
+            *count += open;
+            open = *count - 1;
+            entries += f64::from(*count);
+            work += f64::from(*count).powi(2) / 2.0;
+        }
+        let parents = (1..=size as u32).map(|next| if next as usize == size { NONE } else { next }).collect();
+        Some(Elimination { order: (0..size as u32).collect(), parents, counts, entries, work })
     }
 }
 

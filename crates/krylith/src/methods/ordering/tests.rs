@@ -153,6 +153,17 @@ fn threads_share_the_orders_and_the_counts_of_a_large_graph() {
 }
 
 #[test]
+fn a_chain_is_counted_from_its_envelope() {
+    let of_chain = |size, edges: &Edges| Elimination::of_chain(&symmetrised(&team(1), &directed(size, edges)).unwrap());
+    for size in [0, 1, 2, 3, 90] {
+        let reaches = |vertex: usize| [1, 1 + hash(7, vertex as u64) as usize % vertex.min(9)];
+        let edges = (1..size).flat_map(|vertex| reaches(vertex).map(|reach| [vertex, vertex - reach])).collect();
+        assert_plain(&graph(size, &edges), &of_chain(size, &edges).unwrap());
+    }
+    assert!(of_chain(3, &vec![[0, 2], [1, 2]]).is_none());
+}
+
+#[test]
 fn minimum_degree_leaves_a_tree_without_fill() {
     let edges = (1..500).map(|vertex| [vertex, hash(1, vertex as u64) as usize % vertex]).collect();
     let graph = graph(500, &edges);
