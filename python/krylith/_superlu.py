@@ -17,11 +17,17 @@ from ._arrays import Array, as_array, library
 from ._errors import InvalidInputError, NotSolvedError, PrecisionWarning, SingularMatrixError, require
 from ._factors import Factors
 from ._lu import LU, from_incomplete, from_ldu
-from ._operators import as_operand, csr_from_rows
+from ._operators import as_operand, csr_from_rows, has_entries
 
 # Factors are refined down to rounding whatever the tolerance, which only says when x is too poor to give in silence.
 # SciPy has no limit on the memory.
-_AS_IN_SCIPY = {"rtol": 0.01, "scaled_test": False, "error_test": False, "memory_budget_mb": 2**40}
+_AS_IN_SCIPY = {
+    "rtol": 0.01,
+    "scaled_test": False,
+    "error_test": False,
+    "memory_budget_mb": 2**40,
+    "keep_tiny_pivots": True,
+}
 _ORDERS = ("NATURAL", "MMD_ATA", "MMD_AT_PLUS_A", "COLAMD")
 _COLUMNS_AT_ONCE = 64
 
@@ -36,6 +42,7 @@ def _is_natural(permc_spec: Any) -> bool:
 
 def _square(A: Any) -> Any:
     A = as_operand(A, "A")
+    require(has_entries(A), "A must be a matrix with entries, not a LinearOperator")
     require(A.shape[0] == A.shape[1], f"can only factor square matrices, but A has the shape {A.shape}")
     return A
 
@@ -87,6 +94,9 @@ class SuperLU(abc.ABC):
 
     def __repr__(self) -> str:
         return f"<{self.shape[0]}x{self.shape[1]} SuperLU with dtype={self._dtype}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lu"}
 
     @functools.cached_property
     def _lu(self) -> LU:
@@ -249,10 +259,10 @@ def spilu(
     drop_tolerance = 1e-4 if given["ILU_DropTol"] is None else given["ILU_DropTol"]
     fill_limit = 10.0 if given["ILU_FillFactor"] is None else given["ILU_FillFactor"]
     require(0 <= drop_tolerance <= 1, f"drop_tol must be from 0 to 1, not {drop_tolerance}")
-    require(fill_limit >= 1, f"fill_factor must be at least 1, not {fill_limit}")
+    require(fill_limit > 0, f"fill_factor must be positive, not {fill_limit}")
     # The library's ranges lack their ends.
     drop_tolerance = min(float(drop_tolerance), 1 - sys.float_info.epsilon)
-    fill_limit = min(fill_limit, sys.maxsize)
+    fill_limit = min(max(fill_limit, 1), sys.maxsize)
     return _Incomplete(_square(A), drop_tolerance, fill_limit, not _is_natural(given["ColPerm"]))
 
 

@@ -85,12 +85,34 @@ def test_an_exactly_singular_matrix_fails_as_in_scipy(A):
 
 
 def test_a_matrix_that_is_singular_to_rounding_is_solved_where_it_can_be():
-    A, b = sp.csr_array([[1.0, 1.0], [1.0, 1.0 + 1e-15]]), np.array([1.0, 2.0])
+    A = sp.csr_array([[1.0, 1.0], [1.0, 1.0 + 1e-15]])
     assert solves(A, krylith.spsolve(A, np.ones(2)), np.ones(2))
-    with pytest.warns(krylith.PrecisionWarning, match="no solution") as caught:
+    A, b = floating(12), random(144) + 1
+    with pytest.warns(krylith.PrecisionWarning) as caught:
         x = krylith.spsolve(A, b)
-    assert caught[0].filename == __file__ and abs(x).min() > 1e7
-    np.testing.assert_array_equal(krylith.splu(A).solve(b), x)
+    assert caught[0].filename == __file__ and abs(x).min() > 1e13
+
+
+@pytest.mark.parametrize("above", [1.0, 2.0, 1j])
+@pytest.mark.parametrize("others", [0, 30])
+@pytest.mark.parametrize("gap", [2.0**-51, 2.0**-47])
+@pytest.mark.filterwarnings("ignore::krylith.PrecisionWarning")
+def test_a_tiny_pivot_is_used_as_it_is(gap, others, above):
+    dense = np.ones((others, others)) + np.eye(others)
+    A = sp.block_diag([[[1, above], [1, above + gap]], dense], format="csc")
+    b = np.r_[0, 1, np.ones(others)]
+    lu = krylith.splu(A)
+    for x in (krylith.spsolve(A, b), lu.solve(b)):
+        np.testing.assert_allclose(x[:2], np.array([-above, 1]) / gap)
+    assert abs(product(lu) - A).max() < 1e-14
+
+
+@pytest.mark.parametrize("side", [12, 24])
+@pytest.mark.filterwarnings("ignore::krylith.PrecisionWarning")
+def test_a_shift_at_an_eigenvalue_finds_it(side):
+    A = floating(side)
+    inverse = sla.LinearOperator(A.shape, krylith.factorized(A))
+    assert abs(sla.eigsh(A, 1, sigma=0, OPinv=inverse, v0=random(side**2) + 1)[0][0]) < 1e-14
 
 
 @pytest.mark.parametrize("shift", [2e-16, 1e-15, 1e-14])
@@ -119,6 +141,8 @@ def test_spilu_drops_and_preconditions():
 @pytest.mark.parametrize("factor", [krylith.splu, krylith.spilu])
 def test_factors_are_pickled(factor):
     lu = factor(unsymmetric())
+    size = len(pickle.dumps(lu))
+    assert lu.nnz and len(pickle.dumps(lu)) == size
     assert (pickle.loads(pickle.dumps(lu.solve))(random(64)) == lu.solve(random(64))).all()
 
 
@@ -131,6 +155,7 @@ def test_factors_are_pickled(factor):
         (lambda A: krylith.spsolve(A, sp.eye_array(5)), "mismatch"),
         (lambda A: krylith.spsolve(A * np.nan, random(64)), "not finite"),
         (lambda A: krylith.spsolve(sla.aslinearoperator(A), random(64)), "entries"),
+        (lambda A: krylith.spsolve(sla.aslinearoperator(A), A), "entries"),
         (lambda A: krylith.splu(A).solve(random(64), "X"), "trans must be"),
         (lambda A: krylith.splu(A).solve(["a"] * 64), "not supported"),
     ],

@@ -88,7 +88,7 @@ impl<T: Scalar> Factors<T> {
         self.0.with_factors(|factors| factors.condition())
     }
 
-    /// `None` unless a zero pivot was replaced. It costs nothing, but misses some singular matrices that
+    /// `None` unless a pivot was zero to rounding. It costs nothing, but misses some singular matrices that
     /// [`condition`](Self::condition) finds.
     pub fn singularity(&self) -> Result<Option<Singularity>> {
         let [has_zero, has_exact_zero] = self.0.with_factors(|factors| factors.zero_pivots())?;

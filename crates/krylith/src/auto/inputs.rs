@@ -116,6 +116,7 @@ impl<T: Scalar> Inputs<T> {
             most_bytes: self.options.memory_budget() as f64,
             most_flops,
             precision,
+            keeps_tiny_pivots: self.options.keep_tiny_pivots,
             watcher: self.watcher(),
         }
     }

@@ -169,6 +169,7 @@ impl<T: Scalar> Site<T> {
             most_bytes: self.memory_budget as f64,
             most_flops: f64::INFINITY,
             precision: Precision::Double,
+            keeps_tiny_pivots: false,
             watcher: self.watcher.clone(),
         })
     }

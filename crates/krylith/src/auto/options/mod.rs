@@ -73,6 +73,10 @@ pub struct Options {
     pub memory_budget_mb: usize,
     /// What the direct method holds its dense factors in. The answer is as accurate in either.
     pub factor_precision: FactorPrecision,
+    /// Whether the direct method uses a pivot that is as small as rounding errors, as LAPACK does, and replaces only
+    /// exact zeros. The factors are then those of A however nearly singular it is, as inverse iteration needs.
+    /// Default false.
+    pub keep_tiny_pivots: bool,
     /// On how many earlier solutions a kept solver projects each right-hand side, for a start; up to 64. By default 12
     /// where both the method and the preconditioner are chosen automatically, and else none.
     pub projection: Option<usize>,
@@ -105,6 +109,7 @@ impl Default for Options {
             decouple_fixed_rows: false,
             memory_budget_mb: 4096,
             factor_precision: FactorPrecision::Auto,
+            keep_tiny_pivots: false,
             projection: None,
             repartition: None,
             pc: PreconditionerOptions::default(),

@@ -2,6 +2,7 @@
 
 use super::{Direct, Factor};
 use crate::backend::cpu::memory;
+use crate::backend::cpu::supernodal::ZERO_PIVOT;
 use crate::base::error::Result;
 use crate::base::scalar::{Field, Scalar};
 use crate::data::assembly::Assembly;
@@ -27,11 +28,12 @@ impl Direct {
         self.told(self.on_first_rank(|solver| solver.inertia(self.context.team()))?)
     }
 
-    /// Whether a zero pivot was replaced, and whether one was zero exactly.
+    /// Whether a pivot was zero to rounding, and whether one was so exactly.
     pub fn zero_pivots(&self) -> Result<[bool; 2]> {
         let pivots =
             self.on_first_rank(|solver| Ok(solver.summary().map(|summary| summary.pivots)))?.unwrap_or_default();
-        Ok(self.told([pivots.zero > 0, pivots.has_exact_zero].map(u8::from))?.map(|flag| flag > 0))
+        let has_zero = pivots.zero > 0 || pivots.least <= ZERO_PIVOT;
+        Ok(self.told([has_zero, pivots.has_exact_zero].map(u8::from))?.map(|flag| flag > 0))
     }
 
     pub fn condition(&self) -> Result<f64> {

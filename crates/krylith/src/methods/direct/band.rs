@@ -210,7 +210,7 @@ impl<T: Scalar> Band<T> {
     }
 
     /// Crout's method: a row of U and a column of L at a time.
-    pub fn factor(&mut self, a: &Lines<T>) -> Result<Pivots, Failure> {
+    pub fn factor(&mut self, a: &Lines<T>, zero_pivot: f64) -> Result<Pivots, Failure> {
         self.load(a)?;
         let Band { symmetry, ref mut lower, ref mut upper, ref mut diagonal, ref mut inverses } = *self;
         let is_general = symmetry == Symmetry::General;
@@ -232,7 +232,7 @@ impl<T: Scalar> Band<T> {
                     if !pivot.finite() || (size(pivot) <= ZERO_PIVOT && !is_last) {
                         return Err(Failure::Pivots);
                     }
-                    diagonal[line] = pivots.counted(line as u32, pivot);
+                    diagonal[line] = pivots.counted(line as u32, pivot, zero_pivot);
                     inverses[line] = T::ONE.over(diagonal[line]);
                     let in_row = upper.scale(line, inverses[line]);
                     let in_column = if is_general { lower.scale(line, inverses[line]) } else { in_row };

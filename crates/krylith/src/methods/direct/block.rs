@@ -179,10 +179,11 @@ impl<T: Double> Block<T> {
             &mut self.numeric,
             |fronts| fronts.factor(team, &sources, rules),
             |simplicial| match self.symmetry {
-                Symmetry::General => simplicial.factor_general(&rows, self.cost.entries as usize, most),
-                _ => simplicial.factor_symmetric(&rows),
+                Symmetry::General =>
+                    simplicial.factor_general(&rows, self.cost.entries as usize, most, rules.zero_pivot),
+                _ => simplicial.factor_symmetric(&rows, rules.zero_pivot),
             },
-            |band| band.factor(&rows)
+            |band| band.factor(&rows, rules.zero_pivot)
         )
     }
 

@@ -3,7 +3,7 @@
 use super::plan::{Plan, Tie};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::sparse::transpose::transpose;
-use crate::backend::cpu::supernodal::{Double, Failure, LOWER, Lines, Pivots, Rules, Symmetry, UPPER};
+use crate::backend::cpu::supernodal::{Double, Failure, LOWER, Lines, Pivots, Rules, Symmetry, UPPER, ZERO_PIVOT};
 use crate::backend::cpu::team::Team;
 use crate::base::csr::Csr;
 use crate::base::error::Result;
@@ -23,6 +23,7 @@ pub(super) struct Manner<'a> {
     /// Whether a pivot that is too small for single precision ends it.
     pub has_alternative: bool,
     pub delays: bool,
+    pub keeps_tiny_pivots: bool,
     pub most_bytes: f64,
     /// Is told the share that is done, and says whether to stop.
     pub watcher: &'a (dyn Fn(f64) -> bool + Sync),
@@ -113,6 +114,7 @@ impl<T: Double> Factors<T> {
                     0.0
                 },
                 spare_bytes: 0.75 * share * spare,
+                zero_pivot: if manner.keeps_tiny_pivots { f64::MIN_POSITIVE } else { ZERO_PIVOT },
                 least_pivot: if manner.is_single && manner.has_alternative { LEAST_SINGLE_PIVOT } else { 0.0 },
                 watcher: &|work| (manner.watcher)(((done + work) / cost.work).min(1.0)),
             };

@@ -132,8 +132,13 @@ mod tests {
 
     #[test]
     fn it_comes_near_the_analysis_in_a_plane_and_in_space() {
-        let settings =
-            Settings { most_bytes: 1e12, most_flops: f64::INFINITY, precision: Precision::Double, watcher: None };
+        let settings = Settings {
+            most_bytes: 1e12,
+            most_flops: f64::INFINITY,
+            precision: Precision::Double,
+            keeps_tiny_pivots: false,
+            watcher: None,
+        };
         for sides in [&[180, 180][..], &[30, 30, 30]] {
             let a = Reference::<f64>::laplacian(sides, 0.0).matrix(&alone(1));
             let Forecast { entries, work, is_tree_like } = Forecast::new(&a, 1).unwrap();

@@ -22,6 +22,8 @@ pub(crate) struct Settings {
     pub most_flops: f64,
     /// Of supernodal factors.
     pub precision: Precision,
+    /// Whether a pivot as small as rounding errors is used as it is, and not replaced.
+    pub keeps_tiny_pivots: bool,
     pub watcher: Option<Watcher>,
 }
 

@@ -99,6 +99,7 @@ impl<T: Double> Solver<T> {
             is_single,
             has_alternative,
             delays: self.delays,
+            keeps_tiny_pivots: self.settings.keeps_tiny_pivots,
             most_bytes: self.settings.most_bytes,
             watcher: &watcher,
         };

@@ -30,6 +30,8 @@ pub(crate) struct Rules<'a> {
     pub delay_work: f64,
     /// What may be taken beyond the prediction, by delayed pivots and by further threads.
     pub spare_bytes: f64,
+    /// A pivot whose whole column is no larger counts as zero, and is replaced.
+    pub zero_pivot: f64,
     /// A smaller pivot, below the roots, ends the factorisation.
     pub least_pivot: f64,
     /// Is told the multiply-adds done so far, now and then, and says whether to stop.
@@ -222,7 +224,8 @@ impl<F: Entry, T: Double> Leader<'_, '_, '_, F, T> {
         }
 
         let is_root = structure.tree.parents[supernode] == ROOT;
-        let front = Pivoting { values, shape, lines: &mut harvest.lines[first..], pivots: &mut harvest.pivots };
+        let lines = &mut harvest.lines[first..];
+        let front = Pivoting { values, shape, lines, pivots: &mut harvest.pivots, zero_pivot: whole.rules.zero_pivot };
         let pivots = Elimination { front, hands: self, is_stopped }.run(!is_root && whole.rules.delay_work > 0.0);
         if !harvest.pivots.is_finite || (!is_root && harvest.pivots.least < whole.rules.least_pivot) {
             return Err(Failure::Pivots);

@@ -3,7 +3,7 @@
 //! The matrix is scaled to entries near 1. The columns of the window are up to date, from their diagonal down.
 
 use super::panel::Shape;
-use super::pivots::{Pivots, REPLACEMENT, ZERO_PIVOT};
+use super::pivots::{Pivots, REPLACEMENT};
 use super::product::Entry;
 use super::{LOWER, Symmetry, UPPER};
 use crate::backend::cpu::simd::widest;
@@ -60,6 +60,7 @@ pub(super) struct Pivoting<'a, F> {
     /// The structure's row and column at each of its columns.
     pub lines: &'a mut [[u32; 2]],
     pub pivots: &'a mut Pivots,
+    pub zero_pivot: f64,
 }
 
 impl<F: Entry> Pivoting<'_, F> {
@@ -186,7 +187,7 @@ impl<F: Entry> Pivoting<'_, F> {
     /// The row of the window, past `p`, with the largest entry in column `p`, and that entry's size.
     fn strongest(&self, p: usize, end: usize) -> Option<(usize, f64)> {
         let sizes = (p + 1..end).rev().map(|row| (row, size(self.at(LOWER, row, p))));
-        sizes.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|&(_, size)| size > ZERO_PIVOT)
+        sizes.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|&(_, size)| size > self.zero_pivot)
     }
 
     /// The largest multiplier of the 2 × 2 pivot at `p`, or more.
@@ -205,7 +206,7 @@ impl<F: Entry> Pivoting<'_, F> {
         let is_general = self.shape.symmetry == Symmetry::General;
         let own = size(self.diagonal(p));
         let in_column = self.largest_from(LOWER, p + 1, p);
-        if own > ZERO_PIVOT && in_column <= GOOD_MULTIPLIER * own && own.is_finite() {
+        if own > self.zero_pivot && in_column <= GOOD_MULTIPLIER * own && own.is_finite() {
             return Choice::Single;
         }
         let in_row = if is_general { self.largest_from(UPPER, p + 1, p) } else { in_column };
@@ -213,18 +214,18 @@ impl<F: Entry> Pivoting<'_, F> {
             self.pivots.is_finite = false;
             return Choice::Single;
         }
-        if own.max(in_column).max(in_row) <= ZERO_PIVOT {
+        if own.max(in_column).max(in_row) <= self.zero_pivot {
             return Choice::Zero;
         }
-        if own.max(in_row) <= ZERO_PIVOT {
+        if own.max(in_row) <= self.zero_pivot {
             // While this row waits for the last pivot, small ones would magnify its rounding errors past recognition.
             self.values[self.shape.index(LOWER, p, p)] = F::ZERO;
             self.values[self.shape.tail(UPPER, p + 1, p)].fill(F::ZERO);
         }
-        if own > ZERO_PIVOT && in_column * in_row <= HARMLESS_UPDATE * own {
+        if own > self.zero_pivot && in_column * in_row <= HARMLESS_UPDATE * own {
             return Choice::Single;
         }
-        let multiplier = if own > ZERO_PIVOT { in_column / own } else { f64::INFINITY };
+        let multiplier = if own > self.zero_pivot { in_column / own } else { f64::INFINITY };
         match self.strongest(p, end) {
             Some((row, entry)) if is_general && in_column <= entry * multiplier.min(LARGEST_MULTIPLIER) => {
                 self.swap_rows(p, row);
@@ -248,10 +249,10 @@ impl<F: Entry> Pivoting<'_, F> {
     fn replacement(&mut self, p: usize) -> F {
         let own = self.diagonal(p);
         let in_column = self.largest_from(LOWER, p + 1, p);
-        if size(own) > ZERO_PIVOT && size(own) >= REPLACEMENT * in_column {
+        if size(own) > self.zero_pivot && size(own) >= REPLACEMENT * in_column {
             return own;
         }
-        let is_zero = in_column <= 100.0 * ZERO_PIVOT;
+        let is_zero = in_column <= 100.0 * self.zero_pivot;
         self.pivots.zero += usize::from(is_zero);
         self.pivots.has_exact_zero |= own == F::ZERO && in_column == 0.0;
         self.pivots.perturbed += usize::from(!is_zero);

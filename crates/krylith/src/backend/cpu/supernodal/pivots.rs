@@ -68,8 +68,8 @@ impl Pivots {
 
     /// Counts a pivot that has no larger rival, and gives it or its replacement.
     #[inline(always)]
-    pub fn counted<T: Scalar>(&mut self, row: u32, pivot: T) -> T {
-        if size(pivot) <= ZERO_PIVOT {
+    pub fn counted<T: Scalar>(&mut self, row: u32, pivot: T, zero_pivot: f64) -> T {
+        if size(pivot) <= zero_pivot {
             self.zero += 1;
             self.has_exact_zero |= pivot == T::ZERO;
             self.first_replaced = self.first_replaced.min(row);

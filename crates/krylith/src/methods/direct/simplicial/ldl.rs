@@ -20,7 +20,7 @@ impl<T: Scalar> Simplicial<T> {
         factors
     }
 
-    pub fn factor_symmetric(&mut self, a: &Lines<T>) -> Result<Pivots, Failure> {
+    pub fn factor_symmetric(&mut self, a: &Lines<T>, zero_pivot: f64) -> Result<Pivots, Failure> {
         let Simplicial { symmetry, upper, diagonal, inverses, parents, row: x, .. } = self;
         let len = diagonal.len();
         if upper.values.len() != upper.starts[len] {
@@ -73,7 +73,7 @@ impl<T: Scalar> Simplicial<T> {
             if !is_stable || !pivot.finite() || (size(pivot) <= ZERO_PIVOT && !is_last) {
                 return Err(Failure::Pivots);
             }
-            diagonal[row] = pivots.counted(row as u32, pivot);
+            diagonal[row] = pivots.counted(row as u32, pivot, zero_pivot);
             inverses[row] = T::ONE.over(diagonal[row]);
         }
         // Stored zeros of the matrix leave places unused.

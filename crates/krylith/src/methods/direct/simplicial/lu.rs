@@ -4,7 +4,7 @@
 use super::{Rows, Simplicial};
 use crate::backend::cpu::memory;
 use crate::backend::cpu::sparse::residual::size;
-use crate::backend::cpu::supernodal::{Failure, Lines, Pivots, Symmetry, ZERO_PIVOT};
+use crate::backend::cpu::supernodal::{Failure, Lines, Pivots, Symmetry};
 use crate::base::error::Result;
 use crate::base::scalar::Scalar;
 use crate::methods::ordering::{NONE, inverse};
@@ -96,9 +96,15 @@ impl<T: Scalar> Simplicial<T> {
     }
 
     /// It expects so many entries, and gives up past the most.
-    pub fn factor_general(&mut self, a: &Lines<T>, expected: usize, most: usize) -> Result<Pivots, Failure> {
+    pub fn factor_general(
+        &mut self,
+        a: &Lines<T>,
+        expected: usize,
+        most: usize,
+        zero_pivot: f64,
+    ) -> Result<Pivots, Failure> {
         if !self.columns.is_empty() {
-            if let Some(pivots) = self.refactor(a) {
+            if let Some(pivots) = self.refactor(a, zero_pivot) {
                 return Ok(pivots);
             }
             self.row.fill(T::ZERO);
@@ -136,7 +142,7 @@ impl<T: Scalar> Simplicial<T> {
                 lower.values.push(entry * inverses[pivot as usize]);
             }
             let mut chosen = columns[row];
-            let mut least = (size(x[chosen as usize]) / THRESHOLD).max(ZERO_PIVOT);
+            let mut least = (size(x[chosen as usize]) / THRESHOLD).max(zero_pivot);
             for &column in &search.candidates {
                 if size(x[column as usize]) > least {
                     least = size(x[column as usize]);
@@ -147,7 +153,7 @@ impl<T: Scalar> Simplicial<T> {
             planned_for[columns[row] as usize] = displaced_to;
             columns.swap(row, displaced_to as usize);
             search.pivot_of[chosen as usize] = row as u32;
-            diagonal[row] = pivots.counted(row as u32, std::mem::take(&mut x[chosen as usize]));
+            diagonal[row] = pivots.counted(row as u32, std::mem::take(&mut x[chosen as usize]), zero_pivot);
             inverses[row] = T::ONE.over(diagonal[row]);
             for &column in search.candidates.iter().filter(|&&column| column != chosen) {
                 upper.columns.push(column);
@@ -166,7 +172,7 @@ impl<T: Scalar> Simplicial<T> {
     }
 
     /// `None` if a pivot is no longer stable, or an entry that was zero lies outside the pattern.
-    fn refactor(&mut self, a: &Lines<T>) -> Option<Pivots> {
+    fn refactor(&mut self, a: &Lines<T>, zero_pivot: f64) -> Option<Pivots> {
         let Simplicial { lower, upper, diagonal, inverses, columns, row: x, .. } = self;
         let places = inverse(columns);
         let mut pivots = Pivots::default();
@@ -179,9 +185,9 @@ impl<T: Scalar> Simplicial<T> {
                 lower.values[at] = entry * inverses[pivot];
             }
             let pivot = std::mem::take(&mut x[row]);
-            diagonal[row] = pivots.counted(row as u32, pivot);
+            diagonal[row] = pivots.counted(row as u32, pivot, zero_pivot);
             inverses[row] = T::ONE.over(diagonal[row]);
-            let most = (size(pivot) / KEPT_THRESHOLD).max(ZERO_PIVOT);
+            let most = (size(pivot) / KEPT_THRESHOLD).max(zero_pivot);
             let mut holds = pivot.finite();
             for at in upper.span(row) {
                 let entry = std::mem::take(&mut x[upper.columns[at] as usize]);

@@ -22,8 +22,13 @@ use matrices::*;
 use num_complex::{Complex32, Complex64};
 
 const OPS: [Op; 3] = [Op::Plain, Op::Transpose, Op::Adjoint];
-const ROOMY: Settings =
-    Settings { most_bytes: 1e9, most_flops: f64::INFINITY, precision: Precision::Double, watcher: None };
+const ROOMY: Settings = Settings {
+    most_bytes: 1e9,
+    most_flops: f64::INFINITY,
+    precision: Precision::Double,
+    keeps_tiny_pivots: false,
+    watcher: None,
+};
 const SINGLE: Settings = Settings { precision: Precision::Single, watcher: None, ..ROOMY };
 
 /// What rounding may leave, with some growth of the entries. Single precision rounds only the vectors.

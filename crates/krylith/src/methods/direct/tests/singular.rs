@@ -128,3 +128,15 @@ fn many_empty_rows_delay_no_pivot() {
     factored.assert_says("replaced 16 zero pivot(s)");
     factored.assert_omits("delayed");
 }
+
+#[test]
+fn tiny_pivots_may_be_kept() {
+    let gap = 4.0 * f64::EPSILON;
+    let keeping = Settings { keeps_tiny_pivots: true, ..ROOMY };
+    for above in [1.0, 2.0] {
+        let reference = Reference(vec![vec![(0, 1.0), (1, above)], vec![(0, 1.0), (1, above + gap)]]);
+        let factored = Factored::new(reference.matrix(&alone(1)), &keeping);
+        assert_close(&factored.solve(Op::Plain, &[0.0, gap]), &[-above, 1.0], 1e-12);
+        assert_eq!(factored.direct.zero_pivots().unwrap(), [true, false]);
+    }
+}
