@@ -12,12 +12,14 @@ use crate::backend::cpu::supernodal::{
 use crate::base::csr::Pattern;
 use crate::base::scalar::Scalar;
 use std::array::from_fn;
-use std::ops::RangeInclusive;
 
-/// An ordering of fewer rows takes only microseconds. With more, threads and less fill repay it.
-const ROWS: RangeInclusive<usize> = 500..=5000;
-/// Past this the substitution is slower than with a good order.
-const MOST_WIDTH: usize = 56;
+/// Fewer rows are ordered in about a tenth of a millisecond, so they may as well have the sparser factors.
+const LEAST_ROWS: usize = 500;
+/// For each entry of the matrix, fronts take as long as this many multiply-adds in a triangle of a band, even once
+/// they have their order. So a band also keeps up with them over many new values and right-hand sides.
+const WORK_PER_ENTRY: usize = 350;
+/// A triangle with more multiply-adds, its padding included, takes over a millisecond. Fronts share that among threads.
+const MOST_WORK: usize = 15_000_000;
 /// With fewer entries in a row than a plane grid has, a good order may leave next to no fill.
 const LEAST_ENTRIES: f64 = 4.5;
 /// The entries of a line that are updated together, in registers.
@@ -27,16 +29,24 @@ const SUMS: usize = 4;
 /// Smaller multipliers are dropped, since their products could be subnormal, and slow.
 const NEGLIGIBLE: f64 = 1e-140;
 
-/// The half width of a symmetric pattern that is worth factoring as a band. In complex arithmetic none is.
+/// The multiply-adds for one triangle.
+fn work(rows: usize, width: usize) -> usize {
+    rows.saturating_mul(width.saturating_mul(width + 1) / 2)
+}
+
+/// The half width of a symmetric pattern that is cheaper to factor as a band. In complex arithmetic none is.
 pub(super) fn half_width<T: Scalar>(pattern: &Pattern) -> Option<usize> {
     let rows = pattern.rows();
-    if T::IS_COMPLEX || !ROWS.contains(&rows) || (pattern.entries() as f64) < LEAST_ENTRIES * rows as f64 {
+    let is_sparse = (pattern.entries() as f64) < LEAST_ENTRIES * rows as f64;
+    if T::IS_COMPLEX || rows < LEAST_ROWS || is_sparse || work(rows, CHUNK) > MOST_WORK {
         return None;
     }
     let reach = |row: usize| pattern.columns_of(row).last().map_or(0, |&last| (last as usize).saturating_sub(row));
     let width = (0..rows).map(reach).max()?;
-    let is_full = 2 * (0..rows).map(reach).sum::<usize>() >= rows * width;
-    (width <= MOST_WIDTH && is_full).then_some(width)
+    let is_cheap = work(rows, width) <= WORK_PER_ENTRY * pattern.entries() && work(rows, width + CHUNK) <= MOST_WORK;
+    // Where few rows reach that far, an order leaves far less fill.
+    let is_full = || 2 * (0..rows).map(reach).sum::<usize>() >= rows * width;
+    (is_cheap && is_full()).then_some(width)
 }
 
 /// The rows of U, or the columns of L. Each line starts at the diagonal, and has zeros past the band.
@@ -187,7 +197,7 @@ impl<T: Scalar> Band<T> {
     }
 
     pub fn multiply_adds(&self) -> usize {
-        self.diagonal.len() * self.symmetry.triangles() * self.upper.width * (self.upper.width + 1) / 2
+        self.symmetry.triangles() * work(self.diagonal.len(), self.upper.width)
     }
 
     fn load(&mut self, a: &Lines<T>) -> Result<(), Failure> {
@@ -215,7 +225,7 @@ impl<T: Scalar> Band<T> {
         let Band { symmetry, ref mut lower, ref mut upper, ref mut diagonal, ref mut inverses } = *self;
         let is_general = symmetry == Symmetry::General;
         let mut pivots = Pivots::default();
-        let mut multipliers = [T::ZERO; MOST_WIDTH];
+        let mut multipliers = vec![T::ZERO; upper.width];
         widest(
             #[inline(always)]
             || {

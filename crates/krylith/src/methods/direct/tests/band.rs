@@ -22,6 +22,26 @@ fn bands_of_any_width_are_solved_with_the_same_bits_for_any_columns() {
 }
 
 #[test]
+fn the_choice_weighs_the_operations_against_the_entries() {
+    // Two coupled fields have more entries in a row, which pay for a wider band.
+    let coupled = |sides: &[usize]| {
+        let grid = Reference::<f64>::laplacian(sides, 0.0);
+        let row = |row: usize| {
+            let pair =
+                |&(node, value): &(usize, f64)| [(2 * node + row % 2, value), (2 * node + 1 - row % 2, value / 4.0)];
+            let mut entries: Vec<_> = grid.0[row / 2].iter().flat_map(pair).collect();
+            entries.sort_by_key(|entry| entry.0);
+            entries
+        };
+        Reference((0..2 * grid.0.len()).map(row).collect())
+    };
+    solved(&coupled(&[36, 10])).assert_says(AS_BAND);
+    solved(&Reference::<f64>::laplacian(&[73, 10], 0.0)).assert_omits(AS_BAND);
+    solved(&Reference::<f64>::laplacian(&[12, 500], 0.0)).assert_says(AS_BAND);
+    solved(&Reference::<f64>::laplacian(&[50, 140], 0.0)).assert_omits(AS_BAND);
+}
+
+#[test]
 fn a_band_tells_what_other_factors_do() {
     for flow in [0.0, 1.0] {
         let reference = Reference::<f64>::laplacian(&[23, 23], flow);
