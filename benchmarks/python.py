@@ -74,7 +74,8 @@ KINDS: dict[str, Callable[[int], Any]] = {
     "saddle point": saddle_point,
     "cube": lambda rows: diffusion(rows, 3),
 }
-SIZES = (1_000, 10_000, 100_000)
+# At 4,000 rows plane grids are too wide for a band, and too small for threads.
+SIZES = (1_000, 4_000, 10_000, 100_000)
 # Past this SciPy takes minutes.
 LARGEST_CUBE = 30_000
 
@@ -109,6 +110,7 @@ def compare_spsolve(sizes: list[int], runs: int) -> bool:
         print(f"| {kind} | {' | '.join(cells)} |", flush=True)
     means = [statistics.geometric_mean(ratios[rows]) for rows in sizes]
     print(f"| Geometric mean | {' | '.join(f'{mean:.1f}x' for mean in means)} |")
+    print(f"| Least | {' | '.join(f'{min(ratios[rows]):.1f}x' for rows in sizes)} |")
     return min(means) >= 3
 
 
