@@ -11,7 +11,7 @@ typedef struct {
     PetscScalar *values;
 } Csr;
 
-static PetscErrorCode read_rows(Mat mat, PetscBool with_columns, Csr *csr) {
+static PetscErrorCode read_rows(Mat mat, Csr *csr) {
     PetscInt first, end, length;
 
     PetscFunctionBegin;
@@ -27,17 +27,25 @@ static PetscErrorCode read_rows(Mat mat, PetscBool with_columns, Csr *csr) {
     csr->entries = csr->starts[csr->rows];
 
     PetscCall(PetscMalloc1(csr->entries, &csr->values));
-    PetscCall(PetscMalloc1(with_columns ? csr->entries : 0, &csr->columns));
+    PetscCall(PetscMalloc1(csr->entries, &csr->columns));
     for (PetscInt row = first; row < end; row++) {
         const PetscInt *columns;
         const PetscScalar *values;
         const int64_t start = csr->starts[row - first];
         PetscCall(MatGetRow(mat, row, &length, &columns, &values));
         for (PetscInt k = 0; k < length; k++) csr->values[start + k] = values[k];
-        for (PetscInt k = 0; with_columns && k < length; k++) csr->columns[start + k] = columns[k];
+        for (PetscInt k = 0; k < length; k++) csr->columns[start + k] = columns[k];
         PetscCall(MatRestoreRow(mat, row, &length, &columns, &values));
     }
     PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static uint64_t digest(uint64_t hash, int64_t count, const int64_t *words) {
+    for (int64_t k = 0; k < count; k++) {
+        hash = (hash ^ (uint64_t)words[k]) * 0x9E3779B97F4A7C15u;
+        hash ^= hash >> 29;
+    }
+    return hash;
 }
 
 // MatConvert would take any other Mat too, but with a product for each of its columns.
@@ -60,7 +68,6 @@ PetscErrorCode matrix_is_current(const MatrixCopy *copy, Mat mat, PetscBool *is_
 PetscErrorCode matrix_copy(MatrixCopy *copy, Mat mat, const KrylithContext *context, KrylithStatus *status) {
     const MPI_Comm comm = PetscObjectComm((PetscObject)mat);
     PetscBool has_entries, is_square, has_whole_rows;
-    PetscObjectState nonzero_state;
     PetscInt size, block_size;
     Mat converted = NULL;
     Csr csr;
@@ -74,18 +81,17 @@ PetscErrorCode matrix_copy(MatrixCopy *copy, Mat mat, const KrylithContext *cont
     PetscCheck(is_square, comm, PETSC_ERR_ARG_SIZ, "Krylith needs as many columns as rows on each rank");
     PetscCall(MatGetSize(mat, &size, NULL));
     PetscCall(MatGetBlockSize(mat, &block_size));
-    PetscCall(MatGetNonzeroState(mat, &nonzero_state));
 
     PetscCall(PetscObjectBaseTypeCompareAny((PetscObject)mat, &has_whole_rows, MATSEQAIJ, MATMPIAIJ, MATSEQBAIJ,
                                             MATMPIBAIJ, ""));
     if (!has_whole_rows) PetscCall(MatConvert(mat, MATAIJ, MAT_INITIAL_MATRIX, &converted));
-
-    // A conversion may drop zeros. Krylith then compares the patterns itself.
-    const PetscBool is_same_pattern =
-        (PetscBool)(has_whole_rows && copy->matrix && copy->id == ((PetscObject)mat)->id &&
-                    copy->nonzero_state == nonzero_state);
-    PetscCall(read_rows(converted ? converted : mat, (PetscBool)!is_same_pattern, &csr));
+    PetscCall(read_rows(converted ? converted : mat, &csr));
     PetscCall(MatDestroy(&converted));
+
+    // MatGetNonzeroState can stay the same for a new pattern, as after a second MatSetPreallocationCOO.
+    const uint64_t pattern = digest(digest(1, csr.rows + 1, csr.starts), csr.entries, csr.columns);
+    int is_same_pattern = copy->matrix && copy->id == ((PetscObject)mat)->id && copy->pattern == pattern;
+    PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &is_same_pattern, 1, MPI_INT, MPI_LAND, comm));
     if (is_same_pattern) {
         *status = krylith_matrix_set_values(copy->matrix, csr.entries, csr.values);
     } else {
@@ -100,7 +106,7 @@ PetscErrorCode matrix_copy(MatrixCopy *copy, Mat mat, const KrylithContext *cont
     if (*status == KRYLITH_OK && block_size > 1) *status = krylith_matrix_set_block_size(copy->matrix, (int)block_size);
     if (*status != KRYLITH_OK) matrix_clear(copy);
     copy->id = ((PetscObject)mat)->id;
-    copy->nonzero_state = nonzero_state;
+    copy->pattern = pattern;
     PetscCall(PetscObjectStateGet((PetscObject)mat, &copy->state));
     PetscFunctionReturn(PETSC_SUCCESS);
 }

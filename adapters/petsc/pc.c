@@ -370,6 +370,8 @@ static PetscErrorCode PCMatApply_Krylith(PC pc, Mat b, Mat x) {
     PetscScalar *output, *packed_b, *packed_x;
 
     PetscFunctionBegin;
+    // KSPMatSolve does not say which KSP calls, and KSPPREONLY would deliver one application as the solution.
+    if (!pc->presolvedone) ((Plugin *)pc->data)->is_iterated = PETSC_FALSE;
     PetscCall(MatGetLocalSize(b, &rows, NULL));
     PetscCall(MatGetSize(b, NULL, &count));
     PetscCall(PetscMalloc2((size_t)rows * count, &packed_b, (size_t)rows * count, &packed_x));

@@ -42,7 +42,8 @@ typedef struct {
     KrylithMatrix *matrix;
     PetscObjectId id;
     PetscObjectState state;
-    PetscObjectState nonzero_state;
+    // A digest of this rank's starts and columns.
+    uint64_t pattern;
 } MatrixCopy;
 
 PetscErrorCode matrix_has_entries(Mat mat, PetscBool *has_entries);

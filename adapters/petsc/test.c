@@ -1,7 +1,8 @@
 // A PETSc program that knows nothing of Krylith. Each test chooses it by options, under a prefix of its own, and checks
 // the residual with PETSc's product.
 
-#include <petscksp.h>
+#include <petscdmda.h>
+#include <petscts.h>
 
 #define CHECK(condition) PetscCheck(condition, PETSC_COMM_SELF, PETSC_ERR_PLIB, "%s", #condition)
 
@@ -59,14 +60,21 @@ static PetscErrorCode poisson(MPI_Comm comm, PetscInt block, Mat *a) {
     return fill(*a, -1, -1);
 }
 
+enum { PREFIX_SIZE = 16 };
+
 // Puts a new prefix before each option.
-static PetscErrorCode solver(Mat a, Mat p, const char *options, KSP *ksp) {
+static PetscErrorCode give_options(const char *options, char prefix[PREFIX_SIZE]) {
     static int count;
-    char prefix[16], all[1024];
-    PetscCall(PetscSNPrintf(prefix, sizeof prefix, "t%d_", count++));
+    char all[1024];
+    PetscCall(PetscSNPrintf(prefix, PREFIX_SIZE, "t%d_", count++));
     PetscCall(PetscSNPrintf(all, sizeof all, "-prefix_push %s -pc_type krylith -ksp_rtol 1e-9 %s -prefix_pop", prefix,
                             options));
-    PetscCall(PetscOptionsInsertString(NULL, all));
+    return PetscOptionsInsertString(NULL, all);
+}
+
+static PetscErrorCode solver(Mat a, Mat p, const char *options, KSP *ksp) {
+    char prefix[PREFIX_SIZE];
+    PetscCall(give_options(options, prefix));
     PetscCall(KSPCreate(PetscObjectComm((PetscObject)a), ksp));
     PetscCall(KSPSetOptionsPrefix(*ksp, prefix));
     PetscCall(KSPSetOperators(*ksp, a, p));
@@ -313,6 +321,30 @@ static PetscErrorCode sequence(const char *options, PetscInt iterations) {
     return MatDestroy(&a);
 }
 
+// Each pattern has as many entries as the last, and only the last row differs.
+static PetscErrorCode patterns_of_one_size(void) {
+    Mat a;
+    KSP ksp;
+    PetscInt first, end, rows[2 * NODES], columns[2 * NODES];
+    PetscScalar values[2 * NODES];
+    PetscCall(create(WORLD, MATAIJ, 1, PETSC_DECIDE, &a));
+    PetscCall(MatGetOwnershipRange(a, &first, &end));
+    PetscCall(solver(a, a, SOLVE, &ksp));
+    for (PetscInt corner = 0; corner < 3; corner++) {
+        const PetscInt entries = 2 * (end - first);
+        for (PetscInt k = 0; k < entries; k++) {
+            rows[k] = first + k / 2;
+            columns[k] = rows[k] + k % 2 < NODES ? rows[k] + k % 2 : corner;
+            values[k] = k % 2 ? -1 : 4;
+        }
+        PetscCall(MatSetPreallocationCOO(a, entries, rows, columns));
+        PetscCall(MatSetValuesCOO(a, values, INSERT_VALUES));
+        PetscCall(solves(ksp, 1));
+    }
+    PetscCall(KSPDestroy(&ksp));
+    return MatDestroy(&a);
+}
+
 static PetscErrorCode two_matrices(void) {
     Mat a, p, shell;
     KSP ksp;
@@ -337,6 +369,60 @@ static PetscErrorCode two_matrices(void) {
     return MatDestroy(&a);
 }
 
+// Diffusion, a drift to the east and a cubic sink, on a periodic grid.
+static PetscErrorCode rates(DMDALocalInfo *grid, PETSC_UNUSED PetscReal time, void *state, void *result,
+                            PETSC_UNUSED void *context) {
+    PetscScalar **u = state;
+    PetscScalar **rate = result;
+    for (PetscInt j = grid->ys; j < grid->ys + grid->ym; j++) {
+        for (PetscInt i = grid->xs; i < grid->xs + grid->xm; i++) {
+            const PetscScalar inflow = 2 * u[j][i - 1] + u[j][i + 1] + u[j - 1][i] + u[j + 1][i];
+            rate[j][i] = inflow - (5 + u[j][i] * u[j][i]) * u[j][i];
+        }
+    }
+    return 0;
+}
+
+static PetscErrorCode integrate(const char *options, Vec *u) {
+    char prefix[PREFIX_SIZE];
+    DM grid;
+    TS ts;
+    TSConvergedReason reason;
+    PetscCall(give_options(options, prefix));
+    PetscCall(DMDACreate2d(WORLD, DM_BOUNDARY_PERIODIC, DM_BOUNDARY_PERIODIC, DMDA_STENCIL_STAR, 15, 15, PETSC_DECIDE,
+                           PETSC_DECIDE, 1, 1, NULL, NULL, &grid));
+    PetscCall(DMSetUp(grid));
+    PetscCall(DMCreateGlobalVector(grid, u));
+    PetscCall(TSCreate(WORLD, &ts));
+    PetscCall(TSSetOptionsPrefix(ts, prefix));
+    PetscCall(TSSetDM(ts, grid));
+    PetscCall(DMDATSSetRHSFunctionLocal(grid, INSERT_VALUES, rates, NULL));
+    PetscCall(TSSetType(ts, TSBEULER));
+    PetscCall(TSSetTimeStep(ts, 2));
+    PetscCall(TSSetMaxSteps(ts, 2));
+    PetscCall(TSSetExactFinalTime(ts, TS_EXACTFINALTIME_STEPOVER));
+    PetscCall(TSSetFromOptions(ts));
+    PetscCall(VecSetRandom(*u, NULL));
+    PetscCall(TSSolve(ts, *u));
+    PetscCall(TSGetConvergedReason(ts, &reason));
+    CHECK(reason == TS_CONVERGED_ITS);
+    PetscCall(TSDestroy(&ts));
+    return DMDestroy(&grid);
+}
+
+// Newton's method within implicit steps, against PETSc's own Jacobi.
+static PetscErrorCode time_steps(const char *options) {
+    Vec expected, found;
+    PetscReal error;
+    PetscCall(integrate("-pc_type jacobi", &expected));
+    PetscCall(integrate(options, &found));
+    PetscCall(VecAXPY(found, -1, expected));
+    PetscCall(VecNorm(found, NORM_INFINITY, &error));
+    CHECK(error < 1e-7);
+    PetscCall(VecDestroy(&expected));
+    return VecDestroy(&found);
+}
+
 static PetscErrorCode several_columns(void) {
     Mat a, b, x, image;
     KSP ksp;
@@ -351,7 +437,9 @@ static PetscErrorCode several_columns(void) {
     PetscCall(MatSetUp(b));
     PetscCall(MatSetRandom(b, NULL));
     PetscCall(MatDuplicate(b, MAT_DO_NOT_COPY_VALUES, &x));
-    PetscCall(solver(a, a, SOLVE AMG, &ksp));
+    PetscCall(solver(a, a, "-ksp_type cg " AMG, &ksp));
+    PetscCall(solves(ksp, 20));
+    PetscCall(KSPSetType(ksp, KSPPREONLY));
     PetscCall(KSPMatSolve(ksp, b, x));
     PetscCall(MatMatMult(a, x, MAT_INITIAL_MATRIX, PETSC_DEFAULT, &image));
     PetscCall(MatAXPY(image, -1, b, SAME_NONZERO_PATTERN));
@@ -514,7 +602,11 @@ int main(int argc, char **argv) {
         PetscCall(sequence(SOLVE AMG, 1));
         PetscCall(sequence(SOLVE, 1));
         PetscCall(sequence("-ksp_type gmres " AMG, 40));
+        PetscCall(patterns_of_one_size());
         PetscCall(two_matrices());
+        PetscCall(time_steps(""));
+        PetscCall(time_steps(SOLVE));
+        PetscCall(time_steps("-ksp_type bcgs -ksp_pc_side right -snes_lag_preconditioner 3 " AMG));
         PetscCall(several_columns());
         PetscCall(null_space());
         PetscCall(rigid_body_modes());
