@@ -168,6 +168,8 @@ public:
         if (!takeShape(a.rows(), a.cols()) || !takeEntries(a.derived())) return *this;
         if (m_solver) {
             check(krylith_solver_update(m_solver.get(), m_matrix.get(), nullptr, KRYLITH_REFRESH));
+            // A solver that could not take the matrix, as for lack of memory, would go on to solve the earlier one.
+            if (m_status != KRYLITH_OK && m_status != KRYLITH_NOT_SOLVED) m_solver.reset();
         } else {
             setUp();
         }
