@@ -5,6 +5,7 @@ two dimensions, with a column for each right-hand side.
 """
 
 import importlib
+import tomllib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -49,6 +50,20 @@ def check_system(entries: Entries, shape: tuple[int, ...] | None, b: Any, settin
     for name in ("comm", "dtype", "x0", "callback", "return_report"):
         if settings.get(name) is not None:
             raise UnsupportedError(f"a differentiable solve does not take `{name}`")
+    if settings.get("atol", _atol_in(settings.get("options"))):
+        raise UnsupportedError(
+            "a differentiable solve does not take `atol`, since a derivative's right-hand side has another scale than "
+            "b: give `rtol`"
+        )
+
+
+def _atol_in(options: Any) -> Any:
+    try:
+        table = tomllib.loads(options) if isinstance(options, str) else options
+    except tomllib.TOMLDecodeError:
+        # The solver says what is wrong with them.
+        return None
+    return table.get("atol") if isinstance(table, Mapping) else None
 
 
 def set_up(entries: Entries, size: int, settings: Mapping[str, Any]) -> Solver:

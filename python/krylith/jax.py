@@ -38,7 +38,7 @@ def solve(A: Any, b: Any, **settings: Any) -> jax.Array:
         Duplicates are summed. In the last form the indices count from 0, and b gives the size.
     b : (n,) or (n, k) array
     **settings
-        The keywords of `krylith.Solver`, except `comm` and `dtype`. They get no gradients. Arrays, such as
+        The keywords of `krylith.Solver`, except `comm`, `dtype` and `atol`. They get no gradients. Arrays, such as
         `coordinates`, may be traced; options may not.
 
     Returns
@@ -51,9 +51,9 @@ def solve(A: Any, b: Any, **settings: Any) -> jax.Array:
     NotSolvedError
         Under a transformation, JAX raises its own error instead, with the same message.
     """
-    b = jnp.asarray(b)
     entries, shape = _entries(A)
-    values, rows, columns = map(jnp.asarray, entries)
+    # Without a copy, JAX fails to differentiate under `jit` for an array of NumPy's that `vmap` was given.
+    values, rows, columns, b = map(jnp.array, (*entries, b))
     check_system(Entries(values, rows, columns), shape, b, settings)
 
     dtype = jnp.result_type(values, b)

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from ._arrays import Array, as_array, gpu_of, working_on
 from ._errors import require
@@ -27,7 +29,7 @@ def solve(A: Any, b: Any, **settings: Any) -> torch.Tensor:
         Duplicates are summed. In the last form the indices count from 0, and b gives the size.
     b : (n,) or (n, k) tensor
     **settings
-        The keywords of `krylith.Solver`, except `comm` and `dtype`. They get no gradients.
+        The keywords of `krylith.Solver`, except `comm`, `dtype` and `atol`. They get no gradients.
 
     Returns
     -------
@@ -46,9 +48,9 @@ def solve(A: Any, b: Any, **settings: Any) -> torch.Tensor:
 def _solve(A: Any, b: Any, settings: Mapping[str, Any]) -> torch.Tensor:
     entries, shape = _entries(A)
     if not torch.is_tensor(b):
-        b = torch.as_tensor(b, device=entries.values.device if torch.is_tensor(entries.values) else None)
+        b = _tensor(b, entries.values.device if torch.is_tensor(entries.values) else None)
     require(b.layout == torch.strided, "b must be a dense tensor")
-    values, rows, columns = (torch.as_tensor(array, device=b.device) for array in entries)
+    values, rows, columns = (_tensor(array, b.device) for array in entries)
     check_system(Entries(values, rows, columns), shape, b, settings)
 
     dtype = torch.promote_types(values.dtype, b.dtype)
@@ -56,6 +58,11 @@ def _solve(A: Any, b: Any, settings: Mapping[str, Any]) -> torch.Tensor:
     right = (b.unsqueeze(1) if b.ndim == 1 else b).to(dtype)
     x = _Solve.apply(values.to(dtype), rows, columns, right, _Inverse(settings), "N")
     return x.reshape(b.shape)
+
+
+def _tensor(array: Any, device: torch.device | None) -> torch.Tensor:
+    # PyTorch would round a list to single precision, and would not notice a later change to NumPy's memory.
+    return torch.as_tensor(np.array(array) if isinstance(array, list | tuple | np.ndarray) else array, device=device)
 
 
 def _entries(A: Any) -> tuple[Entries, tuple[int, ...] | None]:
@@ -148,9 +155,12 @@ class _Solve(torch.autograd.Function):  # type: ignore[misc]
     def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor:
         values, rows, columns, x = ctx.saved_tensors
         d_values, _, _, d_b, _, _ = tangents
-        change = Entries(d_values, rows, columns) if ctx.trans == "N" else Entries(d_values.conj(), columns, rows)
-        right = d_b.index_add(0, change.rows.long(), -change.values[:, None] * x[change.columns.long()])
-        return _Solve.apply(values, rows, columns, right, ctx.inverse, ctx.trans)
+        # PyTorch turns the forward mode off here, so an outer `jvp` would take the result for a constant.
+        with forward_ad._set_fwd_grad_enabled(True):
+            values = forward_ad.unpack_dual(values).primal
+            change = Entries(d_values, rows, columns) if ctx.trans == "N" else Entries(d_values.conj(), columns, rows)
+            right = d_b.index_add(0, change.rows.long(), -change.values[:, None] * x[change.columns.long()])
+            return _Solve.apply(values, rows, columns, right, ctx.inverse, ctx.trans)
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int | None, ...], *inputs: Any) -> tuple[torch.Tensor, int]:

@@ -167,6 +167,21 @@ def test_failures_and_settings_are_those_of_a_solver(solve):
         solve(poisson(), random(64), comm=object())
 
 
+@LIBRARIES
+def test_an_absolute_tolerance_is_refused(solve):
+    # A small gradient of the loss would meet it at once, and so become zero.
+    for settings in ({"atol": 1e-6}, {"options": "atol = 1e-6"}, {"options": {"atol": 1e-6}}):
+        with pytest.raises(krylith.UnsupportedError, match="`atol`"):
+            solve(poisson(), random(64), **settings)
+    assert solves(poisson(), np.asarray(solve(poisson(), random(64), options="atol = 0.0")), random(64))
+
+
+@LIBRARIES
+def test_lists_and_reversed_arrays_keep_their_digits(solve):
+    x = solve(([0.1, 0.3], (np.arange(2)[::-1], [1, 0])), [0.7, 0.9])
+    assert np.allclose(np.asarray(x), [0.7 / 0.3, 9], rtol=1e-14, atol=0)
+
+
 @pytest.mark.parametrize(
     ("for_values", "for_b", "shape"),
     [(float, float, (4,)), (complex, complex, (4, 2)), (float, complex, (4,)), (complex, float, (4,))],
@@ -209,6 +224,28 @@ def test_torch_sets_up_once_and_frees_that_with_the_graph(solvers):
     assert len(solvers) == alive(solvers) == 1
     del loss, first
     assert alive(solvers) == 0
+
+
+def test_torch_gradients_are_of_the_matrix_that_was_solved():
+    values, b = leaves(entries(), random(4))
+    rows = ROWS.copy()
+    loss = krylith.torch.solve((values, (rows, COLUMNS)), b).square().sum()
+    rows[:] = 0
+    for _ in range(2):
+        assert close(torch.autograd.grad(loss, [values, b], retain_graph=True), differences(entries(), random(4)))
+    values.detach().mul_(2)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("outer", [torch.func.jacfwd, torch.func.jacrev])
+@pytest.mark.parametrize("inner", [torch.func.jacfwd, torch.func.jacrev])
+def test_torch_second_derivatives_in_each_order_of_the_modes(outer, inner):
+    values, b = torch.tensor(entries()), torch.tensor(random(4))
+    gradient = torch.func.grad(torch_loss)
+    steps = 1e-5 * torch.eye(len(values), dtype=values.dtype)
+    expected = [(gradient(values + step, b) - gradient(values - step, b)) / 2e-5 for step in steps]
+    assert close(outer(inner(torch_loss))(values, b), expected)
 
 
 def test_torch_transforms(solvers):
@@ -345,6 +382,12 @@ def test_jax_vmap_sets_each_matrix_up_once(solvers):
     for i, j in np.ndindex(3, 2):
         assert close([each[i, j] for each in found], differences(values[j], b[i]))
     assert len(solvers) == 2
+
+
+def test_jax_vmap_over_constants_under_jit():
+    values, b = np.array([entries(), entries() + 1]), random(2, 4)
+    found = jax.jit(lambda: jax.vmap(jax.grad(jax_loss, (0, 1)))(values, b))()
+    assert close([each[1] for each in found], differences(values[1], b[1]))
 
 
 @pytest.mark.parametrize(("steps", "set_ups"), [(4, 4), (6, 8)])
