@@ -184,3 +184,24 @@ fn ranks_keep_the_solution_out_of_a_declared_null_space() {
         }
     });
 }
+
+#[test]
+fn without_mixed_precision_a_preconditioner_is_linear_to_the_last_digits() {
+    let a = Reference::<f64>::laplacian(&[30, 30], 0.1).matrix(&alone(1));
+    let b = values::<f64>(900, 1);
+    let departure = |text: &str| {
+        let preconditioner = Preconditioner::new(&a, &options(text)).unwrap();
+        let [mut once, thrice] = [1.0, 3.0].map(|factor| {
+            let scaled: Vec<f64> = b.iter().map(|value| factor * value).collect();
+            let mut image = a.zero_vector().unwrap();
+            preconditioner.apply(&a.vector_from(&scaled).unwrap(), &mut image).unwrap();
+            image
+        });
+        once.axpy(-1.0 / 3.0, &thrice).unwrap();
+        once.norm2().unwrap() / thrice.norm2().unwrap()
+    };
+    for pc in ["pc = 'amg'", "pc.kind = 'ilu0'; pc.ilu.single_precision = true"] {
+        assert!(departure(pc) > 1e-10, "{pc}");
+        assert!(departure(&format!("mixed_precision = false; {pc}")) < 1e-14, "{pc}");
+    }
+}
