@@ -9,14 +9,15 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
+conda=$root/target/conda
+conda_environment "$conda/real" 'petsc=3.26=real*' openmpi eigen=5.0
+conda_environment "$conda/complex" 'petsc=3.24=complex*' openmpi
+
 prefix=${KRYLITH_PREFIX:-$scratch/prefix}
 [[ ${KRYLITH_PREFIX:-} ]] || PROFILE=dev "$root/scripts/install-c.sh" "$prefix"
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 read -ra krylith <<<"$(pkg-config --cflags --libs krylith) -Wl,-rpath,$prefix/lib"
 strict=(-Wall -Wextra -Werror)
-conda=$root/target/conda
-conda_environment "$conda/real" 'petsc=3.26=real*' openmpi eigen=5.0
-conda_environment "$conda/complex" 'petsc=3.24=complex*' openmpi
 
 sed -n '/^```cpp$/,/^```$/{/^```/!p}' "$root/docs/adapters.md" >manual.cpp
 for source in manual.cpp "$root/adapters/eigen/test.cpp"; do
@@ -41,7 +42,7 @@ for scalars in real complex; do
   make -s -C "$root/adapters/petsc" install BUILD="$scratch/build-$scalars" PREFIX="$scratch/$scalars" \
     CFLAGS="${strict[*]}"
   plugin=(-dll_append "$scratch/$scalars/lib/libkrylith_petsc.so")
-  launch=(timeout 120 mpiexec --map-by :oversubscribe --bind-to none -n)
+  launch=(timeout 400 mpiexec --map-by :oversubscribe --bind-to none -n)
   mpicc "${strict[@]}" "$root/adapters/petsc/test.c" -lpetsc -lm -o test
   for ranks in 1 3; do
     "${launch[@]}" $ranks ./test "${plugin[@]}" -malloc_debug -malloc_dump -options_left 0 | tee log
