@@ -3,6 +3,11 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+if ! command -v micromamba >/dev/null; then
+  echo "The tests need micromamba on the PATH; see https://mamba.readthedocs.io for how to install it." >&2
+  exit 2
+fi
+
 packages=(
   cmake g++ gfortran libclang-dev make pkg-config valgrind
   libmpich-dev libopenmpi-dev mpich openmpi-bin

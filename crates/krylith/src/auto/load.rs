@@ -52,10 +52,15 @@ pub(super) fn without_null_space<'b, T: Scalar>(
     projected.copy_from(b)?;
     let conjugate = |vector: &mut Vector<T>| if op == Op::Transpose { vector.conjugate() } else { Ok(()) };
     conjugate(projected)?;
-    let share = ratio(null_space.part_of(projected)?, b.norm2()?);
+    let norm = b.norm2()?;
+    let share = ratio(null_space.part_of(projected)?, norm);
     // The second pass removes what rounding left of the first.
     null_space.remove_from(projected)?;
     null_space.remove_from(projected)?;
+    // Of a b within the null space only rounding is left, and that may lie there too.
+    if projected.norm2()? < T::EPSILON * norm {
+        projected.fill(T::ZERO)?;
+    }
     conjugate(projected)?;
     Ok((projected, share))
 }

@@ -109,6 +109,9 @@ fn ranks_refuse_a_load_in_the_null_space_or_project_it_off() {
             assert!(report.notes().iter().any(|note| note.starts_with("removed")), "{report}");
             assert_solves(&reference, &compatible, &(collect(&x[0]), report));
         }
+        for constant in [1.0, 0.3, 7.0] {
+            assert_eq!(solve_from_zero(&projecting, &a, &[constant; 30]).unwrap().0, [0.0; 30]);
+        }
         assert_eq!(Solver::new(&a, &options("project_rhs = true")).err().unwrap().kind(), ErrorKind::InvalidInput);
     });
 }
