@@ -1,7 +1,7 @@
 //! Tar archives as the SuiteSparse collection has them: `NAME/NAME.mtx` or `NAME/NAME.rb`, and perhaps `NAME_b`.
 
 use super::limits::{LISTING_BYTES, past_limit};
-use super::naming::{listed, only, printable};
+use super::naming::{any_listed, listed, only, printable};
 use super::opening::{Format, Opened, Request, open_source};
 use super::petsc::scalar::PetscScalar;
 use super::source::{Contents, Reader, Source};
@@ -130,7 +130,10 @@ pub(super) fn open(source: Source, name: Option<&str>, petsc_scalar: Option<Pets
     let (mut header, body) = open(main).map_err(|fault| fault.within(&main.path))?;
     header.unread = Some("the rest of the archive".into());
     let mut companion = None;
-    if let Some(b) = members.iter().rfind(|member| member.stem().strip_suffix("_b") == Some(main.stem())) {
+    let b = members.iter().rfind(|member| member.stem().strip_suffix("_b") == Some(main.stem()));
+    let is_left_out = |path: &&String| name.is_none() && **path != main.path && b.is_none_or(|b| **path != b.path);
+    header.left_out.extend(any_listed(members.iter().map(|member| &member.path).filter(is_left_out)));
+    if let Some(b) = b {
         let opened = open(b);
         let warnings = opened.iter().flat_map(|(header, _)| &header.warnings);
         header.warnings.extend(warnings.map(|warning| format!("{}: {warning}", b.path)));

@@ -25,6 +25,8 @@ pub(super) struct Header {
     pub stored_vector_fault: Option<String>,
     /// Whether it is columns without a banner, which must not pass for a matrix.
     pub columns_only: bool,
+    /// Whether it is a MATLAB variable.
+    pub is_variable: bool,
     /// The archive's member that is read.
     pub member: Option<String>,
     /// If the matrix was chosen among several variables or members, the name of another that may hold vectors.
@@ -35,6 +37,10 @@ pub(super) struct Header {
     pub warnings: Vec<String>,
     /// What the file holds besides comments that reading does not deliver.
     pub unread: Option<String>,
+    /// The data that a reader may miss, in words.
+    pub left_out: Vec<String>,
+    /// Whether it is a dense row that may stand for a column.
+    pub may_be_column: bool,
     /// For a text file, which all ranks parse.
     pub grammar: Option<Grammar>,
     /// For a hypre file, which all ranks parse too.
@@ -60,5 +66,13 @@ impl Header {
                 None
             }
         };
+        self.left_out.extend(self.stored_vector_fault.is_some().then(|| format!("`{name}`")));
+    }
+
+    /// Makes a column of a row that may stand for one.
+    pub fn turn_to_column(&mut self) {
+        if std::mem::take(&mut self.may_be_column) {
+            std::mem::swap(&mut self.rows, &mut self.columns);
+        }
     }
 }

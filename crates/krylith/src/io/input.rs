@@ -137,6 +137,17 @@ impl InputFile {
         self.header.unread.as_deref().or(has_comments.then_some("its comments"))
     }
 
+    /// Whether the values are a MATLAB variable, an archive's member or in several parts, so that no other file of the
+    /// same values could take their file's place.
+    pub fn is_part_of_more(&self) -> bool {
+        self.header.is_variable || self.header.member.is_some() || self.header.parts.len() > 1
+    }
+
+    /// The variables, archive members or vectors that reading passes over unasked, in words such as `` `x`, `nodes` ``.
+    pub fn left_out(&self) -> Option<String> {
+        (!self.header.left_out.is_empty()).then(|| self.header.left_out.join(", "))
+    }
+
     /// The first 16 KiB of the comments before a text file's data.
     pub fn comments(&self) -> &str {
         &self.header.comments
@@ -146,6 +157,17 @@ impl InputFile {
     #[must_use]
     pub fn with_block_size(self, size: usize) -> Self {
         InputFile { block_size: Some(size), ..self }
+    }
+
+    /// Takes a MATLAB file's dense row as a column, since SciPy saves a vector as a row. The [shape](Self::shape)
+    /// changes with it. [`read_vectors`](Self::read_vectors) does so unasked if the layout has more than one row.
+    #[must_use]
+    pub fn with_row_as_column(mut self) -> Self {
+        self.header.turn_to_column();
+        if let Some(Body::Matlab(file)) = &mut self.body {
+            file.turn_to_column();
+        }
+        self
     }
 
     /// Calls `report` on rank 0 now and then, with about the share that has been read, from 0 to 1.
@@ -188,6 +210,9 @@ impl InputFile {
             "{}: the file holds a matrix and then vectors, but vectors alone are needed",
             self.path.display()
         );
+        if layout.global_len() > 1 {
+            self = self.with_row_as_column();
+        }
         self.vectors(layout, Part::Main).map_err(|fault| fault.within(self.path.display()))
     }
 
@@ -297,7 +322,7 @@ impl<T: Scalar> Vector<T> {
     /// Reads a file of one column, in any format that [`InputFile`] knows, into a layout such as a
     /// matrix's. Collective.
     pub fn read(context: &Context, layout: &Layout, path: impl AsRef<Path>) -> Result<Self> {
-        let (file, path) = (InputFile::open(context, &path)?, path.as_ref().display());
+        let (file, path) = (InputFile::open(context, &path)?.with_row_as_column(), path.as_ref().display());
         let columns = file.header.columns;
         let several = || invalid!("{path}: the file has {columns} columns, but one is needed");
         (columns == 1).then_some(()).ok_or_else(several)?;

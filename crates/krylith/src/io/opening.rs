@@ -29,11 +29,12 @@ pub(super) struct Opened {
 }
 
 /// Forms in which matrices often come, but which are not read: how they start, and the remedy.
-const OTHER_FORMATS: [(&[u8], &str); 4] = [
+const OTHER_FORMATS: [(&[u8], &str); 5] = [
     (b"BZh", "compressed by bzip2: unpack it, or use gzip"),
     (b"\xfd7zXZ", "compressed by xz: unpack it, or use gzip"),
     (b"\x28\xb5\x2f\xfd", "compressed by zstd: unpack it, or use gzip"),
     (b"\x89HDF", "an HDF5 file: save the matrix in Matrix Market form"),
+    (b"Octave-1-", "Octave's binary format: save it with `-v7`"),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -91,6 +92,10 @@ pub(super) fn open(path: &Path, petsc_scalar: Option<PetscScalar>, ranks: usize)
     let (file, member) = naming::resolve(path);
     let source = Source::open(&file)?;
     let format = Format::of(&source.start, Some(&file));
+    if file != path && member.is_none() && format != Format::Hypre {
+        let cause = format_args!("there is no such file, and {} is not a part in hypre's IJ format", file.display());
+        return Err(Error::new(ErrorKind::Io, format!("cannot open: {cause}")));
+    }
     if format == Format::Tar {
         return archive::open(source, member, petsc_scalar);
     }

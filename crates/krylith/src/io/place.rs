@@ -26,6 +26,6 @@ pub(super) fn is_same_file(one: &Path, other: &Path) -> bool {
             Some((folder.dev(), folder.ino(), Some(target.file_name()?.to_owned())))
         }
     };
-    let (holder, _) = super::naming::resolve(other);
-    identity(one).is_some_and(|one| [identity(other), identity(&holder)].contains(&Some(one)))
+    let others = super::naming::files_behind(other).into_iter().chain([other.into()]);
+    identity(one).is_some_and(|one| others.filter_map(|other| identity(&other)).any(|other| other == one))
 }

@@ -44,6 +44,8 @@ pub(super) struct Heading {
     pub main: Block,
     /// A Harwell-Boeing file's right-hand sides, or why they cannot be read.
     pub vectors: Option<Result<Block>>,
+    /// Whether guesses or solutions follow them.
+    pub has_solutions: bool,
     /// Whether the type says that the values are in another file.
     pub lacks_values: bool,
     /// The lines that are said to follow.
@@ -63,12 +65,13 @@ fn line_counts(line: &[u8]) -> Option<Vec<usize>> {
 /// A matrix's type, and its sizes.
 fn type_and_sizes(line: &[u8]) -> Option<([u8; 3], &[u8])> {
     let (code, sizes) = line.trim_ascii_start().split_first_chunk::<3>()?;
-    let is_type =
-        code.iter().all(u8::is_ascii_alphabetic) && words(sizes).take(3).filter_map(whole_number).count() == 3;
+    let is_integer = |word: &&[u8]| whole_number(word.strip_prefix(b"-").unwrap_or(word)).is_some();
+    let is_type = code.iter().all(u8::is_ascii_alphabetic) && words(sizes).take(3).filter(is_integer).count() == 3;
     is_type.then_some((code.map(|letter| letter.to_ascii_uppercase()), sizes))
 }
 
 /// The second line of a supplementary file: what it holds, how that is stored, a name, the values' type, and 3 sizes.
+/// Dense vectors may lack the last, which counts their values.
 fn supplement(line: &[u8]) -> Option<(Storage, u8, Vec<usize>)> {
     let line = line.to_ascii_lowercase();
     let (code, rest) = line.split_first_chunk::<5>()?;
@@ -79,10 +82,13 @@ fn supplement(line: &[u8]) -> Option<(Storage, u8, Vec<usize>)> {
         b'e' => Storage::ElementVectors,
         _ => return None,
     };
-    let mut words = words(rest).rev();
-    let mut sizes = words.by_ref().take(3).map(whole_number).collect::<Option<Vec<_>>>()?;
+    let mut sizes: Vec<_> = words(rest).rev().map_while(whole_number).collect();
+    let &[field] = words(rest).rev().nth(sizes.len())? else { return None };
     sizes.reverse();
-    let &[field] = words.next()? else { return None };
+    if sizes.len() == 2 && storage == Storage::Dense {
+        sizes.push(0);
+    }
+    (sizes.len() == 3).then_some(())?;
     Some((storage, field.to_ascii_uppercase(), sizes))
 }
 
@@ -135,6 +141,9 @@ fn matrix(cards: &mut Cards, code: [u8; 3], sizes: &[usize]) -> Result<(Block, F
         b'Z' => Symmetry::Skew,
         _ => return Err(unknown()),
     };
+    if sizes.len() < 3 {
+        return Err(cards.fault("a size is negative"));
+    }
     let rows = sizes[0];
     let values = sizes.get(3).copied().unwrap_or(0);
     let (storage, columns) = match code[2] {
@@ -219,7 +228,15 @@ impl Heading {
             if let Some((storage, field, sizes)) = supplement(&cards.text) {
                 let main = supplementary(&mut cards, storage, field, &sizes)?;
                 let title = title.unwrap_or_default();
-                return Ok(Heading { title, main, vectors: None, lacks_values: false, lines: None, end: cards.place });
+                return Ok(Heading {
+                    title,
+                    main,
+                    vectors: None,
+                    has_solutions: false,
+                    lacks_values: false,
+                    lines: None,
+                    end: cards.place,
+                });
             }
             counts = line_counts(&cards.text);
             if counts.is_none() && title.is_none() {
@@ -233,12 +250,15 @@ impl Heading {
         let (main, vector_format) = matrix(&mut cards, code, sizes)?;
         let mut end = cards.place;
         let mut vectors = None;
+        let mut has_solutions = false;
         // Some files have this line although they count no lines for it, so its letter tells.
         if cards.advance()? && cards.text.trim_ascii_start()[0].is_ascii_alphabetic() {
             vectors = Some(right_hand_sides(&cards, &main, vector_format));
+            has_solutions = cards.text.trim_ascii_start().iter().take(3).any(|letter| b"GXgx".contains(letter));
             end = cards.place;
         }
         vectors.take_if(|vectors| vectors.as_ref().is_ok_and(|vectors| vectors.columns == 0));
-        Ok(Heading { title, main, vectors, lacks_values: code[0] == b'Q', lines: Some(counts[0]), end })
+        has_solutions &= vectors.is_some();
+        Ok(Heading { title, main, vectors, has_solutions, lacks_values: code[0] == b'Q', lines: Some(counts[0]), end })
     }
 }

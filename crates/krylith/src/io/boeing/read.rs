@@ -224,10 +224,14 @@ impl BoeingFile {
         if heading.lacks_values {
             warnings.push("the type says that the values are in another file, so each is taken as 1".into());
         }
-        let Heading { title, main, vectors, end: start, .. } = heading;
+        let Heading { title, main, vectors, has_solutions, end: start, .. } = heading;
         let vectors =
             vectors.map(|vectors| vectors.and_then(|vectors| vectors.check_fits(&contents).map(|()| vectors)));
         let stored_vector_fault = vectors.as_ref().and_then(|vectors| vectors.as_ref().err()).map(ToString::to_string);
+        let left_out = [
+            stored_vector_fault.is_some().then(|| "its faulty right-hand sides".into()),
+            has_solutions.then(|| "its guesses or solutions".into()),
+        ];
         let vectors = vectors.and_then(Result::ok);
         let mut file = BoeingFile { contents, main, vectors, start, strict_triangles: false, end: start };
         let entries = match file.main.storage {
@@ -257,6 +261,7 @@ impl BoeingFile {
             stored_vector_fault,
             comments: title,
             warnings,
+            left_out: left_out.into_iter().flatten().collect(),
             unread: Some("its heading".into()),
             ..Header::default()
         };

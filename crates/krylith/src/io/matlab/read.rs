@@ -24,8 +24,20 @@ fn version_and_order(start: &[u8]) -> Option<(u16, ByteOrder)> {
     matches!(found.0, VERSION_5 | VERSION_7_3).then_some(found)
 }
 
+/// Version 4 has no mark. It starts with a type whose thousands tell the byte order, two sizes, whether the values are
+/// complex, and the length of the name that follows.
+fn is_version_4(start: &[u8]) -> bool {
+    let Some((fields, rest)) = start.split_first_chunk::<20>() else { return false };
+    [(ByteOrder::Little, 0), (ByteOrder::Big, 1000)].into_iter().any(|(order, base)| {
+        let fields: Vec<_> = order.words(fields).collect();
+        let is_type = (base..=base + 52).contains(&fields[0]) && fields[0] % 10 <= 2 && fields[3] <= 1;
+        is_type && matches!(rest.get(..fields[4] as usize), Some([first, .., 0]) if first.is_ascii_alphabetic())
+    })
+}
+
 pub(in crate::io) fn starts(start: &[u8]) -> bool {
     version_and_order(start).is_some()
+        || is_version_4(start)
         || start.starts_with(b"MATLAB 5.0 MAT-file")
         || start.starts_with(b"MATLAB 7.3 MAT-file")
 }
@@ -83,13 +95,10 @@ impl Array {
                 return Err(damaged(format_args!("{entries} entries have {count} values")));
             }
         }
-        // SciPy saves a vector as a row.
-        let (rows, columns) = match variable.rows {
-            1 if dense && entries > 0 => (variable.columns, 1),
-            rows => (rows, variable.columns),
-        };
+        let Variable { rows, columns, complex, .. } = *variable;
+        let may_be_column = dense && rows == 1 && columns > 1;
         let single = variable.single || (!dense && real.kind == SINGLE);
-        let header = Header { rows, columns, entries, dense, complex: variable.complex, single, ..Header::default() };
+        let header = Header { rows, columns, entries, dense, complex, single, may_be_column, ..Header::default() };
         Ok(Array { name: variable.name.clone(), header, pattern, real, imaginary })
     }
 
@@ -139,6 +148,10 @@ pub(in crate::io) struct MatlabFile {
 
 impl MatlabFile {
     pub fn open(source: Source, name: Option<&str>) -> Result<(Header, Self)> {
+        ensure!(
+            !is_version_4(&source.start),
+            "this MATLAB file has version 4, which is not read: save it with `-v7`, or in Matrix Market form"
+        );
         let found = version_and_order(&source.start);
         ensure!(
             found.map_or(!source.start.starts_with(b"MATLAB 7.3"), |(version, _)| version != VERSION_7_3),
@@ -151,7 +164,7 @@ impl MatlabFile {
         let most_unpacked = source.most_copied();
         let elements = Elements { contents: source.into_contents(&[])?, at: HEADER_BYTES as u64, order };
         let scope = Scope::new(Variable::all(elements)?, most_unpacked);
-        let Choice { main, right_hand_side, other, warning } = match name {
+        let Choice { main, right_hand_side, other, warning, left_out } = match name {
             Some(name) => scope.named(name)?,
             None => scope.likeliest()?,
         };
@@ -159,17 +172,28 @@ impl MatlabFile {
         let main = open(&main).map_err(|fault| fault.within(&main.name))?;
         let mut header = Header {
             format: "MATLAB".into(),
+            is_variable: true,
             other_member: other,
             warnings: warning.into_iter().collect(),
+            left_out: left_out.into_iter().collect(),
             unread: Some("its names and any further variables".into()),
             ..main.header.clone()
         };
         let right_hand_side = right_hand_side.and_then(|variable| {
-            let b = open(&variable);
+            let mut b = open(&variable);
+            if let Ok(b) = &mut b
+                && header.rows > 1
+            {
+                b.header.turn_to_column();
+            }
             header.store_vectors(&variable.name, b.as_ref().map(|b| &b.header).map_err(ToString::to_string));
             b.ok()
         });
         Ok((header, MatlabFile { main, right_hand_side }))
+    }
+
+    pub fn turn_to_column(&mut self) {
+        self.main.header.turn_to_column();
     }
 
     pub fn feed(&self, feed: &mut Feed) -> Result<()> {

@@ -46,6 +46,7 @@ fn the_matrix_and_its_right_hand_side_are_found() {
 #[test]
 fn members_can_be_named() {
     let archive = collection("a_b/a_b.mtx", MATRIX, LOAD);
+    assert_eq!(open(&alone(1), &archive).unwrap().left_out().unwrap(), "`a_b/a_b.txt`, `a_b/a_b_coord.mtx`");
     for name in ["a_b_coord.mtx", "a_b/a_b_coord.mtx"] {
         assert_eq!(member_columns(&archive, name).unwrap(), [[7.0, 8.0]]);
     }

@@ -128,6 +128,10 @@ fn right_hand_sides_are_read() {
     }
     let apart = supplement("rhsrd          r 2 2 4", "(4F4.1)\n 1.0 2.0 3.0 4.0\n");
     assert_eq!(vectors::<f64>(apart).unwrap(), [[1.0, 2.0], [3.0, 4.0]]);
+    let ordering = supplement("ords  case     i 3 1", "(3I2)\n 3 1 2\n");
+    assert_eq!(vectors::<f64>(ordering).unwrap(), [[3.0, 1.0, 2.0]]);
+    assert_eq!(open(&alone(1), &samples()[0]).unwrap().left_out().unwrap(), "its guesses or solutions");
+    assert_eq!(open(&alone(1), &samples()[1]).unwrap().left_out(), None);
     assert_eq!(vectors::<f64>(samples().remove(6)).unwrap(), [[0.0, 0.0, 7.0], [8.0, 0.0, 0.0]]);
 }
 
@@ -141,7 +145,8 @@ fn further_matrices_give_a_warning() {
 
 #[test]
 fn faults_are_named() {
-    let cases: [(String, &[&str]); 12] = [
+    let cases: [(String, &[&str]); 13] = [
+        (clean().replace("RUA                        3", "RUA -3"), &["line 3", "negative"]),
         (clean().replace("RUA", "RXA"), &["line 3", "RXA"]),
         (clean().replace("RUA", "RSA"), &["line 6", "both triangles"]),
         (clean().replace("RUA", "RZA"), &["row 1", "skew"]),

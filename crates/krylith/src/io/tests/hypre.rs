@@ -37,6 +37,7 @@ fn any_part_or_their_common_name_gives_the_whole() {
     let names = PARTS.map(|(name, _)| format!("{name}.gz"));
     let packed: Vec<_> = names.iter().zip(PARTS).map(|(name, (_, text))| (&**name, gzipped(text))).collect();
     assert_eq!(read(&packed, "A.00000.gz").unwrap(), EXPECTED);
+    assert_eq!(read(&packed, "A").unwrap(), EXPECTED);
 }
 
 #[test]
@@ -44,12 +45,53 @@ fn missing_stale_and_faulty_parts_are_named() {
     assert_refused(read(&PARTS[..3], "A"), &["part A.00001: line 3", "is a part missing"]);
     assert_refused(read(&PARTS[1..], "A.00001"), &["A.00000 is missing"]);
     assert_refused(read(&[PARTS[0], PARTS[1], PARTS[3]], "A"), &["A.00002 is missing"]);
+    assert_refused(read(&[("A.00000", MATRIX), PARTS[3]], "A"), &["A.00001 is missing"]);
+    assert_refused(read(&[("A.00007", "1\n2\n")], "A"), &["no such file"]);
+    assert_refused(read(&PARTS[1..], "A"), &["A.00000 is missing"]);
+    assert_refused(matrix::<f64>("0 0 0 0\n0 0 1.0 , 2.0\n"), &["line 2", "complex"]);
     assert_refused(read(&[("A.00000", MATRIX), PARTS[1]], "A"), &["part A.00001: line 1", "another run"]);
     assert_refused(read(&[("A.00000", MATRIX), ("A.00001", "3 2\n")], "A"), &["of a vector"]);
     assert_refused(read(&[("A.00000.bin", "\u{1}\0\0\0")], "A.00000.bin"), &["HYPRE_IJMatrixPrint"]);
     assert_refused(matrix::<f64>(MATRIX.replace("1 1 5", "1 1")), &["line 4", "2 numbers instead of 3"]);
     assert_refused(matrix::<f64>(MATRIX.replace("0 2 0 2", "0 99999999999 0 2")), &["limit"]);
     assert_refused(vectors::<f64>(VECTOR.replace("1 3", "1 99999999999")), &["line 1", "truncated"]);
+}
+
+#[test]
+fn vectors_are_read_with_each_heading() {
+    let read = |parts: &[&str]| {
+        let files: Vec<_> = ["b.00000", "b.00001"].into_iter().zip(parts).collect();
+        read(&files, "b").map(|rows| rows.concat())
+    };
+    let whole = [
+        ["0 \n1 \n0 7\n1 8\n", "2 \n2 \n2 9\n"],
+        ["0 2\n0 7\n1 8\n", "2 3\n2 9\n"],
+        ["3 \n1 3 \n1 7\n2 8\n", "3 \n3 4 \n3 9\n"],
+        ["3 \n0 0 \n", "3 \n0 3 \n0 7\n1 8\n2 9\n"],
+        // With additions to the other part's rows.
+        ["0 1\n1 8\n0 5\n2 4\n", "2 2\n2 5\n0 2\n"],
+    ];
+    for parts in whole {
+        assert_eq!(read(&parts).unwrap(), [7.0, 8.0, 9.0], "{parts:?}");
+    }
+    assert_refused(read(&whole[2][..1]), &["2 of 3 rows", "missing"]);
+    assert_refused(read(&["0 1\n0 7\n", "2 3\n2 9\n3 9\n"]), &["first part truncated"]);
+    assert_refused(read(&["0 1\n0 7\n1 8\n", "2 3\n2 9\n"]), &["part b.00001", "truncated"]);
+    let file = open(&alone(1), VECTOR.replace("1 3", "1 4")).unwrap();
+    assert_eq!(file.shape(), (3, 1));
+    assert!(file.warnings()[0].contains("may be lost"));
+}
+
+#[test]
+fn no_output_replaces_a_part() {
+    let folder = folder_with(&PARTS);
+    let path = |name| folder.path().join(name);
+    std::fs::hard_link(path("A.00002"), path("x.mtx")).unwrap();
+    let output = |name| crate::OutputFile::create(&alone(1), path(name)).unwrap();
+    for input in ["A", "A.00000", "A.00002"] {
+        assert!(output("x.mtx").replaces(path(input)).unwrap());
+        assert!(!output("A.mtx").replaces(path(input)).unwrap());
+    }
 }
 
 #[test]

@@ -135,7 +135,7 @@ fn each_kind_of_array_is_read_in_either_byte_order() {
 
         let single = w.file(&[w.array("x", SINGLE, &[1, 2], &[w.element(7, &w.words(&[0.5, 2.0].map(f32::to_bits)))])]);
         assert!(open(&alone(1), &single).unwrap().is_single_precision());
-        assert_eq!(vectors::<f32>(single).unwrap(), [[0.5, 2.0]]);
+        assert_eq!(dense(&matrix::<f32>(single).unwrap()), [[0.5, 2.0]]);
     }
 }
 
@@ -189,10 +189,52 @@ fn the_matrix_is_found_among_variables_or_named() {
 }
 
 #[test]
+fn a_row_is_a_column_only_where_vectors_are_needed() {
+    let w = PLAIN;
+    let row = w.file(&[w.dense("x", [1, 3], &[1.0, 2.0, 3.0])]);
+    assert_eq!(dense(&matrix::<f64>(&row).unwrap()), [[1.0, 2.0, 3.0]]);
+    assert_eq!(open(&alone(1), &row).unwrap().with_row_as_column().shape(), (3, 1));
+    on_ranks(|context| {
+        let layout = Layout::even(context.communicator(), 3, 1).unwrap();
+        let read = open(context, &row).unwrap().read_vectors::<f64>(&layout).unwrap();
+        assert_eq!(read.iter().map(collect).collect::<Vec<_>>(), [[1.0, 2.0, 3.0]]);
+    });
+    let [a, b] =
+        system::<f64>(w.file(&[w.dense("A", [1, 2], &[1.0, 2.0]), w.dense("b", [1, 2], &[5.0, 6.0])])).unwrap();
+    assert_eq!(a, [[1.0, 2.0]]);
+    assert_eq!(b, [[5.0], [6.0]]);
+}
+
+#[test]
+fn a_doubtful_choice_and_the_variables_left_out_are_named() {
+    let w = PLAIN;
+    let column = |name| w.dense(name, [2, 1], &[5.0, 6.0]);
+    let cases = [
+        (vec![column("A"), w.sparse("K")], Some("be `K`"), Some("`A`")),
+        (vec![w.dense("A", [2, 2], &[7.0; 4]), w.sparse("K")], Some("be `A`"), Some("`K`")),
+        (vec![column("f"), w.structure("s", &[("K", w.sparse(""))])], Some("be `f`"), Some("`s`")),
+        (vec![w.sparse("A"), column("b"), column("x")], None, Some("`x`")),
+        (vec![w.sparse("A"), w.dense("b", [3, 1], &[1.0; 3])], None, Some("`b`")),
+        (
+            vec![w.structure("Problem", &[("A", w.sparse("")), ("x", column(""))]), column("y")],
+            None,
+            Some("`Problem.x`, `y`"),
+        ),
+        (vec![w.sparse("A"), column("b")], None, None),
+    ];
+    for (variables, warning, left_out) in cases {
+        let file = open(&alone(1), w.file(&variables)).unwrap();
+        assert_eq!(file.warnings().first().map(|text| &text[text.len() - 6..]), warning);
+        assert_eq!(file.left_out().as_deref(), left_out);
+    }
+}
+
+#[test]
 fn no_output_replaces_the_file_of_a_named_variable() {
     let folder = folder_with(&[("data", PLAIN.file(&[PLAIN.sparse("K")]))]);
     let output = crate::OutputFile::create(&alone(1), folder.path().join("data")).unwrap();
     assert!(output.replaces(folder.path().join("data:K")).unwrap());
+    assert!(InputFile::open(&alone(1), folder.path().join("data:K")).unwrap().is_part_of_more());
 }
 
 #[test]
@@ -226,6 +268,11 @@ fn damaged_files_and_false_sizes_are_refused() {
     let mut hdf5 = PLAIN.file(&[]);
     hdf5[125] = 2;
     assert_refused(matrix::<f64>(hdf5), &["7.3", "-v7"]);
+    for (w, kind) in [(PLAIN, 0), (WRITERS[2], 1002)] {
+        let old = [&w.words(&[kind, 1, 1, 0, 2])[..], b"A\0", &[0; 8]].concat();
+        assert_refused(matrix::<f64>(&old), &["version 4", "-v7"]);
+        assert_refused(member_columns(&old, "A"), &["version 4", "-v7"]);
+    }
 }
 
 #[test]

@@ -65,7 +65,8 @@ fn value_fault(word: &[u8], largest: f64) -> Option<String> {
 fn count_fault(found: usize, grammar: &Grammar) -> String {
     let needed = grammar.fields();
     let cause = match (grammar.form, grammar.parts) {
-        _ if grammar.hypre.is_some() => "hypre writes the indices and one real value on each line",
+        _ if grammar.hypre.is_some() && found < needed => "is it cut short?",
+        _ if grammar.hypre.is_some() => "hypre's complex files, and vectors of several components, are not read",
         (Form::Table, _) => "as on the first line of numbers: is a Matrix Market banner missing?",
         (Form::Array, _) if found >= needed + 2 => "should the banner say `coordinate` instead of `array`?",
         (_, 1) if found == needed + 1 => "should the banner say `complex`?",

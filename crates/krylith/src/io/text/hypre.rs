@@ -1,7 +1,8 @@
 //! hypre's IJ matrices and vectors: a file for each rank that wrote them, called `NAME.00000` and so on.
 //!
 //! A part's first line has its first and last row, and for a matrix the same of its share of the columns. Each further
-//! line has a row, for a matrix a column, and a value.
+//! line has a row, for a matrix a column, and a value. Older vectors have the whole's length on a line before, or end
+//! their range one past the last row.
 
 use super::diagnosis::quoted;
 use super::lines::{ends_data, is_blank, whole_number, words};
@@ -10,6 +11,7 @@ use super::{Form, Grammar, Symmetry};
 use crate::base::error::{Error, Result, ensure, invalid};
 use crate::data::context::Context;
 use crate::io::header::Header;
+use crate::io::naming::{self, numbered};
 use crate::io::relay::Destination;
 use crate::io::source::{Contents, Source, Stream};
 use crate::io::{limits, read_failed};
@@ -32,14 +34,6 @@ pub(in crate::io) enum Files {
     Single(Contents),
 }
 
-/// A path without its part's number, and that number.
-fn numbered(path: &Path) -> Option<(PathBuf, usize)> {
-    let path = if path.extension()? == "gz" { path.with_extension("") } else { path.into() };
-    let digits = path.extension()?.as_encoded_bytes();
-    let (number, _) = whole_number(digits).filter(|_| matches!(digits.len(), 5 | 6))?;
-    Some((path.with_extension(""), number))
-}
-
 /// hypre's binary files have no mark but their name.
 pub(in crate::io) fn is_binary(path: Option<&Path>) -> bool {
     path.is_some_and(|path| {
@@ -47,34 +41,67 @@ pub(in crate::io) fn is_binary(path: Option<&Path>) -> bool {
     })
 }
 
-/// The rows of a part's first line, and a matrix's columns. A range that is empty ends one before its start.
-fn ranges(line: &[u8]) -> Option<Vec<Range<usize>>> {
+/// The rows that a part's first numbers give, and a matrix's columns. A range that is empty ends one before its start.
+fn ranges(words: &[&[u8]]) -> Option<Vec<Range<usize>>> {
     let range = |pair: &[&[u8]]| {
         let (first, _) = whole_number(pair[0])?;
         let end = if pair[1] == b"-1" { 0 } else { whole_number(pair[1])?.0 + 1 };
         (first <= end).then_some(first..end)
     };
-    let words: Vec<_> = words(line).take(5).collect();
     matches!(words.len(), 2 | 4).then(|| words.chunks(2).map(range).collect()).flatten()
+}
+
+/// What comes before a part's entries.
+struct Heading {
+    ranges: Vec<Range<usize>>,
+    /// The rows of all parts.
+    total: Option<usize>,
+    /// Whether it takes two lines, as no other format does.
+    is_split: bool,
+}
+
+impl Heading {
+    /// The second line is needed only if the first has a single word.
+    fn parse(first: &[u8], second: &[u8]) -> Option<Self> {
+        let [first, second] = [first, second].map(|line| words(line).take(5).collect::<Vec<_>>());
+        let (ranges, total) = match (&first[..], &second[..]) {
+            (&[start], &[end]) => (ranges(&[start, end])?, None),
+            (&[total], [_, _]) => (ranges(&second)?, Some(whole_number(total)?.0)),
+            _ => (ranges(&first)?, None),
+        };
+        Some(Heading { ranges, total, is_split: first.len() == 1 })
+    }
 }
 
 pub(in crate::io) fn starts(start: &[u8], path: Option<&Path>) -> bool {
     let text = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(start);
-    let mut lines = text.split(|&byte| byte == b'\n').filter(|line| words(line).next().is_some());
-    let Some(ranges) = lines.next().and_then(ranges) else { return false };
+    let lines: Vec<_> = text.split(|&byte| byte == b'\n').filter(|line| words(line).next().is_some()).take(3).collect();
+    let line = |number: usize| lines.get(number).copied().unwrap_or_default();
+    let Some(Heading { ranges, total, is_split }) = Heading::parse(line(0), line(1)) else { return false };
     let is_numbered = path.and_then(numbered).is_some();
-    let next: Vec<_> = words(lines.next().unwrap_or_default()).collect();
+    let next: Vec<_> = words(line(1 + usize::from(is_split))).collect();
     let index = |word| whole_number(word).map(|(index, _)| index);
     match (&ranges[..], &next[..]) {
-        ([_, _], [row, column, _]) => index(row).and(index(column)).is_some(),
+        ([_, _], [row, column, _] | [row, column, _, b",", _]) => index(row).and(index(column)).is_some(),
         // Two plain columns may start with the same numbers, but do not spell only some of them in full.
         ([rows], [row, value]) => {
             let is_in_full = value.len() >= 12 && value.iter().any(|byte| byte.eq_ignore_ascii_case(&b'e'));
-            index(row) == Some(rows.start) && (is_numbered || is_in_full)
+            index(row).is_some_and(|row| (row == rows.start && is_in_full) || (is_numbered && rows.contains(&row)))
         }
         ([_], [_, _, _, _]) => is_numbered,
-        (_, []) => is_numbered,
+        (_, []) => is_numbered && (total.is_some() || !is_split),
         _ => false,
+    }
+}
+
+/// Moves to the next line that has data.
+fn next_data(lines: &mut Lines, source: &mut Source) -> Result<()> {
+    loop {
+        ensure!(lines.advance(&mut source.stream, 0)?, "the file ends before its range of rows");
+        if lines.has_data() {
+            return Ok(());
+        }
+        lines.keep_comment();
     }
 }
 
@@ -84,18 +111,11 @@ impl Files {
         let Some((path, (stem, named))) = path.filter(|path| path.is_file()).zip(path.and_then(numbered)) else {
             return source.into_contents(&[]).map(Files::Single);
         };
-        let plain = |number: usize| stem.with_added_extension(format!("{number:05}"));
-        let existing = |number| {
-            let mut spellings = [plain(number), plain(number).with_added_extension("gz")];
-            if path.extension().is_some_and(|last| last == "gz") {
-                spellings.reverse();
-            }
-            spellings.into_iter().find(|path| path.is_file())
-        };
-        let paths: Vec<_> = (0..).map_while(existing).collect();
-        let is_whole = named < paths.len() && existing(paths.len() + 1).is_none();
-        ensure!(is_whole, "hypre's part {} is missing", plain(paths.len()).display());
-        Ok(Files::Numbered(paths))
+        let parts = naming::parts(&stem, naming::is_gzipped(path));
+        if let Some(missing) = (0..parts.len().max(named + 1)).find(|number| !parts.contains_key(number)) {
+            return Err(invalid!("hypre's part {}.{missing:05} is missing", stem.display()));
+        }
+        Ok(Files::Numbered(parts.into_values().collect()))
     }
 
     fn names(&self) -> Vec<Option<String>> {
@@ -107,18 +127,22 @@ impl Files {
         }
     }
 
-    /// A part after its first line of numbers, and that line.
-    fn open(&self, part: usize) -> Result<(Source, Lines)> {
+    /// A part after its heading.
+    fn open(&self, part: usize) -> Result<(Source, Lines, Heading)> {
         let mut source = match self {
             Files::Numbered(paths) => Source::open(&paths[part])?,
             Files::Single(contents) => Source::of_member(contents.clone(), Some(0))?,
         };
         let mut lines = Lines::default();
-        while !lines.has_data() {
-            ensure!(lines.advance(&mut source.stream, 0)?, "the file is empty, or has only comments");
-            lines.keep_comment();
+        next_data(&mut lines, &mut source)?;
+        let first = lines.text().to_vec();
+        if words(&first).count() == 1 {
+            next_data(&mut lines, &mut source)?;
         }
-        Ok((source, lines))
+        let heading = Heading::parse(&first, lines.text()).ok_or_else(|| {
+            invalid!("line {}: {} is not a range of rows, as hypre writes it", lines.number, quoted(lines.text()))
+        })?;
+        Ok((source, lines, heading))
     }
 }
 
@@ -158,6 +182,9 @@ fn count_lines(mut source: Source) -> Result<(usize, bool)> {
 struct Whole {
     /// The rows, and a matrix's columns.
     ranges: Vec<Range<usize>>,
+    total: Option<usize>,
+    /// Whether a vector's ranges end one past their last row.
+    is_half_open: bool,
     header: Header,
 }
 
@@ -185,18 +212,27 @@ impl Whole {
     }
 
     /// The sizes in the part's grammar are left to be filled in.
-    fn add(&mut self, source: Source, lines: Lines, name: &Option<String>) -> Result<()> {
+    fn add(&mut self, source: Source, lines: Lines, heading: Heading, name: &Option<String>) -> Result<()> {
+        let Heading { mut ranges, total, .. } = heading;
         let at = lines.number;
-        let ranges = ranges(lines.text()).ok_or_else(|| {
-            invalid!("line {at}: {} is not a range of rows, as hypre writes it", quoted(lines.text()))
-        })?;
-        self.extend(&ranges).map_err(|fault| fault.within(format_args!("line {at}")))?;
         let (count, is_complete) = count_lines(source)?;
-        if let [rows] = &ranges[..] {
-            let cause =
-                if count < rows.len() { "it is truncated" } else { "has it several components, which are not read?" };
-            ensure!(count == rows.len(), "line {at} promises {} values, but {count} lines follow: {cause}", rows.len());
+        if self.header.parts.is_empty() {
+            self.total = total;
+            self.is_half_open = total.is_some() || matches!(&ranges[..], [rows] if rows.len() == count + 1);
         }
+        if let [rows] = &mut ranges[..] {
+            rows.end -= usize::from(self.is_half_open && !Range::is_empty(rows));
+            // Any further lines add to other parts' rows.
+            let promised = rows.len();
+            ensure!(
+                count >= promised,
+                "line {at} promises {promised} values, but {count} lines follow: it is truncated"
+            );
+        }
+        self.extend(&ranges).map_err(|fault| match self.is_half_open && self.total.is_none() {
+            true => invalid!("line {at}: the parts' rows do not join up: is the first part truncated?"),
+            false => fault.within(format_args!("line {at}")),
+        })?;
         if !is_complete {
             let file = name.as_deref().unwrap_or("the file");
             self.header.warnings.push(format!("{file} ends within a line, unlike hypre's own: is it truncated?"));
@@ -212,9 +248,15 @@ impl Whole {
         Ok(())
     }
 
-    fn finish(self) -> Header {
-        let Whole { ranges, mut header } = self;
+    fn finish(self) -> Result<Header> {
+        let Whole { ranges, total, is_half_open, mut header } = self;
         let rows = &ranges[0];
+        if let Some(total) = total {
+            ensure!(total == rows.len(), "the parts have {} of {total} rows: is a part missing?", rows.len());
+        } else if is_half_open && header.parts.len() == 1 {
+            let doubt = "hypre has written both, but the last line may be lost";
+            header.warnings.push(format!("the range of rows is taken to end one past the last, not at it: {doubt}"));
+        }
         let columns = ranges.get(1).unwrap_or(&(0..1));
         for Part { grammar, .. } in &mut header.parts {
             grammar.rows = rows.len();
@@ -223,7 +265,7 @@ impl Whole {
         }
         let unread = (header.parts.len() > 1).then(|| "one of its parts".into());
         let dense = ranges.len() == 1;
-        Header { format: "hypre IJ".into(), rows: rows.len(), columns: columns.len(), dense, unread, ..header }
+        Ok(Header { format: "hypre IJ".into(), rows: rows.len(), columns: columns.len(), dense, unread, ..header })
     }
 }
 
@@ -236,17 +278,17 @@ pub(in crate::io) fn open(source: Source, path: Option<&Path>) -> Result<(Header
     let files = Files::find(source, path)?;
     let mut whole = Whole::default();
     for (number, name) in files.names().iter().enumerate() {
-        let added = files.open(number).and_then(|(source, lines)| whole.add(source, lines, name));
+        let added = files.open(number).and_then(|(source, lines, heading)| whole.add(source, lines, heading, name));
         added.map_err(|fault| within(name, fault))?;
     }
-    Ok((whole.finish(), files))
+    Ok((whole.finish()?, files))
 }
 
 /// Collective; only rank 0 has the files.
 pub(in crate::io) fn read(context: &Context, parts: &[Part], files: Option<&Files>, to: Destination) -> Result<()> {
     let mut earlier = 0;
     for (number, Part { name, grammar }) in parts.iter().enumerate() {
-        let opened = files.map(|files| files.open(number).map(|(source, _)| source.stream)).transpose();
+        let opened = files.map(|files| files.open(number).map(|(source, ..)| source.stream)).transpose();
         let progress = |entries| (to.progress)(earlier + entries);
         let to = Destination { sink: &mut *to.sink, progress: &progress, ..to };
         let read = |mut stream: Option<Stream>| super::read(context, grammar, stream.as_mut(), to);
