@@ -1,6 +1,7 @@
 //! Guards against an output that would destroy an input, or that could not hold the result.
 
 use crate::outcome::Failure;
+use crate::system::Input;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use krylith::{Context, OutputFile, Scalar};
 use std::path::{Path, PathBuf};
@@ -34,15 +35,18 @@ pub fn page_file<'a>(
     path.as_ref().map(|path| apart(OutputFile::create_text(context, path)?, kept)).transpose()
 }
 
-/// The file for a solution, made before any time is spent on solving. Collective.
+/// The file for a solution, made before any time is spent on solving. It may replace `vectors` that have a file to
+/// themselves. Collective.
 pub fn solution_file<'a, T: Scalar>(
     context: &Context,
     path: &Path,
     kept: impl IntoIterator<Item = &'a PathBuf>,
+    vectors: impl IntoIterator<Item = &'a Option<Input>>,
 ) -> Result<OutputFile, Failure> {
     if T::IS_COMPLEX && has_extension(path, ".txt") {
         let message = format!("{}: plain columns hold only real vectors: use .mtx, .petsc or .npy", path.display());
         return Err(Failure::bad_input(message));
     }
-    Ok(apart(OutputFile::create(context, path)?, kept)?)
+    let holders = vectors.into_iter().flatten().filter(|input| input.file.is_part_of_more()).map(|input| &input.path);
+    Ok(apart(OutputFile::create(context, path)?, kept.into_iter().chain(holders))?)
 }

@@ -44,7 +44,8 @@ impl Opener<'_> {
     }
 
     pub fn optional(&self, path: &Option<PathBuf>) -> krylith::Result<Option<Input>> {
-        path.as_deref().map(|path| self.open(path)).transpose()
+        let input = path.as_deref().map(|path| self.open(path)).transpose()?;
+        Ok(input.map(|input| Input { file: input.file.with_row_as_column(), ..input }))
     }
 }
 

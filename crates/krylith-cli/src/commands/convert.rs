@@ -78,6 +78,9 @@ fn convert<T: Scalar>(
     let fields_file = arguments.fields.as_ref().map(|path| OutputFile::create(context, path)).transpose()?;
     let others = arguments.rhs.iter().chain([path]).chain(&arguments.coordinates);
     let fields_file = fields_file.map(|file| apart(file, others)).transpose()?;
+    if let Some(left_out) = source.file().and_then(InputFile::left_out) {
+        console.note(format_args!("left out of {}: {left_out}", arguments.input.display()));
+    }
     let writing = || console.progress(format!("writing {}", path.display()));
     // PETSc's and SciPy's readers expect a square matrix to be sparse.
     let wants_matrix = rows == columns && rows > 1 && (has_extension(path, ".petsc") || has_extension(path, ".npz"));

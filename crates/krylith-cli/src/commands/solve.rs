@@ -134,7 +134,7 @@ fn solve<T: Scalar>(
 ) -> Result<Status, Failure> {
     // The solution may take the place of the guess or of the right-hand side.
     let kept = || arguments.hints.paths().chain([&arguments.matrix]).chain(&arguments.tuning.config);
-    let out = arguments.out.as_ref().map(|path| solution_file::<T>(context, path, kept())).transpose()?;
+    let out = arguments.out.as_ref().map(|path| solution_file::<T>(context, path, kept(), [&rhs, &x0])).transpose()?;
     let vectors = [&arguments.rhs, &arguments.x0, &arguments.out].into_iter().flatten();
     let page = page_file(context, &arguments.report, kept().chain(vectors))?;
     let (start, origin, problem, rows) = (Instant::now(), Origin::of(&matrix), matrix.problem(), matrix.shape().0);

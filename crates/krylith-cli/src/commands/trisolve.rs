@@ -68,7 +68,11 @@ fn solve<T: Scalar>(
     source: MatrixSource,
     rhs: Option<Input>,
 ) -> Result<Status, Failure> {
-    let out = arguments.out.as_ref().map(|path| solution_file::<T>(context, path, [&arguments.matrix])).transpose()?;
+    let out = arguments
+        .out
+        .as_ref()
+        .map(|path| solution_file::<T>(context, path, [&arguments.matrix], [&rhs]))
+        .transpose()?;
     let start = Instant::now();
     rhs.iter().try_for_each(|rhs| rhs.check_rows(source.shape().0))?;
     let System { a, b: mut columns, rhs_origin } = System::<T>::load(context, console, source, None, rhs)?;

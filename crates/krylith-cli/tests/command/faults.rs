@@ -72,3 +72,13 @@ fn a_system_is_not_read_as_its_right_hand_side() {
     folder.run("krylith convert a.mtx both.petsc --rhs b.txt", 0);
     folder.refuse("krylith solve a.mtx --rhs both.petsc --out x.txt", 2, "a matrix and then vectors");
 }
+
+#[test]
+fn the_rest_of_an_archive_is_neither_replaced_nor_dropped_unsaid() {
+    let folder = Folder::new();
+    folder.run("tar cf bundle a.mtx b.txt", 0);
+    folder.refuse("krylith solve a.mtx --rhs bundle:b.txt --out bundle", 2, "would replace bundle:b.txt");
+    folder.refuse("krylith solve a.mtx --x0 bundle:b.txt --out bundle", 2, "would replace bundle:b.txt");
+    folder.refuse("krylith trisolve a.mtx --lower --rhs bundle:b.txt --out bundle", 2, "would replace bundle:b.txt");
+    assert!(folder.run("krylith convert bundle c.mtx", 0).stderr.contains("left out of bundle: `b.txt`"));
+}
