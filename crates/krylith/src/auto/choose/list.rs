@@ -140,7 +140,9 @@ impl<'a> List<'a> {
         let reason = if is_named { self.kind } else { reason };
         let plan = Plan { effort, standing, ..Plan::new(scheme, self.origin(reason)) };
         let is_open = !is_named && !scheme.method.needs_any_symmetry();
-        Added(self.plans.push_mut(plan), is_open)
+        let place = self.plans.len();
+        self.plans.push(plan);
+        Added(&mut self.plans[place], is_open)
     }
 
     /// Unless the caller has named a method or a preconditioner.

@@ -52,7 +52,10 @@ impl Migration {
     pub fn in_given_rows(&self, texts: &[String]) -> Result<Vec<String>> {
         let mut rows = Vec::new();
         for text in texts {
-            renumbered(text, |row| *rows.push_mut(row));
+            renumbered(text, |row| {
+                rows.push(row);
+                row
+            });
         }
         let source = self.sources_of(rows)?;
         Ok(texts.iter().map(|text| renumbered(text, &source)).collect())

@@ -84,8 +84,9 @@ pub(crate) fn detect_block_size<T: Scalar>(a: &Matrix<T>) -> Result<usize> {
     let rows = (2..=LARGEST).flat_map(|size| picks(a, size).flat_map(move |first| first..first + size));
     let local = &a.context().communicator().agree(a.entries().excerpt(rows))?;
     let mut reached = Vec::with_capacity(64);
+    type Sampler<T> = fn(&Matrix<T>, &Excerpt<T>, &mut Vec<usize>) -> Counts;
     // A division by a constant costs far less.
-    let samplers: [_; LARGEST - 1] = [
+    let samplers: [Sampler<T>; LARGEST - 1] = [
         sample::<T, 2>,
         sample::<T, 3>,
         sample::<T, 4>,
