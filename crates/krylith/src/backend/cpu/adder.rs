@@ -9,6 +9,7 @@ use crate::base::tree_sum::sum_node;
 use std::ops::Range;
 
 /// So many terms give four partial sums at once.
+#[cfg(any(target_arch = "x86_64", test))]
 const RUN: usize = 64;
 const TERMS_PER_PART: usize = 16;
 /// 2⁻⁷⁰⁰ and 2⁹⁶⁰. A part between them holds no huge square. Tiny ones are below 2⁻⁹⁵⁹, and each of its four levels

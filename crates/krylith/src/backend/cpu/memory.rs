@@ -7,6 +7,8 @@ use super::allocator::without_reserve;
 use super::reserve::{Claim, refill};
 use crate::base::error::{Error, ErrorKind, Result};
 
+pub(crate) use super::system_memory::ceiling;
+
 fn exhausted<T>(len: usize) -> Error {
     let megabytes = len as f64 * size_of::<T>() as f64 / 1e6;
     Error::new(ErrorKind::OutOfMemory, format!("out of memory: could not allocate {megabytes:.0} MB"))
@@ -109,17 +111,4 @@ pub(crate) fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> Result<()> {
     }
     let step = more.max(buffer.len() / 2);
     fallible(|| buffer.try_reserve_exact(step))?.map_err(|_| exhausted::<T>(buffer.len() + step))
-}
-
-/// The most bytes that this process could ever hold: the machine's memory, or a limit set on the
-/// process or its container. For refusing input only: no result may depend on it.
-pub(crate) fn ceiling() -> usize {
-    let mut space = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: `sysconf` has no preconditions, and `getrlimit` writes only to `space`.
-    let (pages, page) = unsafe {
-        libc::getrlimit(libc::RLIMIT_AS, &mut space);
-        (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE))
-    };
-    let container = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| text.trim().parse().ok());
-    (pages as usize).saturating_mul(page as usize).min(space.rlim_cur as usize).min(container.unwrap_or(usize::MAX))
 }

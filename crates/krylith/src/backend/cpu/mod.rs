@@ -28,6 +28,7 @@ pub(crate) mod sparse;
 mod strips;
 pub(crate) mod supernodal;
 pub(super) mod survey;
+mod system_memory;
 pub(crate) mod tasks;
 pub(crate) mod team;
 pub(crate) mod thread_limit;

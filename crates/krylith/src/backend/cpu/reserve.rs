@@ -5,12 +5,11 @@
 //! [`Allocator`](super::allocator::Allocator) gives them part of the reserve, and the next fallible allocation
 //! fails unless the reserve can be made whole. Its pages are never touched, so it takes no memory.
 
+use super::system_memory::{has_limit, remap};
 use crate::base::lock;
 use std::cell::Cell;
-use std::fs::File;
-use std::io::Read;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
 
 /// Always held, for what does not grow with the problem.
 const BASE: usize = 8 << 20;
@@ -51,31 +50,6 @@ impl Reserve {
     fn release(&mut self, bytes: usize) -> bool {
         self.resize(self.held.saturating_sub(bytes)) && self.held > 0
     }
-}
-
-/// Gives a mapping another length; one of length zero does not exist. It is writable, so that every limit counts it.
-///
-/// # Safety
-/// Unless `old` is zero, `start` and `old` are those of a mapping that nothing points into.
-#[cfg(target_os = "linux")]
-unsafe fn remap(start: usize, old: usize, new: usize) -> Option<usize> {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    // SAFETY: the caller's promise.
-    let moved = unsafe {
-        match (old, new) {
-            _ if old == new => return Some(start),
-            (0, _) => libc::mmap(std::ptr::null_mut(), new, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0),
-            (_, 0) => return (libc::munmap(start as *mut _, old) == 0).then_some(0),
-            _ => libc::mremap(start as *mut _, old, new, libc::MREMAP_MAYMOVE),
-        }
-    };
-    (moved != libc::MAP_FAILED).then_some(moved as usize)
-}
-
-/// Other systems get no reserve.
-#[cfg(not(target_os = "linux"))]
-unsafe fn remap(_: usize, _: usize, _: usize) -> Option<usize> {
-    Some(0)
 }
 
 /// Takes the base, the first time.
@@ -133,20 +107,7 @@ pub(super) fn refill() -> bool {
 
 /// Whether a modest allocation can fail. Otherwise the system promises memory freely, and a reserve is of no use.
 pub(crate) fn is_limited() -> bool {
-    static IS_STRICT: OnceLock<bool> = OnceLock::new();
-    // The allocator calls this, so it must not allocate.
-    let is_strict = || {
-        let mut mode = [0];
-        let read = File::open("/proc/sys/vm/overcommit_memory").and_then(|mut file| file.read_exact(&mut mode));
-        read.is_ok() && mode == *b"2"
-    };
-    let is_set = |resource| {
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-        // SAFETY: it writes only to `limit`.
-        unsafe { libc::getrlimit(resource, &mut limit) };
-        limit.rlim_cur != libc::RLIM_INFINITY
-    };
-    let is_limited = is_set(libc::RLIMIT_AS) || is_set(libc::RLIMIT_DATA) || *IS_STRICT.get_or_init(is_strict);
+    let is_limited = has_limit();
     // Every allocation reads it, so it is written only when it changes.
     if WAS_LIMITED.load(Relaxed) != is_limited {
         WAS_LIMITED.store(is_limited, Relaxed);

@@ -21,6 +21,7 @@ impl Affinity {
     }
 }
 
+/// On Windows a new thread gets the cores of the process, not of its parent. macOS does not pin threads.
 #[cfg(not(target_os = "linux"))]
 impl Affinity {
     pub fn of_this_thread() -> Option<Self> {
