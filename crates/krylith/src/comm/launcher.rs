@@ -1,13 +1,9 @@
 //! What a launcher such as `mpirun` or `srun` tells a process.
 
 use crate::base::error::{Error, ErrorKind, Result};
-use std::path::PathBuf;
 
 /// Names the MPI library to load, or is `none`.
 pub(super) const LIBRARY_VARIABLE: &str = "KRYLITH_MPI_LIBRARY";
-
-/// The processes through which MPI's own launchers start ranks.
-const DAEMONS: [&str; 5] = ["orterun", "orted", "prte", "prted", "hydra_pmi_proxy"];
 
 /// The libraries that speak one launcher's protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,18 +147,6 @@ impl std::fmt::Display for Launch {
 /// Whether the user wants each process to run alone, whatever started it.
 pub(super) fn is_ignored() -> bool {
     std::env::var_os(LIBRARY_VARIABLE).is_some_and(|named| named == "none")
-}
-
-/// The folder above the `bin` of the launcher that started this process, perhaps through scripts. Only Linux tells.
-pub(super) fn installation() -> Option<PathBuf> {
-    let parent = |process: &u32| {
-        let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
-    };
-    let ancestors = std::iter::successors(Some(std::os::unix::process::parent_id()), parent);
-    let mut programs = ancestors.filter_map(|process| std::fs::read_link(format!("/proc/{process}/exe")).ok());
-    let daemon = programs.find(|program| DAEMONS.iter().any(|name| program.ends_with(name)))?;
-    daemon.ancestors().nth(2).map(PathBuf::from)
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 pub(crate) mod collectives;
 pub(crate) mod communicator;
 pub(crate) mod halo;
+mod installation;
 pub(crate) mod launcher;
 pub(crate) mod layout;
 mod mailbox;

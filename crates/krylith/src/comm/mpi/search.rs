@@ -2,27 +2,46 @@
 
 use super::cuda;
 use super::library::Library;
-use super::object::Object;
+use super::object::{Object, UNSUPPORTED};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::comm::launcher::{Family, LIBRARY_VARIABLE, Launch, installation};
+use crate::comm::installation::installation;
+use crate::comm::launcher::{Family, LIBRARY_VARIABLE, Launch};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-const OPEN_MPI: &[&str] = &["libmpi.so.40"];
+/// The libraries' names without `lib`, and the version of their interface.
+struct Names {
+    stems: &'static [&'static str],
+    version: u32,
+}
+
+const OPEN_MPI: Names = Names { stems: &["mpi"], version: 40 };
 /// MPICH's, Intel's and MVAPICH's name, then Debian's, then Cray's, which has one for each compiler.
-const MPICH: &[&str] = &[
-    "libmpi.so.12",
-    "libmpich.so.12",
-    "libmpi_cray.so.12",
-    "libmpi_gnu.so.12",
-    "libmpi_gnu_123.so.12",
-    "libmpi_gnu_91.so.12",
-    "libmpi_intel.so.12",
-    "libmpi_nvidia.so.12",
-    "libmpi_amd.so.12",
-    "libmpi_aocc.so.12",
-];
-const STANDARD: &[&str] = &["libmpi_abi.so.1"];
+const MPICH: Names = Names {
+    stems: &[
+        "mpi",
+        "mpich",
+        "mpi_cray",
+        "mpi_gnu",
+        "mpi_gnu_123",
+        "mpi_gnu_91",
+        "mpi_intel",
+        "mpi_nvidia",
+        "mpi_amd",
+        "mpi_aocc",
+    ],
+    version: 12,
+};
+const STANDARD: Names = Names { stems: &["mpi_abi"], version: 1 };
+
+const IS_MACOS: bool = cfg!(target_os = "macos");
+/// The loader of macOS does not look there.
+const HOMEBREW: &str = "/opt/homebrew";
+const SEARCH_PATH: &str = if IS_MACOS { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
+
+fn file_name(stem: &str, version: u32) -> String {
+    if IS_MACOS { format!("lib{stem}.{version}.dylib") } else { format!("lib{stem}.so.{version}") }
+}
 
 /// Where an installation keeps its libraries. The last is Intel's.
 const FOLDERS: [&str; 3] = ["lib", "lib64", "lib/release"];
@@ -37,9 +56,9 @@ pub(super) fn library() -> &'static Library {
 
 /// The libraries that the process holds. It loads none.
 fn loaded() -> impl Iterator<Item = Library> {
-    let linked = (Object::program(), "the MPI library that the program is linked with".to_owned());
+    let linked = Object::program().map(|object| (object, "the MPI library that the program is linked with".to_owned()));
     let opened = Object::loaded("libmpi").map(|(path, object)| (object, path.display().to_string()));
-    std::iter::once(linked).chain(opened).filter_map(|(object, name)| Library::bind(object, name).ok())
+    linked.into_iter().chain(opened).filter_map(|(object, name)| Library::bind(object, name).ok())
 }
 
 /// The library that somebody has initialised.
@@ -64,6 +83,12 @@ fn open(path: &Path) -> Result<Library, String> {
 
 fn open_for(launch: &Launch) -> Result<Library> {
     let failure = |message| Error::new(ErrorKind::Communication, message);
+    if cfg!(windows) {
+        return Err(failure(format!(
+            "{launch}, but {UNSUPPORTED}: start one process, which uses all cores, or set {LIBRARY_VARIABLE} to \
+             `none` for copies that each run alone"
+        )));
+    }
     cuda::load_transport_layer();
     if let Some(named) = std::env::var_os(LIBRARY_VARIABLE).filter(|named| !named.is_empty()) {
         return open(named.as_ref()).map_err(|why| failure(format!("{LIBRARY_VARIABLE} names no usable MPI: {why}")));
@@ -77,7 +102,7 @@ fn open_for(launch: &Launch) -> Result<Library> {
     }
     let why = first_fault.unwrap_or_default();
     Err(failure(format!(
-        "{launch}, but no MPI library for it could be loaded ({why}): put the library's folder on LD_LIBRARY_PATH, \
+        "{launch}, but no MPI library for it could be loaded ({why}): put the library's folder on {SEARCH_PATH}, \
          or set {LIBRARY_VARIABLE} to its path, or to `none` for copies that each run alone"
     )))
 }
@@ -88,13 +113,23 @@ fn candidates(families: &[Family], installation: Option<&Path>) -> Vec<PathBuf> 
         Family::OpenMpi => OPEN_MPI,
         Family::Mpich => MPICH,
     };
-    let names = families.iter().flat_map(names_of).chain(STANDARD);
-    let folders = installation.iter().flat_map(|root| FOLDERS.map(|folder| root.join(folder)));
-    let files = folders.flat_map(|folder| names.clone().map(move |name| folder.join(name)));
-    files.filter(|file| file.exists()).chain(names.clone().map(PathBuf::from)).collect()
+    let kinds = families.iter().map(names_of).chain([STANDARD]);
+    let names: Vec<_> =
+        kinds.flat_map(|names| names.stems.iter().map(move |stem| file_name(stem, names.version))).collect();
+    let installed = |root: &Path| {
+        let folders = FOLDERS.map(|folder| root.join(folder));
+        let files = folders.iter().flat_map(|folder| names.iter().map(move |name| folder.join(name)));
+        files.filter(|file| file.exists()).collect::<Vec<_>>()
+    };
+    let mut candidates = installation.map(installed).unwrap_or_default();
+    candidates.extend(names.iter().map(PathBuf::from));
+    if IS_MACOS {
+        candidates.extend(installed(HOMEBREW.as_ref()));
+    }
+    candidates
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
 

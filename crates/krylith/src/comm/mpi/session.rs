@@ -2,6 +2,7 @@
 
 use super::abi::{Abi, Handle, Status};
 use super::library::Library;
+use super::object::UNSUPPORTED;
 use super::search::{library, running};
 use crate::base::error::{Error, ErrorKind, Result, ensure};
 use crate::base::lock;
@@ -48,7 +49,8 @@ pub(super) use call;
 pub(super) fn enter() -> Result<Entered> {
     let guard = lock(&CALLS);
     let library = running().ok_or_else(|| {
-        failure("MPI is not initialised, or is no shared library with the interface of Open MPI, MPICH or MPI 5")
+        let absent = "MPI is not initialised, or is no shared library with the interface of Open MPI, MPICH or MPI 5";
+        failure(if cfg!(windows) { UNSUPPORTED } else { absent })
     })?;
     // SAFETY: these queries may be made at any time, or from any thread once MPI runs.
     unsafe {
@@ -170,9 +172,14 @@ fn finalise_at_exit() {
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 fn finalise_at_exit() {
+    static RANK: OnceLock<u32> = OnceLock::new();
     extern "C" fn handler() {
-        finalise(0);
+        // A forked child inherits the handler, but is no rank.
+        if RANK.get() == Some(&std::process::id()) {
+            finalise(0);
+        }
     }
+    RANK.get_or_init(std::process::id);
     // SAFETY: the handler is a plain function.
     unsafe { libc::atexit(handler) };
 }

@@ -1,24 +1,23 @@
-//! Shared objects: those that the process holds, and those that it opens.
+//! The dynamic loaders of Linux and macOS.
 
+use super::Object;
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use std::error::Error;
-use std::ffi::c_void;
+use std::ffi::{CStr, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-
-/// A shared object, with those that it depends on.
-pub(super) struct Object(Library);
 
 impl Object {
     /// The program and all that it is linked with, as the program itself sees them: profiling layers come first.
-    pub fn program() -> Self {
-        Object(Library::this())
+    pub fn program() -> Option<Self> {
+        Some(Object(Library::this().into()))
     }
 
     /// Loads a file, or a name from the system's search path. MPI's plug-ins need its symbols to be global.
     pub fn open(path: &Path) -> Result<Self, String> {
         // SAFETY: the file is an MPI's, or the user's choice, and its initialisers have no preconditions.
         let opened = unsafe { Library::open(Some(path), RTLD_LAZY | RTLD_GLOBAL) };
-        opened.map(Object).map_err(|fault| fault.source().unwrap_or(&fault).to_string())
+        opened.map(|library| Object(library.into())).map_err(|fault| fault.source().unwrap_or(&fault).to_string())
     }
 
     /// The loaded objects whose file names begin so, even those that a module has opened for itself alone.
@@ -26,27 +25,25 @@ impl Object {
         loaded_paths(prefix).into_iter().filter_map(|path| {
             // SAFETY: nothing is loaded, so no initialiser runs.
             let opened = unsafe { Library::open(Some(path.as_path()), RTLD_LAZY | libc::RTLD_NOLOAD) };
-            Some((path, Object(opened.ok()?)))
+            Some((path, Object(opened.ok()?.into())))
         })
     }
+}
 
-    pub fn address(&self, name: &str) -> Result<usize, String> {
-        // SAFETY: it is never called.
-        unsafe { self.function::<*mut c_void>(name) }.map(|address| address as usize)
-    }
-
-    /// # Safety
-    /// `F` is the function's type, and is not called once the object is dropped.
-    pub unsafe fn function<F: Copy>(&self, name: &str) -> Result<F, String> {
-        // SAFETY: the caller's promise.
-        unsafe { self.0.get::<F>(name) }.map(|symbol| *symbol).map_err(|_| format!("it has no {name}"))
-    }
+/// The path, if its file name begins so.
+///
+/// # Safety
+/// `path` is null or a string.
+unsafe fn matching(path: *const c_char, prefix: &str) -> Option<PathBuf> {
+    // SAFETY: the caller's promise.
+    let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?;
+    let path = Path::new(OsStr::from_bytes(path.to_bytes()));
+    path.file_name()?.as_bytes().starts_with(prefix.as_bytes()).then(|| path.to_owned())
 }
 
 #[cfg(not(target_vendor = "apple"))]
 fn loaded_paths(prefix: &str) -> Vec<PathBuf> {
-    use std::ffi::{CStr, OsStr, c_int};
-    use std::os::unix::ffi::OsStrExt;
+    use std::ffi::{c_int, c_void};
 
     struct Search<'a> {
         prefix: &'a str,
@@ -54,14 +51,10 @@ fn loaded_paths(prefix: &str) -> Vec<PathBuf> {
     }
 
     unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-        // SAFETY: the loader passes an object's record, whose name is a string.
-        let name = unsafe { CStr::from_ptr((*object).dlpi_name) };
         // SAFETY: this is the search from below.
         let search = unsafe { &mut *search.cast::<Search>() };
-        let path = Path::new(OsStr::from_bytes(name.to_bytes()));
-        if path.file_name().is_some_and(|name| name.as_bytes().starts_with(search.prefix.as_bytes())) {
-            search.found.push(path.to_owned());
-        }
+        // SAFETY: the loader passes an object's record, whose name is a string.
+        search.found.extend(unsafe { matching((*object).dlpi_name, search.prefix) });
         0
     }
 
@@ -71,8 +64,12 @@ fn loaded_paths(prefix: &str) -> Vec<PathBuf> {
     search.found
 }
 
-/// That loader has no such list.
 #[cfg(target_vendor = "apple")]
-fn loaded_paths(_: &str) -> Vec<PathBuf> {
-    Vec::new()
+fn loaded_paths(prefix: &str) -> Vec<PathBuf> {
+    unsafe extern "C" {
+        safe fn _dyld_image_count() -> u32;
+        safe fn _dyld_get_image_name(index: u32) -> *const c_char;
+    }
+    // SAFETY: the loader gives a string, or null if the list has become shorter.
+    (0.._dyld_image_count()).filter_map(|index| unsafe { matching(_dyld_get_image_name(index), prefix) }).collect()
 }
