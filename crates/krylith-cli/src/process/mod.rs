@@ -1,5 +1,6 @@
 //! The process and its place in the job: memory, signals, and ending together.
 
+#[cfg(unix)]
 mod allocator;
 pub mod signals;
 
