@@ -1,9 +1,10 @@
 //! The console's events on Windows. No handler can catch an abort there, so Rust's own message tells of a failed
 //! allocation.
 
-use super::{INTERRUPTED, QUIET, TERMINATED};
+use super::{INTERRUPTED, QUIET, TERMINATED, exit_now};
 use std::io::Write;
 use std::sync::atomic::Ordering::Relaxed;
+use windows_sys::Win32::Foundation::STATUS_CONTROL_C_EXIT;
 use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, CTRL_C_EVENT, SetConsoleCtrlHandler};
 use windows_sys::core::BOOL;
 
@@ -13,8 +14,8 @@ extern "system" fn on_event(event: u32) -> BOOL {
         let message = if matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT) { INTERRUPTED } else { TERMINATED };
         std::io::stderr().write_all(message.as_bytes()).ok();
     }
-    // The system's handler then ends the process, with the status that tells a shell to stop its script.
-    false.into()
+    // This status tells a shell to stop its script.
+    exit_now(STATUS_CONTROL_C_EXIT)
 }
 
 pub fn install() {
