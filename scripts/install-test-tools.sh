@@ -13,6 +13,7 @@ packages=(
   libmpich-dev libopenmpi-dev mpich openmpi-bin
   clang-15 ocl-icd-libopencl1 oclgrind opencl-c-headers pocl-opencl-icd rocm-device-libs
   python3-dev python3-venv
+  gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 )
 missing=()
 for package in "${packages[@]}"; do

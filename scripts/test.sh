@@ -25,4 +25,5 @@ step scripts/test-gpu.sh
 step scripts/test-c.sh
 step scripts/test-adapters.sh
 step scripts/test-python.sh
+step scripts/test-platforms.sh
 echo "All tests passed in $((SECONDS / 60)) min $((SECONDS % 60)) s."

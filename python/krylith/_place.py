@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import numbers
 import os
+import sys
 import threading
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,9 @@ def _load_nvrtc() -> None:
     Once loaded, each version is found by its name, and the library takes the one that suits the driver.
     """
     package = importlib.util.find_spec("nvidia")
+    pattern = "*/bin/**/nvrtc*.dll" if sys.platform == "win32" else "*/lib/libnvrtc*.so.*"
     for folder in (package and package.submodule_search_locations) or []:
-        for library in sorted(Path(folder).glob("*/lib/libnvrtc*.so.*")):
+        for library in sorted(Path(folder).glob(pattern)):
             if ".alt." not in library.name:
                 # One that is damaged, or is for another processor, must not hide the others.
                 with contextlib.suppress(OSError):
@@ -43,7 +45,8 @@ def _note_fork() -> None:
     _process = os.getpid()
 
 
-os.register_at_fork(after_in_child=_note_fork)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 @functools.lru_cache(maxsize=16)

@@ -180,7 +180,8 @@ def test_callbacks_stop_or_raise() -> None:
         ({"A": poisson()[:60]}, "must be square"),
         ({"A": "a.mtx"}, "must be a sparse matrix"),
         ({"A": poisson() * np.nan}, "row 1, column 1"),
-        ({"A": poisson().astype(np.longdouble)}, "not supported"),
+        # On Windows and on Apple's processors, a long double is a double.
+        *[({"A": poisson().astype(np.longdouble)}, "not supported")] * (np.dtype(np.longdouble).itemsize > 8),
         ({"A": sla.LinearOperator((64, 64), lambda x: 1j * x, dtype=float)}, "result of A is complex"),
         ({"b": np.ones(63)}, r"shape \(63,\)"),
         ({"b": np.ones((64, 1, 1))}, "shape"),

@@ -19,6 +19,7 @@ mod opening;
 pub(crate) mod output;
 pub(crate) mod petsc;
 mod place;
+mod platform;
 mod relay;
 mod replacement;
 mod sharing;

@@ -1,7 +1,8 @@
 //! Where a path leads, however it is spelt.
 
+use super::platform::FileId;
+use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub(super) fn folder_of(target: &Path) -> &Path {
@@ -16,14 +17,19 @@ pub(super) fn behind_links(path: &Path) -> PathBuf {
     std::path::absolute(&last).unwrap_or(last)
 }
 
+/// The usual file systems of Windows and macOS ignore case.
+fn comparable(name: &OsStr) -> OsString {
+    if cfg!(any(windows, target_os = "macos")) { name.to_string_lossy().to_lowercase().into() } else { name.into() }
+}
+
 /// Whether two paths lead to one file, or will once it is made. Devices and pipes can be shared.
 pub(super) fn is_same_file(one: &Path, other: &Path) -> bool {
     let identity = |path: &Path| match path.metadata() {
-        Ok(file) => file.is_file().then(|| (file.dev(), file.ino(), None)),
+        Ok(file) if file.is_file() => Some((FileId::at(path).ok()?, None)),
+        Ok(_) => None,
         Err(_) => {
             let target = behind_links(path);
-            let folder = folder_of(&target).metadata().ok()?;
-            Some((folder.dev(), folder.ino(), Some(target.file_name()?.to_owned())))
+            Some((FileId::at(folder_of(&target)).ok()?, Some(comparable(target.file_name()?))))
         }
     };
     let others = super::naming::files_behind(other).into_iter().chain([other.into()]);

@@ -1,5 +1,6 @@
 //! Finds whether all ranks see one file, and lets each write its own byte ranges of it.
 
+use super::platform::{FileExt, FileId, open_at_once, timestamps};
 use super::relay::Emit;
 use super::write_failed;
 use crate::base::error::Result;
@@ -8,7 +9,6 @@ use crate::comm::communicator::Communicator;
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 use std::fs::{File, OpenOptions};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 const SAMPLES: u64 = 16;
@@ -21,8 +21,7 @@ const SAMPLE_BYTES: u64 = 256;
 pub(super) struct Identity {
     inode: u64,
     len: u64,
-    modified: [i64; 2],
-    changed: [i64; 2],
+    timestamps: [i64; 4],
     /// Of bytes from all over it.
     digest: u64,
 }
@@ -38,18 +37,19 @@ impl Identity {
             sampled.extend(run);
         }
         Some(Identity {
-            inode: found.ino(),
+            inode: FileId::of(file).ok()?.inode,
             len,
-            modified: [found.mtime(), found.mtime_nsec()],
-            changed: [found.ctime(), found.ctime_nsec()],
+            timestamps: timestamps(&found),
             digest: digest(sampled.into_iter().map(usize::from)),
         })
     }
 
     /// The file at `path`, if it is this one. Whatever else is there stays unopened: a pipe would wait, or lose data.
     pub fn open(&self, path: &Path, access: &mut OpenOptions) -> Option<File> {
-        path.metadata().ok().filter(|found| found.is_file() && found.ino() == self.inode)?;
-        let file = access.custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+        if !path.is_file() || FileId::at(path).ok()?.inode != self.inode {
+            return None;
+        }
+        let file = open_at_once(path, access).ok()?;
         (Identity::of(&file)? == *self).then_some(file)
     }
 }

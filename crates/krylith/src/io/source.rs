@@ -1,6 +1,7 @@
 //! A file's bytes, from a disk or a pipe, gzipped or not. UTF-16 comes as UTF-8.
 
 use super::limits;
+use super::platform::{FileExt, regular_metadata};
 use super::read_failed;
 use super::sharing::Identity;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -8,7 +9,6 @@ use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -54,8 +54,8 @@ fn peek(mut reader: impl Read + Send + 'static) -> Result<(Vec<u8>, Stream)> {
 impl Source {
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(|cause| Error::new(ErrorKind::Io, format!("cannot open: {cause}")))?;
-        let (metadata, file) = (file.metadata().map_err(read_failed)?, Arc::new(file));
-        let size = metadata.is_file().then_some(metadata.len());
+        let size = regular_metadata(&file).map_err(read_failed)?.map(|found| found.len());
+        let file = Arc::new(file);
         let (start, stream) = peek(file.clone())?;
         let plain = size.map(|len| Contents { file, offset: 0, len });
         Self::decoded(Source { start, stream, size, packed_size: size, plain })

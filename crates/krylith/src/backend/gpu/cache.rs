@@ -5,6 +5,7 @@
 //! that one, and the others wait for its result.
 
 use crate::base::error::Result;
+use etcetera::base_strategy::{BaseStrategy, choose_native_strategy};
 use std::fs::{File, TryLockError};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
@@ -17,7 +18,7 @@ const MOST_PAUSES: usize = 6000;
 
 pub(super) fn folder() -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let caches = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let caches = || variable("XDG_CACHE_HOME").or_else(|| Some(choose_native_strategy().ok()?.cache_dir()));
     variable("KRYLITH_KERNEL_CACHE").or_else(|| Some(caches()?.join("krylith").join("kernels")))
 }
 

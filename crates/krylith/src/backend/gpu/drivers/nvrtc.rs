@@ -78,6 +78,10 @@ impl Functions {
     }
 }
 
+fn file_name(major: i32) -> String {
+    if cfg!(windows) { format!("nvrtc64_{major}0_0.dll") } else { format!("libnvrtc.so.{major}") }
+}
+
 /// Names the NVRTC that suits a device and the major version of its driver's CUDA.
 fn how_to_install(driver: i32, architecture: i32) -> String {
     let (version, package, folder) = if driver < 13 || architecture < OLDEST_ARCHITECTURE_OF_13 {
@@ -85,10 +89,11 @@ fn how_to_install(driver: i32, architecture: i32) -> String {
     } else {
         (13, "'nvidia-cuda-nvrtc==13.*'", "cu13")
     };
-    format!(
-        "install the latest CUDA {version} toolkit, or run `pip install -U {package}` and add its \
-         `nvidia/{folder}/lib` folder to LD_LIBRARY_PATH"
-    )
+    let step = match cfg!(windows) {
+        true => format!("the folder of its DLLs, under `nvidia\\{folder}\\bin`, to PATH"),
+        false => format!("its `nvidia/{folder}/lib` folder to LD_LIBRARY_PATH"),
+    };
+    format!("install the latest CUDA {version} toolkit, or run `pip install -U {package}` and add {step}")
 }
 
 /// One version, for one architecture. Threads may compile with it at once.
@@ -102,9 +107,9 @@ pub(super) struct Nvrtc {
 impl Nvrtc {
     /// The first that compiles for an architecture such as 90, and whose code a driver of this major version loads.
     pub fn suiting(driver: i32, architecture: i32) -> Result<Self> {
-        let versioned = (OLDEST_VERSION..=LATEST_VERSION.max(driver)).rev().map(|major| format!("libnvrtc.so.{major}"));
+        let versioned = (OLDEST_VERSION..=LATEST_VERSION.max(driver)).rev().map(file_name);
         let mut misfits = Vec::new();
-        for name in std::iter::once("libnvrtc.so".to_string()).chain(versioned) {
+        for name in (!cfg!(windows)).then(|| "libnvrtc.so".to_string()).into_iter().chain(versioned) {
             // SAFETY: this loads NVIDIA's library, whose initialisers have no preconditions.
             let Ok(library) = (unsafe { Library::new(name.as_str()) }) else { continue };
             // It is slow to load, and leaves destructors with the threads that have used it.
