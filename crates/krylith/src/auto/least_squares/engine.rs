@@ -72,6 +72,7 @@ impl<T: Scalar> Inputs<T> {
             most_bytes: self.budget() as f64,
             most_flops: plan.most_flops,
             precision: Precision::Double,
+            keeps_tiny_pivots: false,
             watcher,
         }
     }

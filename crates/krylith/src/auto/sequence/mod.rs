@@ -1,5 +1,7 @@
 //! A solver's state over its life: set up, solving, and given new matrices.
 
+mod partition;
+
 use super::choose;
 use super::columns::{Call, Columns};
 use super::fallbacks::{Fallbacks, is_of_the_plan};
@@ -8,7 +10,7 @@ use super::lane::Record;
 use super::ledger::Ledger;
 use super::options::{Options, check_size};
 use super::plan::Scheme;
-use super::repartition::{self, Given};
+use super::repartition::Given;
 use super::reporting::{Description, Failure, Reporter, explain, in_column};
 use crate::backend::gpu::launch::Kind;
 use crate::base::error::{Error, ErrorKind, Result, ensure};
@@ -83,36 +85,6 @@ impl<T: Scalar> Sequence<T> {
         Ok(sequence)
     }
 
-    /// The inputs in the caller's partition.
-    fn given_inputs(&self) -> &Inputs<T> {
-        self.given.as_ref().map_or(&self.inputs, |given| &given.inputs)
-    }
-
-    /// Moves from the caller's partition to a better one, if there is any.
-    fn repartition(&mut self) -> Result<()> {
-        if self.inputs.layout.ranks() == 1 {
-            return Ok(());
-        }
-        self.watch.enter(StageName::Choose);
-        let given = Given::repartition(&mut self.inputs);
-        self.watch.pause();
-        self.given = given?;
-        self.columns = Columns::new(&self.inputs);
-        Ok(())
-    }
-
-    /// Goes back to the caller's partition, and drops all that was made for the one in use.
-    fn forget_partition(&mut self) {
-        if let Some(given) = self.given.take() {
-            given.restore(&mut self.inputs);
-        }
-        self.plans = Fallbacks::default();
-        self.is_null_space_examined = false;
-        self.columns = Columns::new(&self.inputs);
-        self.projection = Projection::default();
-        self.description = None;
-    }
-
     /// With an empty row the set-up waits for b, which most likely rules out a solution.
     fn set_up(&mut self) -> Result<()> {
         self.watch.enter(StageName::Choose);
@@ -165,25 +137,6 @@ impl<T: Scalar> Sequence<T> {
         self.is_null_space_examined = false;
         self.projection.clear();
         self.update_in_place(None, None, Reuse::Keep)
-    }
-
-    /// A partition lasts as long as the pattern, or as a preconditioner that is kept.
-    fn needs_new_partition(&mut self, a: Option<&Matrix<T>>, pc: Option<&Matrix<T>>, reuse: Reuse) -> Result<bool> {
-        if self.inputs.layout.ranks() == 1 {
-            return Ok(false);
-        }
-        let earlier = self.given_inputs().matrix();
-        let has_new_pattern = match (a, earlier) {
-            (Some(a), Some(earlier)) => !earlier.same_pattern(a)?,
-            _ => a.is_some(),
-        };
-        let cuts_blocks = self.given.as_ref().is_some_and(|given| !a.iter().chain(&pc).all(|new| given.suits(new)));
-        self.is_partition_stale |= has_new_pattern || cuts_blocks;
-        if reuse == Reuse::Keep || !std::mem::take(&mut self.is_partition_stale) {
-            return Ok(false);
-        }
-        let is_wanted = |a| repartition::is_wanted(&self.inputs, a);
-        Ok(self.given.is_some() || a.or(self.inputs.matrix()).map_or(Ok(false), is_wanted)?)
     }
 
     /// For matrices in the partition in use.
