@@ -41,11 +41,11 @@ for mpi in openmpi mpich; do
   mpicc.$mpi "${strict[@]}" "$crate/tests/ranks.c" "${shared[@]}" -o ranks
   timeout 60 mpirun.$mpi -n 3 ./ranks
 done
-for test in interface factors rounds vectors matrices callbacks grids; do
+for test in interface factors rounds vectors matrices callbacks grids least_squares; do
   cc -g "${strict[@]}" "$crate/tests/$test.c" "${shared[@]}" -o $test
   valgrind --quiet --error-exitcode=1 --leak-check=full --fair-sched=yes --suppressions="$crate/tests/valgrind.supp" ./$test
 done
-for test in vectors matrices callbacks grids; do
+for test in vectors matrices callbacks grids least_squares; do
   KRYLITH_CHECK_RANKS=1 timeout 60 mpirun.openmpi -n 3 ./$test
 done
 timeout 60 mpirun.openmpi -n 3 ./inner_loops
@@ -59,7 +59,7 @@ for project in c fortran; do
   cmake --build "cmake-$project" >/dev/null
 done
 cmake-c/static >/dev/null
-for program in poisson types foundations; do
+for program in poisson types foundations least_squares; do
   cmake-fortran/$program
 done
 for ranks in 1 3; do

@@ -489,6 +489,51 @@ module krylith
       real(c_double), intent(inout) :: state(*)
     end function
 
+    integer(c_int) function krylith_lstsq(matrix, options, count, b, x, iterations, relative_residual, error_estimate) &
+        bind(c)
+      import
+      type(c_ptr), value :: matrix
+      character(kind=c_char), intent(in), optional :: options(*)
+      integer(c_int64_t), value :: count
+      type(c_ptr), intent(in) :: b(*)
+      type(c_ptr), intent(in) :: x(*)
+      integer(c_int64_t), intent(out), optional :: iterations
+      real(c_double), intent(out), optional :: relative_residual
+      real(c_double), intent(out), optional :: error_estimate
+    end function
+
+    integer(c_int) function krylith_lsqr(matrix, b, x, damp, atol, btol, conlim, max_iters, istop, iterations, &
+        residual_norm) bind(c)
+      import
+      type(c_ptr), value :: matrix
+      type(c_ptr), value :: b
+      type(c_ptr), value :: x
+      real(c_double), value :: damp
+      real(c_double), value :: atol
+      real(c_double), value :: btol
+      real(c_double), value :: conlim
+      integer(c_int64_t), value :: max_iters
+      integer(c_int), intent(out), optional :: istop
+      integer(c_int64_t), intent(out), optional :: iterations
+      real(c_double), intent(out), optional :: residual_norm
+    end function
+
+    integer(c_int) function krylith_lsmr(matrix, b, x, damp, atol, btol, conlim, max_iters, istop, iterations, &
+        residual_norm) bind(c)
+      import
+      type(c_ptr), value :: matrix
+      type(c_ptr), value :: b
+      type(c_ptr), value :: x
+      real(c_double), value :: damp
+      real(c_double), value :: atol
+      real(c_double), value :: btol
+      real(c_double), value :: conlim
+      integer(c_int64_t), value :: max_iters
+      integer(c_int), intent(out), optional :: istop
+      integer(c_int64_t), intent(out), optional :: iterations
+      real(c_double), intent(out), optional :: residual_norm
+    end function
+
     integer(c_int) function krylith_untyped_matrix_set_values(matrix, entries, values) bind(c, &
         name="krylith_matrix_set_values")
       import

@@ -563,6 +563,48 @@ KrylithStatus krylith_field_reduce_custom(const KrylithField *field,
                                           int64_t length,
                                           double *state);
 
+// For each of `count` vectors `b`, overwrites that of `x` with the x of least norm that minimises |b - A x|, for a
+// matrix of any shape and rank, and verifies it. The statuses are those of krylith_solve. `options` is TOML with the
+// keys damp, rtol, max_iters, pc and memory_budget_mb. The three numbers are the worst over the vectors, and the
+// estimate is NaN if there is none. `options`, `iterations`, `relative_residual` and `error_estimate` may be null.
+KrylithStatus krylith_lstsq(const KrylithMatrix *matrix,
+                            const char *options,
+                            int64_t count,
+                            const KrylithVector *const *b,
+                            KrylithVector *const *x,
+                            int64_t *iterations,
+                            double *relative_residual,
+                            double *error_estimate);
+
+// Minimises |b - A x|^2 + damp^2 |x - x0|^2 by LSQR, where x0 is what `x` holds. It verifies nothing. `atol`, `btol`,
+// `conlim` and `istop` are SciPy's, whose defaults are 1e-6, 1e-6 and 1e8, and a `max_iters` of 0 stands for SciPy's
+// limit. If `istop` is 3, 6 or 7 the status is KRYLITH_NOT_SOLVED, and `x` holds the last iterate. The norm is the
+// root of what is minimised. `istop`, `iterations` and `residual_norm` may be null.
+KrylithStatus krylith_lsqr(const KrylithMatrix *matrix,
+                           const KrylithVector *b,
+                           KrylithVector *x,
+                           double damp,
+                           double atol,
+                           double btol,
+                           double conlim,
+                           int64_t max_iters,
+                           int *istop,
+                           int64_t *iterations,
+                           double *residual_norm);
+
+// The same by LSMR. `istop`, `iterations` and `residual_norm` may be null.
+KrylithStatus krylith_lsmr(const KrylithMatrix *matrix,
+                           const KrylithVector *b,
+                           KrylithVector *x,
+                           double damp,
+                           double atol,
+                           double btol,
+                           double conlim,
+                           int64_t max_iters,
+                           int *istop,
+                           int64_t *iterations,
+                           double *residual_norm);
+
 // Gives the entries new values, in the order in which they were first given. If they were not given in arrays, that is
 // the order of krylith_matrix_copy_csr64. On an error nothing changes. A solver keeps the earlier values until
 // krylith_solver_update.
