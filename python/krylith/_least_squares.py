@@ -114,7 +114,8 @@ def _iterate(
 ) -> tuple[Array, _State, Array]:
     for name in ("atol", "btol"):
         rules[name] = _DEFAULT_TOLERANCE if rules[name] is None else rules[name]
-    rules |= {"conlim": max(conlim, 0), "log": _log if show else None}
+    # A call without comm never runs on several ranks, so it need not have their bits.
+    rules |= {"conlim": max(conlim, 0), "one_pass": place[-1] is None, "log": _log if show else None}
     x, numbers, words, variances = _native.bidiagonalise(
         A, _vector(b), None if x0 is None else _vector(x0), rules, place
     )

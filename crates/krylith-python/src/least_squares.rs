@@ -191,6 +191,7 @@ pub struct Rules {
     btol: f64,
     conlim: f64,
     max_iters: Option<usize>,
+    one_pass: bool,
     wants_variances: bool,
     /// Is called with the `State` after each iteration.
     log: Option<Py<PyAny>>,
@@ -259,6 +260,7 @@ fn iterated<'py, T: Scalar>(system: System<'py>, rules: &Rules) -> PyResult<Iter
     options.btol = rules.btol;
     options.conlim = rules.conlim;
     options.max_iters = rules.max_iters;
+    options.one_pass = rules.one_pass;
     let is_interrupted = ctrl_c(size);
     let observer = |report: &LsqrReport| {
         let logged = rules.log.iter().try_for_each(|log| attached(|py| log.call1(py, (state(report),)).map(drop)));

@@ -107,8 +107,14 @@ impl<T: Scalar> Fallbacks<T> {
         watch.enter(StageName::Iterate);
         let Inputs { problem, options, rtol, interrupt } = &self.inputs;
         let max_iters = Some(options.max_iters);
-        let options =
-            LsqrOptions { damp: options.damp, atol: rtol / 100.0, btol: rtol / 100.0, conlim: 0.0, max_iters };
+        let options = LsqrOptions {
+            damp: options.damp,
+            atol: rtol / 100.0,
+            btol: rtol / 100.0,
+            conlim: 0.0,
+            max_iters,
+            one_pass: false,
+        };
         let mut x = problem.adjoint.zero_vector()?;
         let b_norm = b.norm2()?;
         let mut history = vec![1.0];

@@ -81,7 +81,7 @@ fn run<'a, T: Scalar>(
 ) -> Result<LsqrReport> {
     let rank = b.layout().global_len().min(x.layout().global_len());
     let mut monitor = Monitor::new(a, b, x, options, rank, observer)?;
-    let mut process = Bidiagonalisation::new(a, b, x, monitor.has_guess)?;
+    let mut process = Bidiagonalisation::new(a, b, x, monitor.has_guess, options.one_pass)?;
     let mut report = LsqrReport {
         residual_norm: process.beta,
         damped_residual_norm: process.beta,

@@ -77,7 +77,7 @@ fn run<'a, T: Scalar>(
         x.layout().check_same(variances.layout(), "the variances")?;
         variances.fill(T::ZERO)?;
     }
-    let mut process = Bidiagonalisation::new(a, b, x, monitor.has_guess)?;
+    let mut process = Bidiagonalisation::new(a, b, x, monitor.has_guess, options.one_pass)?;
     let mut report = LsqrReport {
         residual_norm: process.beta,
         damped_residual_norm: process.beta,

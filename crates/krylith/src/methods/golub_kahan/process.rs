@@ -66,8 +66,8 @@ enum Products<'a, T: Scalar> {
 }
 
 impl<'a, T: Scalar> Products<'a, T> {
-    fn new(a: &'a dyn Operator<T>, u: &Vector<T>) -> Result<Self> {
-        if let Some(matrix) = a.as_matrix().filter(|matrix| matrix.context().is_one_host())
+    fn new(a: &'a dyn Operator<T>, u: &Vector<T>, one_pass: bool) -> Result<Self> {
+        if let Some(matrix) = a.as_matrix().filter(|matrix| one_pass && matrix.context().is_one_host())
             && let Some(both_ways) = BothWays::new(matrix.context().executor(), matrix.local()?)?
         {
             return Ok(Products::Together(matrix.local()?, both_ways));
@@ -113,10 +113,10 @@ impl<'a, T: Scalar> Products<'a, T> {
 
 impl<'a, T: Scalar> Bidiagonalisation<'a, T> {
     /// From the residual of `x`.
-    pub fn new(a: &'a dyn Operator<T>, b: &Vector<T>, x: &Vector<T>, has_guess: bool) -> Result<Self> {
+    pub fn new(a: &'a dyn Operator<T>, b: &Vector<T>, x: &Vector<T>, has_guess: bool, one_pass: bool) -> Result<Self> {
         let mut u = Vector::zeros(b.context(), b.layout())?;
         let mut v = Vector::zeros(x.context(), x.layout())?;
-        let mut products = Products::new(a, &u)?;
+        let mut products = Products::new(a, &u, one_pass)?;
         u.copy_from(b)?;
         if has_guess {
             // This product with the adjoint may be out of range, so it is made again.

@@ -22,11 +22,14 @@ pub struct LsqrOptions {
     pub conlim: f64,
     /// By default twice the columns for LSQR, and the lesser of the rows and the columns for LSMR.
     pub max_iters: Option<usize>,
+    /// Whether one rank's CPU may read a large irregular matrix once for both products, and store no adjoint. That is
+    /// faster, but gives other bits than several ranks do. Default `false`.
+    pub one_pass: bool,
 }
 
 impl Default for LsqrOptions {
     fn default() -> Self {
-        LsqrOptions { damp: 0.0, atol: 1e-6, btol: 1e-6, conlim: 1e8, max_iters: None }
+        LsqrOptions { damp: 0.0, atol: 1e-6, btol: 1e-6, conlim: 1e8, max_iters: None, one_pass: false }
     }
 }
 
@@ -113,7 +116,7 @@ impl<'a, T: Scalar> Monitor<'a, T> {
         default_iters: usize,
         observer: Option<Observer<'a>>,
     ) -> Result<Self> {
-        let LsqrOptions { damp, atol, btol, conlim, max_iters } = *options;
+        let LsqrOptions { damp, atol, btol, conlim, max_iters, .. } = *options;
         let check = || {
             ensure!(damp >= 0.0 && damp.is_finite(), "damp must be finite and not negative, but is {damp}");
             for (name, value) in [("atol", atol), ("btol", btol), ("conlim", conlim)] {

@@ -106,7 +106,7 @@ fn a_large_irregular_matrix_gets_the_same_answer_without_its_adjoint() {
     let starts: Vec<usize> = (0..=rows).map(|row| LENGTH * row).collect();
     let entries = values::<Complex<f64>>(LENGTH * rows, 1);
     let b = values(rows, 2);
-    let options = LsqrOptions { max_iters: Some(2), ..LsqrOptions::default() };
+    let options = LsqrOptions { max_iters: Some(2), one_pass: true, ..LsqrOptions::default() };
     // The bands of rows reach all columns, or few.
     for gap in [600, 3] {
         let column = |at: usize| at / (4 * LENGTH) + at % LENGTH * gap + at * at % 3;
@@ -120,5 +120,7 @@ fn a_large_irregular_matrix_gets_the_same_answer_without_its_adjoint() {
         let mut expected = Vector::zeros(a.context(), a.column_layout()).unwrap();
         crate::lsqr(&Arc::new(a.clone()), &a.vector_from(&b).unwrap(), &mut expected, &options).unwrap();
         assert_close(&x, expected.as_slice().unwrap(), 1e-13);
+        let (by_default, _) = run(crate::lsqr, &a, &b, &LsqrOptions { one_pass: false, ..options });
+        assert!(bits(&by_default) == bits(expected.as_slice().unwrap()));
     }
 }
