@@ -9,6 +9,8 @@ use crate::data::matrix::Matrix;
 const FEW_FLOPS: f64 = 2e7;
 /// The operations of dense kernels for each entry of the matrix that cost as much as multigrid does in all.
 const FLOPS_PER_ENTRY: f64 = 1e4;
+/// Factors that are so much dearer still cost less than the thousands of iterations with `jacobi` that would follow.
+const DEARER: f64 = 10.0;
 /// Rotations take several times the operations of Cholesky's factors, on one thread. These take about a minute.
 const MOST_QR_FLOPS: f64 = 2e10;
 /// So many iterations cost about as much as the set-up of a stronger preconditioner.
@@ -46,6 +48,7 @@ pub(super) fn plans<T: Scalar>(a: &Matrix<T>, options: &LeastSquaresOptions) -> 
     let amg = plan(Pc::Amg, Some(PATIENCE), affordable);
     // Factors stay on one rank's CPU.
     plans.extend(if a.context().is_one_host() { [cholesky, amg] } else { [amg, cholesky] });
+    plans.push(plan(Pc::Cholesky, Some(PATIENCE), DEARER * affordable));
     plans.push(plan(Pc::Qr, Some(PATIENCE), MOST_QR_FLOPS));
     plans.push(plan(Pc::Jacobi, None, 0.0));
     plans.push(plan(Pc::Cholesky, None, f64::INFINITY));
