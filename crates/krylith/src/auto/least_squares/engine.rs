@@ -150,9 +150,11 @@ impl<T: Scalar> Engine<T> {
         let second = engine.cg(inputs, true).probe(2, max_iters)?;
         let is_clear = plan.pc == Pc::Jacobi || engine.least_eigenvalue >= LEAST_TO_FILTER;
         engine.least_eigenvalue = second.least_eigenvalue;
-        let Some(second) = second.null_vector.filter(|_| is_clear) else {
-            return Err(Error::not_solved(Reason::Stagnation, "rounding blurs the rank of the matrix"));
-        };
+        let blurred = || Error::not_solved(Reason::Stagnation, "rounding blurs the rank of the matrix");
+        let second = second.null_vector.filter(|_| is_clear).ok_or_else(blurred)?;
+        if engine.cg(inputs, true).hides_singular_value(&second, engine.least_eigenvalue, max_iters)? {
+            return Err(blurred());
+        }
         engine.is_stiff = problem.scaled_image(&second)? > ROW_TOLERANCE;
         engine.null_vectors = Some([first, second]);
         engine.notes.push("the matrix is rank-deficient, and x is the solution of least norm".into());

@@ -14,6 +14,10 @@ pub(crate) const RANK_TOLERANCE: f64 = 64.0 * f64::EPSILON;
 const VANISHED: f64 = 1e-6;
 /// Further on, a round would reach the rounding errors that the preconditioner has amplified in the null space.
 const REDUCTION: f64 = 1e-8;
+/// An eigenvalue that is so far under a probe's least one has escaped it.
+const UNSEEN: f64 = 1e-4;
+/// A preconditioner may amplify some nearly null vectors so much less than others.
+const UNEVEN_GAIN: f64 = 1e-2;
 const MOST_ROUNDS: usize = 12;
 
 pub(crate) struct Probe<T> {
@@ -31,7 +35,29 @@ impl<T: Scalar> Cg<'_, T> {
         self.null_part(start, VANISHED, max_iters)
     }
 
-    /// The same from any start, whose part in the null space counts as none if its norm is under `vanished`.
+    /// Whether the null vector `y` has a part along a singular value above the tolerance. Beside a large null space
+    /// that part hardly shows in C y, but G y weighs it by the square of the singular value. `least_eigenvalue` is what
+    /// the probe has seen. Collective.
+    pub fn hides_singular_value(&self, y: &Vector<T>, least_eigenvalue: f64, max_iters: usize) -> Result<bool> {
+        let mut g = self.problem.zero_y()?;
+        self.problem.gradient(None, None, y, &mut self.problem.zero_s()?, &mut g)?;
+        let mut vanished = RANK_TOLERANCE.powi(2);
+        if self.filters {
+            // M⁻¹ amplifies the iteration's rounding in the null space, so it must amplify that part too.
+            let mut amplified = y.zeros_like()?;
+            self.pc.apply(y, &mut amplified)?;
+            vanished *= UNEVEN_GAIN * amplified.norm2()? / y.norm2()?;
+            self.pc.apply(&g, &mut amplified)?;
+            g = amplified;
+        }
+        match self.null_part(g, vanished, max_iters) {
+            Ok(probe) => Ok(probe.least_eigenvalue < UNSEEN * least_eigenvalue),
+            Err(error) if error.reason() == Some(Reason::Stagnation) => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The same as a probe from any start, whose part in the null space counts as none if its norm is under `vanished`.
     pub(super) fn null_part(&self, mut y: Vector<T>, vanished: f64, max_iters: usize) -> Result<Probe<T>> {
         let problem = self.problem;
         let mut s = problem.zero_s()?;
