@@ -36,7 +36,8 @@ def lstsq(  # type: ignore[misc]
 
     Parameters
     ----------
-    A : (m, n) sparse matrix of SciPy or CuPy, or 2-D array
+    A : (m, n) sparse matrix of SciPy or CuPy, 2-D array, or LinearOperator
+        An operator needs `rmatvec`, is solved in double precision, and gets no preconditioner.
     b : (m,) or (m, k) array
     damp : float
     rtol : float, optional

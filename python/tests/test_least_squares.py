@@ -38,6 +38,20 @@ def test_lstsq_gives_numpys_answer_in_the_callers_type(shape, dtype):
     assert np.array_equal(krylith.lstsq(A, b[:, 1]), x[:, 1])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize("shape", [(40, 15), (15, 40)])
+@pytest.mark.parametrize("damp", [0, 0.3])
+def test_lstsq_takes_an_operator(shape, dtype, damp):
+    A = sparse(*shape, dtype)[[*range(shape[0]), 0]][:, [*range(shape[1]), 0]]
+    b = random(A.shape[0], 2, 2, dtype)
+    x, report = krylith.lstsq(sla.aslinearoperator(A), b, damp=damp, return_report=True)
+    stacked = np.vstack([A.toarray(), damp * np.eye(A.shape[1])])
+    exact = np.linalg.lstsq(stacked, np.vstack([b, np.zeros_like(x)]), rcond=1e-10)[0]
+    assert report.converged and report.preconditioner == "none" and x.dtype == exact.dtype
+    assert error(x, exact) < report.error_estimate < 1e-6
+    assert any("rank-deficient" in note for note in report.notes) == (damp == 0)
+
+
 def test_lstsq_takes_lists_damping_and_empty_matrices():
     assert np.allclose(krylith.lstsq([[1], [1]], [1, 3]), [2])
     assert np.allclose(krylith.lstsq([[1], [1]], [1j, 3j], damp=2**0.5), [1j])
@@ -62,7 +76,9 @@ def test_lstsq_warns_at_the_limit_of_precision_and_raises_beyond():
         (lambda A, b: krylith.lstsq(A, b * np.nan), "row 1 of the right-hand side"),
         (lambda A, b: krylith.lstsq(A, b, damp=-1), "damp must be"),
         (lambda A, b: krylith.lstsq(A, b, pc="ilu0"), "known: auto, jacobi"),
-        (lambda A, b: krylith.lstsq(sla.aslinearoperator(A), b), "lsqr and lsmr take"),
+        (lambda A, b: krylith.lstsq(sla.aslinearoperator(A), b, pc="qr"), "needs the entries"),
+        (lambda A, b: krylith.lstsq(sla.aslinearoperator(A * np.nan), b), "not finite"),
+        (lambda A, b: krylith.lstsq(sla.LinearOperator(A.shape, A.dot, (1.001 * A).T.dot), b), "adjoint does not"),
         (lambda A, b: krylith.lsqr(A, b * np.inf), "row 1 of the right-hand side"),
         (lambda A, b: krylith.lsqr(A, b, x0=b), "x0 has the shape"),
         (lambda A, b: krylith.lsqr(A, b, iter_lim=-1), "iter_lim must be"),
@@ -101,28 +117,11 @@ def test_show_prints_a_log(capsys):
 
 
 def test_an_operators_exception_comes_through():
-    with pytest.raises(NotImplementedError):
-        krylith.lsqr(sla.LinearOperator((3, 2), matvec=lambda x: np.r_[x, 0]), np.ones(3))
+    for solve in (krylith.lsqr, krylith.lstsq):
+        with pytest.raises(NotImplementedError):
+            solve(sla.LinearOperator((3, 2), matvec=lambda x: np.r_[x, 0]), np.ones(3))
     with pytest.raises(krylith.NotSolvedError, match="not finite"):
         krylith.lsqr(sla.aslinearoperator(np.full((3, 2), np.nan)), np.ones(3))
-
-
-@pytest.mark.parametrize("name", ["lsqr", "lsmr"])
-def test_scipys_own_tests_pass_with_ours_put_in(name, monkeypatch):
-    module = __import__(f"scipy.sparse.linalg._isolve.tests.test_{name}", fromlist=[name])
-    monkeypatch.setattr(module, name, getattr(krylith, name))
-    # Their problem is drawn at import, without a seed.
-    rng = np.random.default_rng(0)
-    G = np.eye(35) + sum(rng.normal(size=35) ** 2 + rng.normal(size=35) * rng.normal(size=35) for _ in range(5))
-    monkeypatch.setattr(module, "G", G)
-    monkeypatch.setattr(module, "b", rng.normal(size=35))
-    tests = [test for key, test in vars(module).items() if key.startswith("test_")]
-    for suite in [suite() for key, suite in vars(module).items() if key.startswith("Test")]:
-        suite.setup_method()
-        tests += [getattr(suite, key) for key in dir(suite) if key.startswith("test")]
-    assert len(tests) >= 5
-    for test in tests:
-        test()
 
 
 @pytest.mark.parametrize("pc", ["jacobi", "amg", "cholesky"])

@@ -39,6 +39,10 @@ impl<'py> System<'py> {
         let ranks = context.communicator();
         let mut system = together(py, ranks, || {
             let a = Operand::new(a, "A")?;
+            require!(
+                a.has_entries() || ranks.size() == 1,
+                "with comm, A must be a matrix with entries, not a LinearOperator"
+            );
             let b = Dense::new(b)?;
             let x0 = x0.map(|x0| Dense::placed(&x0, b.gpu)).transpose()?;
             let of_x0 = x0.as_ref().map(Dense::number_type).transpose()?;
@@ -89,27 +93,49 @@ impl Keywords {
     }
 }
 
-/// Returns x and the report.
 #[pyfunction]
 pub fn lstsq<'py>(
     a: &Bound<'py, PyAny>,
     b: &Bound<'py, PyAny>,
     keywords: Keywords,
     place: [Given<'py>; 3],
-) -> PyResult<[Bound<'py, PyAny>; 2]> {
+) -> PyResult<Verified<'py>> {
     let system = System::new(a, b, None, place)?;
-    let options = together(a.py(), system.context.communicator(), || {
-        require!(system.a.has_entries(), "lstsq needs the entries of A; lsqr and lsmr take a LinearOperator");
-        keywords.options().or_raise(a.py())
-    })?;
-    typed!(system.scalar, T => verified::<T>(system, &options))
+    let options = together(a.py(), system.context.communicator(), || keywords.options().or_raise(a.py()))?;
+    match (system.a.has_entries(), system.scalar.is_complex()) {
+        (true, _) => typed!(system.scalar, T => with_entries::<T>(system, &options)),
+        (false, true) => with_operator::<Complex<f64>>(system, &options),
+        (false, false) => with_operator::<f64>(system, &options),
+    }
 }
 
-fn verified<'py, T: Scalar>(system: System<'py>, options: &LeastSquaresOptions) -> PyResult<[Bound<'py, PyAny>; 2]> {
-    let System { context, a, b, scalar, .. } = system;
+/// x and the report.
+type Verified<'py> = [Bound<'py, PyAny>; 2];
+
+fn with_entries<'py, T: Scalar>(system: System<'py>, options: &LeastSquaresOptions) -> PyResult<Verified<'py>> {
+    let Copied { matrix, size, .. } = Copied::<T>::new(&system.context, &system.a)?;
+    verified(system.b, &Spaces::of(&matrix), size, || LeastSquares::new(&matrix, options))
+}
+
+fn with_operator<'py, T: Scalar<Double = T>>(
+    system: System<'py>,
+    options: &LeastSquaresOptions,
+) -> PyResult<Verified<'py>> {
+    let System { context, a, b, .. } = system;
+    let operator = Rectangular::new(&context, &a)?;
+    let spaces = operator.spaces.clone();
+    let size = Size::new(&context, a.rows + a.columns);
+    verified(b, &spaces, size, || LeastSquares::<T>::from_operator(&context, operator, options))
+}
+
+fn verified<'py, T: Scalar>(
+    b: Dense<'py>,
+    Spaces { rows, columns }: &Spaces,
+    size: Size,
+    solver: impl FnOnce() -> Result<LeastSquares<T>> + Send,
+) -> PyResult<Verified<'py>> {
     let py = b.py();
-    let Copied { matrix, size, .. } = Copied::<T>::new(&context, &a)?;
-    let Spaces { rows, columns } = &Spaces::of(&matrix);
+    let scalar = Dtype::of::<T>();
     let (b, x) = together(py, rows.ranks(), || {
         let b = b.into_columns(rows, scalar, "b")?;
         let x = Dense::zeros(py, &[&[columns.rows()], &b.shape[1..]].concat(), scalar, Order::Fortran, b.gpu)?;
@@ -120,8 +146,8 @@ fn verified<'py, T: Scalar>(system: System<'py>, options: &LeastSquaresOptions) 
     let loads = b.lend()?;
     let mut items = x.lend()?;
     let outcome = attempt(py, size.times(count), || {
-        let mut solver = LeastSquares::new(&matrix, options)?.with_interrupt(ctrl_c(size));
-        let mut solutions = Vector::zero_columns(&context, &columns.layout, count, "the solutions")?;
+        let mut solver = solver()?.with_interrupt(ctrl_c(size));
+        let mut solutions = Vector::zero_columns(&columns.context, &columns.layout, count, "the solutions")?;
         let outcome = solver.solve_many(&loads.copies(rows, 0..count, "the right-hand sides")?, &mut solutions);
         items.store(columns, 0, &solutions).and(outcome)
     })?;
@@ -149,7 +175,6 @@ impl Rectangular {
     fn new(context: &Context, a: &Operand) -> PyResult<Self> {
         let py = a.object.py();
         let ranks = context.communicator();
-        require!(ranks.size() == 1, "with comm, A must be a matrix with entries, not a LinearOperator");
         let space = |len| Layout::even(ranks, len, 1).map(|layout| Space { context: context.clone(), layout });
         let spaces = Spaces { rows: space(a.rows).or_raise(py)?, columns: space(a.columns).or_raise(py)? };
         let gpu = gpu_holding(&a.object)?.map(|current| context.device_index().unwrap_or(current));
@@ -175,7 +200,15 @@ impl<T: Scalar> Operator<T> for Rectangular {
         self.apply_op(Op::Plain, x, y)
     }
 
-    /// LSQR and LSMR ask for no plain transpose.
+    fn domain(&self) -> Option<&Layout> {
+        Some(&self.spaces.columns.layout)
+    }
+
+    fn range(&self) -> Option<&Layout> {
+        Some(&self.spaces.rows.layout)
+    }
+
+    /// Least squares asks for no plain transpose.
     fn apply_op(&self, op: Op, x: &Vector<T>, y: &mut Vector<T>) -> Result<()> {
         attached(|py| self.apply_in_python(py, op, x, y))
     }

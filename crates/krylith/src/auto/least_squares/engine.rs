@@ -59,7 +59,7 @@ impl<T: Scalar> Inputs<T> {
     }
 
     fn vectors_in_budget(&self) -> usize {
-        MOST_VECTORS.min(self.budget() / (self.problem.c.shape().1.max(1) * size_of::<T>()))
+        MOST_VECTORS.min(self.budget() / (self.problem.c.width().max(1) * size_of::<T>()))
     }
 
     fn max_iters(&self, plan: Plan) -> usize {

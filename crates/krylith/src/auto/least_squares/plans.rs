@@ -3,7 +3,8 @@
 use super::options::LeastSquaresOptions;
 use crate::auto::options::LeastSquaresPreconditioner as Pc;
 use crate::base::scalar::Scalar;
-use crate::data::matrix::Matrix;
+use crate::data::operator::Operator;
+use crate::methods::least_squares::map::Map;
 
 /// So many operations take a moment, whatever the matrix.
 const FEW_FLOPS: f64 = 2e7;
@@ -31,11 +32,13 @@ impl Plan {
     }
 }
 
-pub(super) fn plans<T: Scalar>(a: &Matrix<T>, options: &LeastSquaresOptions) -> Vec<Plan> {
+pub(super) fn plans<T: Scalar>(a: &Map<T>, options: &LeastSquaresOptions) -> Vec<Plan> {
     let plan = |pc, patience, most_flops| Plan { pc, patience, most_flops };
     if options.pc != Pc::Auto {
         return vec![plan(options.pc, None, f64::INFINITY)];
     }
+    // Without entries the diagonal is even, so this is no preconditioner.
+    let Some(a) = a.as_matrix() else { return vec![plan(Pc::Jacobi, None, 0.0)] };
     let entries = a.entry_count() as f64;
     let affordable = 100.0 * FEW_FLOPS + FLOPS_PER_ENTRY * entries;
     let mut plans = Vec::new();

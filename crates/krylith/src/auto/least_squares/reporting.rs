@@ -6,6 +6,7 @@ use crate::auto::options::LeastSquaresPreconditioner as Pc;
 use crate::base::error::{Error, Result};
 use crate::base::report::{Level, Reason, Report, Setup};
 use crate::base::scalar::{Scalar, larger};
+use crate::data::operator::Operator;
 use crate::methods::stopwatch::Stopwatch;
 use std::sync::Arc;
 
@@ -81,14 +82,21 @@ impl Summary {
         let options = &solver.inputs.options;
         let context = problem.a.context();
         let engine = solver.engine.as_ref();
-        let mut notes: Vec<_> =
-            solver.failures.iter().map(|(pc, error)| format!("{pc} was given up: {error}")).collect();
+        let mut notes: Vec<_> = solver
+            .failures
+            .iter()
+            .map(|(pc, error)| match problem.a.as_matrix() {
+                Some(_) => format!("{pc} was given up: {error}"),
+                None => error.to_string(),
+            })
+            .collect();
         let causes = notes.join("; ");
         notes.extend(engine.iter().flat_map(|engine| engine.notes.iter().cloned()));
         if problem.empty_columns > 0 {
             let lines = if problem.is_wide { "rows" } else { "columns, whose unknowns are zero" };
             notes.push(format!("empty {lines}: {}", problem.empty_columns));
         }
+        let pc = self.pc.filter(|_| problem.a.as_matrix().is_some());
         let facts = self.report.rewrite();
         facts.is_least_squares = true;
         facts.scaled_residual.get_or_insert(0.0);
@@ -103,10 +111,10 @@ impl Summary {
                 Some(_) if problem.is_wide => "cgne",
                 Some(_) => "cgls",
             },
-            preconditioner: self.pc.map_or("none", Pc::word),
+            preconditioner: pc.map_or("none", Pc::word),
             hierarchy: engine.map_or(Vec::new(), |engine| engine.hierarchy().to_vec()),
             notes,
-            options: LeastSquaresOptions { pc: self.pc.unwrap_or(options.pc), ..options.clone() },
+            options: LeastSquaresOptions { pc: pc.unwrap_or(options.pc), ..options.clone() },
         }));
 
         let Some(column) = self.failed else { return Ok(self.report) };

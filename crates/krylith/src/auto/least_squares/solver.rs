@@ -4,12 +4,16 @@ use super::engine::Inputs;
 use super::fallbacks::{Fallbacks, Outcome};
 use super::options::LeastSquaresOptions;
 use super::reporting::Summary;
+use crate::auto::options::LeastSquaresPreconditioner as Pc;
 use crate::auto::solution::{Solution, SolveError};
 use crate::base::error::{Result, ensure};
 use crate::base::report::{Reason, Report, StageName};
 use crate::base::scalar::{Field, Scalar};
+use crate::data::context::Context;
 use crate::data::matrix::Matrix;
+use crate::data::operator::Operator;
 use crate::data::vector::Vector;
+use crate::methods::least_squares::map::Map;
 use crate::methods::least_squares::problem::Problem;
 use crate::methods::stopwatch::Stopwatch;
 use std::sync::Arc;
@@ -39,9 +43,36 @@ impl<T: Scalar> LeastSquares<T> {
     pub fn new(a: &Matrix<T>, options: &LeastSquaresOptions) -> Result<Self> {
         let context = a.context();
         let _headroom = context.communicator().agree(options.validate().and_then(|()| a.headroom()))?;
+        Self::set_up(context, options, || a.converted(1.0).map(Map::Stored))
+    }
+
+    /// For an operator in double precision that has an adjoint, a [domain](Operator::domain) and a range.
+    ///
+    /// It tests the adjoint. There is no preconditioner and no scaling, so `pc` must be `auto`.
+    pub fn from_operator(
+        context: &Context,
+        a: impl Operator<T> + 'static,
+        options: &LeastSquaresOptions,
+    ) -> Result<Self>
+    where
+        T: Scalar<Double = T>,
+    {
+        let check = || {
+            ensure!(options.pc == Pc::Auto, "pc = {} needs the entries of the matrix, not an operator", options.pc);
+            options.validate()
+        };
+        context.communicator().agree(check())?;
+        Self::set_up(context, options, || Map::of_operator(context, Arc::new(a)))
+    }
+
+    fn set_up(
+        context: &Context,
+        options: &LeastSquaresOptions,
+        a: impl FnOnce() -> Result<Map<T::Double>>,
+    ) -> Result<Self> {
         let watch = Stopwatch::new(context);
         watch.enter(StageName::Setup);
-        let problem = context.in_step(|| Problem::new(a.converted(1.0)?, options.damp, T::EPSILON))?;
+        let problem = context.in_step(|| Problem::new(a()?, options.damp, T::EPSILON))?;
         watch.pause();
         let inputs =
             Inputs { problem, options: options.clone(), rtol: options.common().rtol_for::<T>(), interrupt: None };
@@ -80,7 +111,7 @@ impl<T: Scalar> LeastSquares<T> {
             a.column_layout().check_same(x.layout(), "the solution")?;
             b.finite_size("the right-hand side")?;
         }
-        let _headroom = ranks.agree(a.headroom())?;
+        let _headroom = ranks.agree(a.as_matrix().map(Matrix::headroom).transpose())?;
         let outcome = a.context().in_step(|| {
             let mut summary = Summary::default();
             for (column, (b, x)) in b.iter().zip(x).enumerate() {

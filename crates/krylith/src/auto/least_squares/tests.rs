@@ -147,6 +147,41 @@ fn a_small_residual_does_not_pass_for_a_small_error() {
 }
 
 #[test]
+fn a_large_null_space_does_not_hide_a_small_singular_value() {
+    // Blocks of four ones, but for a gap in the last, where the load asks for a vast solution.
+    let len = 2000;
+    let gap = 2f64.powi(-42);
+    let entry = |at: usize| (at / 2, at / 4 * 2 + at % 2, if at + 1 == 2 * len { 1.0 + gap } else { 1.0 });
+    let mut case = Case { entries: (0..2 * len).map(entry).collect(), b: vec![1.0; len], x: vec![0.5; len] };
+    case.b[len - 2] = 0.0;
+    case.x[len - 2..].copy_from_slice(&[-1.0 / gap, 1.0 / gap]);
+    for pc in ["auto", "jacobi"] {
+        match case.solve(&alone(1), &format!("pc = '{pc}'; max_iters = 50")) {
+            Ok((x, report)) if report.converged() => assert_close(&x, &case.x, 0.01),
+            Ok((_, report)) => assert!(report.error_estimate() > Some(0.01), "{report}"),
+            Err(error) => assert!(error.to_string().contains("blurs the rank"), "{error}"),
+        }
+    }
+}
+
+#[test]
+fn ranks_solve_with_an_operator_alone() {
+    let tall = Case::<Complex<f64>>::gradient(6);
+    let wide = Case::from_spectrum((9, 20), &spectrum(5, 30.0), 1.0, 0.0);
+    let solve = |case: &Case<Complex<f64>>, context: &Context| {
+        let a = case.matrix(context);
+        let b = spread(context, a.layout(), &case.b);
+        let mut x = Vector::zeros(context, a.column_layout()).unwrap();
+        let report = LeastSquares::from_operator(context, a, &options("")).unwrap().solve(&b, &mut x).unwrap();
+        assert!(report.converged() && has_note(&report, "rank-deficient"), "{report}");
+        assert_close(&collect(&x), &case.x, report.error_estimate().unwrap().min(1e-6));
+        bits(&collect(&x)).to_vec()
+    };
+    let expected = [&tall, &wide].map(|case| solve(case, &alone(1)));
+    on_ranks(|context| assert!([&tall, &wide].map(|case| solve(case, context)) == expected));
+}
+
+#[test]
 fn the_units_of_the_columns_do_not_matter() {
     let unit = |column: usize| 10f64.powi(20 * (column as i32 - 4));
     let mut case = Case::<f64>::from_spectrum((20, 9), &spectrum(9, 10.0), 1.0, 0.0);

@@ -7,6 +7,7 @@
 
 pub(crate) mod cg;
 pub(crate) mod dense_rows;
+pub(crate) mod map;
 pub(crate) mod normal;
 mod null_space;
 pub(crate) mod probe;

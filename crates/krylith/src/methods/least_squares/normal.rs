@@ -32,7 +32,7 @@ pub(crate) struct Limits {
 impl<T: Scalar> NormalMatrix<T> {
     /// Collective.
     pub fn new(problem: &Problem<T>, keeps_dense_rows: bool, limits: Limits) -> Result<Self> {
-        let c = &problem.c;
+        let c = problem.c.entries()?;
         let ranks = c.context().communicator();
         let lengths =
             c.local().and_then(|rows| memory::collected((0..rows.rows()).map(|row| rows.span(row).len() as f64)));
@@ -41,7 +41,7 @@ impl<T: Scalar> NormalMatrix<T> {
         let is_kept = |length: f64| keeps_dense_rows || length <= longest;
         let own = c.layout().owned().zip(&lengths).filter_map(|(row, &length)| (!is_kept(length)).then_some(row));
         let dense_rows = ranks.broadcast(ranks.gather(own.collect(), 0)?, 0)?;
-        let squares = by_rows(c, &lengths, |length| if is_kept(length) { length * length } else { 0.0 })?;
+        let squares = by_rows(&problem.c, &lengths, |length| if is_kept(length) { length * length } else { 0.0 })?;
         let too_large = |what: String| Error::new(ErrorKind::OutOfMemory, format!("the normal equations need {what}"));
         let flops = 2.0 * squares.sum()?.real();
         if flops > limits.flops {
@@ -49,9 +49,11 @@ impl<T: Scalar> NormalMatrix<T> {
         }
         let sparse = match dense_rows.len() {
             0 => c.clone(),
-            _ => c.scaled(Some(&by_rows(c, &lengths, |length| is_kept(length).into())?), None)?.without_zeros()?,
+            _ => c
+                .scaled(Some(&by_rows(&problem.c, &lengths, |length| is_kept(length).into())?), None)?
+                .without_zeros()?,
         };
-        let adjoint = if dense_rows.is_empty() { problem.c_adjoint.clone() } else { sparse.adjoint()? };
+        let adjoint = if dense_rows.is_empty() { problem.c_adjoint.entries()?.clone() } else { sparse.adjoint()? };
         // There is the product, and its shifted copy.
         let most_entries = limits.bytes / (2 * (size_of::<T>() + size_of::<u32>()));
         let product = adjoint.multiply_within(&sparse, most_entries)?.ok_or_else(|| {

@@ -1,12 +1,12 @@
 //! A least-squares problem as an augmented system with a tall, scaled matrix.
 
+use super::map::Map;
 use crate::backend::cpu::memory;
-use crate::backend::cpu::rows::largest;
 use crate::backend::rows::RowSummary;
 use crate::base::error::Result;
 use crate::base::scalar::{Scalar, power_of_two_near};
 use crate::data::fused::{Fused, Reduction, Slot};
-use crate::data::matrix::Matrix;
+use crate::data::operator::Operator;
 use crate::data::vector::Vector;
 
 /// s + C y = p, and Cᴴs − Λ²y = q.
@@ -14,14 +14,14 @@ use crate::data::vector::Vector;
 /// For a tall A, C is A D and p is b, q is zero, and x is D y. For a wide one, C is AᴴD and q is D b, p is zero, and x
 /// is s. Λ is `damp` D, and D is made of the powers of two that give the columns of [C; Λ] norms from 1 to 2.
 pub(crate) struct Problem<T: Scalar> {
-    pub a: Matrix<T>,
-    pub adjoint: Matrix<T>,
+    pub a: Map<T>,
+    pub adjoint: Map<T>,
     pub damp: f64,
     /// The reciprocal norms of the columns of [A; `damp` I], and 0 for an empty one.
     inverse_norms: Vector<T>,
     pub is_wide: bool,
-    pub c: Matrix<T>,
-    pub c_adjoint: Matrix<T>,
+    pub c: Map<T>,
+    pub c_adjoint: Map<T>,
     /// Λ², if there is damping.
     pub damping: Option<Vector<T>>,
     /// D is `scale` times `weights`, whose largest is 1.
@@ -46,21 +46,8 @@ pub(crate) struct Residuals {
     pub normal: f64,
 }
 
-/// The norms of this rank's rows, each with one more entry `damp`.
-fn row_norms<T: Scalar>(a: &Matrix<T>, damp: f64) -> Result<Vec<f64>> {
-    let rows = a.local()?;
-    let mut norms = memory::zeroed(rows.rows())?;
-    a.context().team().fill(&mut norms, |row| {
-        let values = rows.row(row).1;
-        let size = power_of_two_near(largest(values));
-        let squares: f64 = values.iter().map(|value| (value.modulus() / size).powi(2)).sum();
-        (size * squares.sqrt()).hypot(damp).min(f64::MAX)
-    });
-    Ok(norms)
-}
-
 /// A real vector in the layout of a matrix's rows, from a number for each. Collective.
-pub(super) fn by_rows<T: Scalar>(a: &Matrix<T>, numbers: &[f64], entry: impl Fn(f64) -> f64) -> Result<Vector<T>> {
+pub(super) fn by_rows<T: Scalar>(a: &Map<T>, numbers: &[f64], entry: impl Fn(f64) -> f64) -> Result<Vector<T>> {
     let local = memory::collected(numbers.iter().map(|&number| T::from_real(entry(number))));
     Ok(Vector::from_local(a.context(), a.layout(), a.context().communicator().agree(local)?))
 }
@@ -89,11 +76,11 @@ pub(super) fn randomise<T: Scalar>(vector: &mut Vector<T>, seed: u64) -> Result<
 
 impl<T: Scalar> Problem<T> {
     /// Collective.
-    pub fn new(a: Matrix<T>, damp: f64, epsilon: f64) -> Result<Self> {
+    pub fn new(a: Map<T>, damp: f64, epsilon: f64) -> Result<Self> {
         let ranks = &a.context().communicator().clone();
         let adjoint = a.adjoint()?;
-        let of_rows = ranks.agree(row_norms(&a, damp))?;
-        let of_columns = ranks.agree(row_norms(&adjoint, damp))?;
+        let of_rows = ranks.agree(a.row_norms(damp))?;
+        let of_columns = ranks.agree(adjoint.row_norms(damp))?;
         let inverse_norms = by_rows(&adjoint, &of_columns, |norm| match norm {
             0.0 => 0.0,
             _ => norm.recip().min(f64::MAX),
@@ -118,7 +105,7 @@ impl<T: Scalar> Problem<T> {
             least_weight: ranks.fold(norms.iter().copied().map(weight).fold(1.0, f64::min), f64::min)?,
             diagonal: by_rows(wide, &norms, |norm| if norm > 0.0 { (norm / unit(norm)).powi(2) } else { 1.0 })?,
             mask: by_rows(wide, &norms, |norm| f64::from(norm > 0.0))?,
-            empty_columns: tall.shape().1 - filled_rows.min(filled_columns),
+            empty_columns: tall.width() - filled_rows.min(filled_columns),
             a,
             adjoint,
             damp,
@@ -154,8 +141,8 @@ impl<T: Scalar> Problem<T> {
         s: &mut Vector<T>,
         g: &mut Vector<T>,
     ) -> Result<()> {
-        self.c.compensated_residual(p, y, s)?;
-        self.c_adjoint.compensated_residual(q, s, g)?;
+        self.c.residual(p, y, s)?;
+        self.c_adjoint.residual(q, s, g)?;
         let mut pass = Fused::new();
         let g = pass.write(g);
         self.add_damping(&mut pass, g, y);
@@ -189,11 +176,13 @@ impl<T: Scalar> Problem<T> {
         pass.values().map(|[square]| norm.hypot(square.re.sqrt()))
     }
 
-    /// max |C y| / ‖y‖₂ after each row is divided by its largest entry.
+    /// max |C y| / ‖y‖₂ after each row is divided by its largest entry, if that is known.
     pub fn scaled_image(&self, y: &Vector<T>) -> Result<f64> {
         let mut image = self.zero_s()?;
-        self.c.compensated_residual(None, y, &mut image)?;
-        weigh(&mut image, &self.c.summarise(RowSummary::InverseLargest)?)?;
+        self.c.residual(None, y, &mut image)?;
+        if let Some(c) = self.c.as_matrix() {
+            weigh(&mut image, &c.summarise(RowSummary::InverseLargest)?)?;
+        }
         Ok(image.norm_inf()? / y.norm2()?)
     }
 
@@ -201,12 +190,12 @@ impl<T: Scalar> Problem<T> {
     pub fn residuals(&self, b: &Vector<T>, x: &Vector<T>) -> Result<Residuals> {
         let b_norm = b.norm2()?;
         let mut r = self.a.zero_vector()?;
-        self.a.compensated_residual(Some(b), x, &mut r)?;
+        self.a.residual(Some(b), x, &mut r)?;
         let relative = r.norm2()? / b_norm;
         let size = power_of_two_near(b_norm);
         r.scale(T::from_real(size.recip()))?;
         let mut g = self.adjoint.zero_vector()?;
-        self.adjoint.compensated_residual(None, &r, &mut g)?;
+        self.adjoint.residual(None, &r, &mut g)?;
         let mut pass = Fused::new();
         let g = pass.write(&mut g);
         let x = pass.read(x);

@@ -129,7 +129,7 @@ impl<T: Scalar> Qr<T> {
         squares.fill(T::from_real((RANK_TOLERANCE / 4.0).powi(2)))?;
         problem.damping.iter().try_for_each(|damping| squares.axpy(T::ONE, damping))?;
         let below: Vec<f64> = gathered(ranks, &squares)?.into_iter().map(|square| square.real().sqrt()).collect();
-        let whole = problem.c.gathered()?;
+        let whole = problem.c.entries()?.gathered()?;
         let r = if ranks.rank() == 0 { factor(&whole, &below, &order, interrupt) } else { Ok(Vec::new()) };
         Ok(Qr { r: ranks.agree(r)?, order })
     }

@@ -245,7 +245,7 @@ impl<'a, T: Scalar> Refinement<'a, T> {
         y.pointwise_quotient(removed, &problem.weights)?;
         let mut image = problem.zero_s()?;
         let mut noise = problem.zero_s()?;
-        problem.c.compensated_residual(None, &y, &mut image)?;
+        problem.c.residual(None, &y, &mut image)?;
         problem.c.magnitude_product(&y, &mut noise)?;
         randomise(&mut noise, seed)?;
         image.axpy(T::from_real(problem.epsilon), &noise)?;
@@ -256,7 +256,7 @@ impl<'a, T: Scalar> Refinement<'a, T> {
 
         y.copy_from(&problem.mask)?;
         randomise(&mut y, seed + 1)?;
-        error.axpy(T::from_real(leftover.norm * (3.0 / problem.c.shape().1 as f64).sqrt()), &y)?;
+        error.axpy(T::from_real(leftover.norm * (3.0 / problem.c.width() as f64).sqrt()), &y)?;
         weigh(&mut error, &problem.weights).map(|()| error)
     }
 
