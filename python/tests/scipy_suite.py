@@ -9,6 +9,7 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 import scipy
 import scipy.sparse.linalg
@@ -20,6 +21,8 @@ REPLACED = {
     "cg": ["_isolve/tests/test_iterative.py"],
     "factorized": ["_dsolve/tests/test_linsolve.py"],
     "gmres": ["_isolve/tests/test_iterative.py"],
+    "lsmr": ["_isolve/tests/test_lsmr.py"],
+    "lsqr": ["_isolve/tests/test_lsqr.py"],
     "minres": ["_isolve/tests/test_iterative.py", "_isolve/tests/test_minres.py"],
     "spilu": ["_dsolve/tests/test_linsolve.py"],
     "splu": ["_dsolve/tests/test_linsolve.py"],
@@ -64,6 +67,10 @@ class Replacement:
             for module in modules:
                 if vars(module).get(name) is theirs:
                     setattr(module, name, ours)
+
+    def pytest_collectstart(self):
+        # The tests of lsqr and lsmr draw their problem at import, without a seed.
+        np.random.seed(0)
 
     def pytest_runtest_setup(self):
         self.called.clear()
