@@ -9,7 +9,7 @@ cd "$scratch"
 # The three share what they can of their dependencies.
 export CARGO_TARGET_DIR=$scratch/target CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
 
-cargo install --quiet --debug --git "$url" --root command krylith-cli
+cargo install --quiet --debug --git "$url" --root command
 command/bin/krylith solve poisson2d:10 --json | grep -E '"converged": ?true'
 echo "cargo install --git ... ok"
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Checks the release workflow and the code for other platforms, and runs the kernels' tests on an emulated Arm.
-# The tools come from conda-forge. Without micromamba the targets come from rustup, and actionlint must be installed.
+# The tools come from conda-forge.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,22 +15,14 @@ export CARGO_TARGET_DIR=$PWD/target/platforms CARGO_INCREMENTAL=0
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu"
 
-if command -v micromamba >/dev/null; then
-  tools=$CARGO_TARGET_DIR/tools
-  packages=(actionlint=1.7.12 "rust=$rust")
-  for target in x86_64-unknown-linux-gnu "${targets[@]}"; do
-    packages+=("rust-std-$target=$rust")
-  done
-  if [[ $(cat "$tools/packages.txt" 2>/dev/null) != "${packages[*]}" ]]; then
-    rm -rf "$tools"
-    # The machine's own C compiler and libraries will do.
-    micromamba create -q -y -p "$tools" --override-channels -c conda-forge --no-deps "${packages[@]}"
-    echo "${packages[*]}" >"$tools/packages.txt"
-  fi
-  PATH=$tools/bin:$PATH
-else
-  rustup target add "${targets[@]}"
-fi
+source scripts/conda.sh
+packages=(actionlint=1.7.12 "rust=$rust")
+for target in x86_64-unknown-linux-gnu "${targets[@]}"; do
+  packages+=("rust-std-$target=$rust")
+done
+# The machine's own C compiler and libraries will do.
+conda_environment "$CARGO_TARGET_DIR/tools" --no-deps "${packages[@]}"
+PATH=$CARGO_TARGET_DIR/tools/bin:$PATH
 
 actionlint .github/workflows/*.yml
 # Without the installed packages it is quick, and still finds what Python's own library lacks on Windows.

@@ -45,7 +45,8 @@ jobs:
         # The other tests need MPI, OpenCL or Linux.
         run: |
           python -m pip install --constraint requirements-dev.txt dist/*.whl pytest scikit-fem
-          python -m pytest python/tests/test_{arguments,edges,elements,factors,reduce,scipy,solve}.py
+          python -m pytest python/tests/test_{arguments,edges,elements,factors,grid,least_squares,reduce,scipy,solve,superlu}.py \
+            -k "not opencl_gives"
       - uses: actions/upload-artifact@v6
         with:
           name: dist-${{ matrix.target }}
@@ -64,6 +65,10 @@ jobs:
         run: test "$GITHUB_REF_NAME" = "v$(cargo pkgid krylith | sed 's/.*[#@]//')"
       - run: scripts/test-install.sh
       - run: pipx run "maturin==${MATURIN_VERSION#v}" sdist --out dist
+      - name: Test the source archive
+        run: |
+          python -m pip install --constraint requirements-dev.txt dist/*.tar.gz pytest
+          python -m pytest python/tests/test_scipy.py
       - uses: actions/upload-artifact@v6
         with:
           name: dist-source

@@ -1,7 +1,7 @@
 //! Puts a new file in place whole, or not at all.
 
 use super::place::{behind_links, folder_of};
-use super::platform::{FileId, regular_metadata, standard_streams};
+use super::platform::{FileId, regular_metadata, standard_streams, write_back};
 use super::sharing::{Identity, SharedOutput, keeps_ranges_apart};
 use crate::base::error::Result;
 use crate::comm::communicator::Communicator;
@@ -155,7 +155,7 @@ impl Replacement {
             return Ok(());
         }
         // Some file systems report a full disk only now.
-        draft.file.sync_data()?;
+        write_back(&draft.file)?;
         if let Some(name) = draft.hidden_name(folder_of(&target))? {
             // On Windows, `TempPath::persist` could not replace a file that somebody is reading.
             fs::rename(&name, target)?;

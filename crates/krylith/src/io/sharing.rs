@@ -1,6 +1,6 @@
 //! Finds whether all ranks see one file, and lets each write its own byte ranges of it.
 
-use super::platform::{FileExt, FileId, open_at_once, timestamps};
+use super::platform::{FileExt, FileId, open_at_once, timestamps, write_back};
 use super::relay::Emit;
 use super::write_failed;
 use crate::base::error::Result;
@@ -105,7 +105,7 @@ impl SharedOutput {
 
     /// Returns once all ranks' bytes are on the disk. Collective.
     pub fn finish(self, ranks: &Communicator) -> Result<()> {
-        let synced = self.file.sync_data().map_err(write_failed);
+        let synced = write_back(&self.file).map_err(write_failed);
         drop(self.file);
         ranks.agree(synced)
     }

@@ -1,5 +1,5 @@
-//! Ends the process promptly and with a message. Output files need no cleaning up: a new one gets
-//! its name only once it is complete.
+//! Ends the process promptly and with a message. An output is never left half written: a new one gets its name only
+//! once it is complete.
 
 #[cfg(unix)]
 mod unix;

@@ -43,3 +43,8 @@ pub(in crate::io) fn standard_streams() -> impl Iterator<Item = File> {
     let streams = [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
     streams.into_iter().flatten().map(File::from)
 }
+
+/// Waits until the file system has the data. On macOS, `sync_data` asks for more than a network share offers.
+pub(in crate::io) fn write_back(file: &File) -> io::Result<()> {
+    Ok(rustix::fs::fsync(file)?)
+}

@@ -74,3 +74,8 @@ pub(in crate::io) fn standard_streams() -> impl Iterator<Item = File> {
     let streams = [io::stdout().as_handle().try_clone_to_owned(), io::stderr().as_handle().try_clone_to_owned()];
     streams.into_iter().flatten().map(File::from)
 }
+
+/// Waits until the file system has the data.
+pub(in crate::io) fn write_back(file: &File) -> io::Result<()> {
+    file.sync_data()
+}

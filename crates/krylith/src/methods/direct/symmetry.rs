@@ -73,7 +73,8 @@ impl<T: Scalar> Comparison<'_, T> {
                     a.pairs(row).take(own.end).skip(own.start).map(|(column, value)| (column as usize, value))
                 {
                     let (columns, values) = a.row(column);
-                    let guess = Some(cursors[column] as usize).filter(|&at| columns.get(at) == Some(&(row as u32)));
+                    let expected = if column == row { below - 1 } else { cursors[column] as usize };
+                    let guess = Some(expected).filter(|&at| columns.get(at) == Some(&(row as u32)));
                     let at = guess.or_else(|| columns.binary_search(&(row as u32)).ok());
                     at.into_iter().for_each(|at| cursors[column] = at as u32 + 1);
                     let image = at.map(|at| values[at]);
