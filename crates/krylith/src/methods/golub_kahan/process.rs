@@ -61,7 +61,7 @@ fn balancing<T: Scalar>(norm: f64) -> f64 {
 /// How the two products of a step are made.
 enum Products<'a, T: Scalar> {
     /// With room for A v.
-    InTurn(&'a dyn Operator<T>, Vector<T>),
+    InTurn(&'a dyn Operator<T>, Box<Vector<T>>),
     Together(&'a Csr<T>, BothWays<T>),
 }
 
@@ -72,7 +72,7 @@ impl<'a, T: Scalar> Products<'a, T> {
         {
             return Ok(Products::Together(matrix.local()?, both_ways));
         }
-        Ok(Products::InTurn(a, u.zeros_like()?))
+        Ok(Products::InTurn(a, Box::new(u.zeros_like()?)))
     }
 
     /// `u = own u + factor A v`, and then `adjoint_u = Aᴴu`. Returns ‖u‖.
@@ -90,7 +90,7 @@ impl<'a, T: Scalar> Products<'a, T> {
                 }
                 let mut pass = Fused::new();
                 let slot = pass.write(u);
-                pass.combine_vectors(slot, own, [(factor, &*a_v)]);
+                pass.combine_vectors(slot, own, [(factor, &**a_v)]);
                 pass.norm2(slot);
                 let [norm] = pass.values()?;
                 a.apply_op(Op::Adjoint, u, adjoint_u).map(|()| norm.re)

@@ -10,6 +10,7 @@ mod pool;
 mod ranks;
 mod recording;
 mod setup;
+mod sort;
 mod traffic;
 mod triangle;
 

@@ -80,3 +80,18 @@ fn uploads_go_in_chunks_and_wait_only_for_a_free_one() {
         assert!(items.iter().copied().eq(0..items.len() as u32));
     }
 }
+
+#[test]
+fn a_download_in_chunks_gives_its_range_or_the_failure() {
+    let items: Vec<u32> = (0..(2 * CHUNK_BYTES / 4 + 9) as u32).collect();
+    for call in 0.. {
+        let context = device();
+        let gpu = context.executor().needed_gpu().unwrap();
+        let buffer = gpu.uploaded(&items).unwrap();
+        fail_calls(&context, call..usize::MAX, Error::new(ErrorKind::Device, "it fell off the bus"));
+        match gpu.downloaded::<u32>(&buffer, 3..items.len()) {
+            Err(fault) => assert!(fault.to_string().contains("fell off"), "{fault}"),
+            Ok(found) => return assert!(call > 6 && found == items[3..]),
+        }
+    }
+}
